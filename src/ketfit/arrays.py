@@ -1,0 +1,57 @@
+"""Small array helpers that every layer uses."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ketfit.errors import DataError, expected
+
+Array = NDArray[Any]
+
+
+def dagger(matrix: Array) -> Array:
+    """The conjugate transpose of the last two axes."""
+    return matrix.conj().mT
+
+
+def trace(matrix: Array) -> Array:
+    """The real part of the trace over the last two axes."""
+    return matrix.trace(axis1=-2, axis2=-1).real
+
+
+def frozen(array: Array) -> Array:
+    """`array`, made read-only."""
+    array.flags.writeable = False
+    return array
+
+
+def numeric(name: str, values: object, *, real: bool = False) -> Array:
+    """A user's `values` as a finite numeric array."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError):
+        raise DataError(f"expected {name} to be a rectangular array, got rows of unequal length") from None
+    if array.dtype.kind not in ("biuf" if real else "biufc"):
+        kind = "real numbers" if real else "numbers"
+        raise DataError(f"expected {name} to hold {kind}, got values of type {array.dtype.name}")
+    if array.dtype.kind in "fc":
+        require_all(np.isfinite(array), name, array, "a finite number")
+    return array
+
+
+def require_all(valid: Array, name: str, values: Array, what: str) -> None:
+    """Refuse the first of `values` that is not `valid`, naming its index."""
+    if not valid.all():
+        index = np.unravel_index(valid.argmin(), valid.shape)
+        place = f"[{', '.join(map(str, index))}]" if index else ""
+        raise expected(f"{name}{place} to be {what}", values[index].item())
+
+
+def unique_rows(table: Array) -> tuple[Array, Array]:
+    """The distinct rows of a table of non-negative integers, sorted, and each row's place among them."""
+    # As big-endian byte strings, rows sort in one pass and in the same order.
+    digits = np.ascontiguousarray(table, np.min_scalar_type(table.max()).newbyteorder(">"))
+    keys = digits.view(f"S{digits.itemsize * table.shape[1]}").ravel()
+    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    return table[first], place

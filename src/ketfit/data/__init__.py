@@ -1,0 +1,1 @@
+"""Counts, their validation, and simulation."""

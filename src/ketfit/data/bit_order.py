@@ -1,0 +1,99 @@
+"""The check that outcomes are written in the same qubit order as their bases.
+
+Many bases estimate the same Pauli string: ⟨XI⟩ comes from XX, XY and XZ. Read in the wrong order
+they disagree. The χ² of that disagreement under each reading needs no fit.
+"""
+
+from functools import lru_cache
+from itertools import combinations
+from math import prod
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.tally import Tally
+from ketfit.measurement.product import Grid, Product
+
+_ALL_STRINGS_UP_TO = 6  # qubits; beyond that only short strings are compared
+_MOST_ENTRIES = 2**22
+
+
+def reversed_reading_wins(tally: Tally, shot_noise: bool) -> tuple[float, float, int] | None:
+    """χ² as read, χ² with the outcomes reversed, and the degrees of freedom, if reversed is far better."""
+    measurement = tally.measurement
+    if not isinstance(measurement, Product) or tally.exposure is not None or len(measurement.dims) < 2:
+        return None
+    if not measurement.bases or measurement.bases.strip("XYZ"):
+        return None
+    supports = _supports(len(measurement.dims))
+    bases, shots, parities = _parity_sums(measurement, tally.counts, supports)
+    if len(bases) < 2:
+        return None
+    total = (parities**2 / shots[:, None]).sum()
+    as_read, strings = _explained(bases, shots, parities, supports)
+    turned, _ = _explained(bases[:, ::-1], shots, parities, supports)
+    if (freedom := parities.size - strings) <= 0:
+        return None
+    # Real data scatter more than shot noise allows, and parities of one basis scatter together.
+    dispersion = max((total - turned) / freedom, 1.0 if shot_noise else 1e-6 * shots.mean())
+    correlation = 1 + max(0.0, turned - strings * dispersion) / shots.sum()
+    if turned - as_read <= dispersion * (20 + 8 * np.sqrt(correlation * min(strings, freedom))):
+        return None
+    return total - as_read, max(0.0, total - turned), freedom
+
+
+@lru_cache(maxsize=8)
+def _supports(qubits: int) -> Array:
+    """Shape (n, sets): 4^j where a qubit is the j-th of the set, and 0 where it is not in it."""
+    if qubits <= _ALL_STRINGS_UP_TO:
+        sets = [c for size in range(1, qubits + 1) for c in combinations(range(qubits), size)]
+    else:
+        reach = 4 if qubits <= 12 else 3
+        near = (range(first + 1, min(first + reach, qubits)) for first in range(qubits))
+        sets = [(first, *c) for first, rest in enumerate(near) for k in range(reach) for c in combinations(rest, k)]
+        sets += [(a, b) for a, b in combinations(range(qubits), 2) if qubits <= 12 and b - a >= reach]
+    supports = np.zeros((qubits, len(sets)), np.float32)
+    for column, members in enumerate(sets):
+        supports[members, column] = 4.0 ** np.arange(len(members))
+    return supports
+
+
+def _parity_sums(measurement: Product, counts: Array, supports: Array) -> tuple[Array, Array, Array]:
+    """For a sample of the measured bases: letters (B, n), shots (B,) and summed signs (B, sets)."""
+    qubits, members = len(measurement.dims), np.sign(supports)
+    if isinstance(measurement, Grid):
+        sizes = [len(qubit.names) for qubit in measurement.qubits]
+        settings = np.stack(np.unravel_index(_sample(prod(sizes), 2**qubits), sizes), axis=1)
+        outcomes = np.arange(2**qubits)[:, None] >> np.arange(qubits)[::-1] & 1
+        strides = np.cumprod([1, *measurement.shape[:0:-1]])[::-1]
+        table = counts[(2 * settings @ strides)[:, None] + outcomes @ strides].astype(float)
+        shots, parities = table.sum(axis=1), table @ (1 - 2 * (outcomes @ members % 2))
+    else:
+        count = int(measurement.setting.max()) + 1
+        chosen = _sample(count, supports.shape[1] * measurement.rows // count)
+        rows = np.flatnonzero(np.isin(measurement.setting, chosen))
+        rows = rows[np.argsort(measurement.setting[rows], kind="stable")]
+        settings, outcomes = measurement.settings_and_outcomes(rows)
+        starts = np.flatnonzero(np.diff(measurement.setting[rows], prepend=-1))
+        signs = 1 - 2 * ((outcomes @ members).astype(np.int8) & 1)
+        weights = counts[rows].astype(float)
+        settings, shots = settings[starts], np.add.reduceat(weights, starts)
+        parities = np.add.reduceat(signs * weights[:, None], starts)
+    letters = [np.array(["XYZ".index(name) for name in qubit.names]) for qubit in measurement.qubits]
+    bases = np.stack([codes[column] for codes, column in zip(letters, settings.T, strict=True)], axis=1)
+    return bases[shots > 0], shots[shots > 0], parities[shots > 0]
+
+
+def _sample(count: int, cost_of_each: int) -> Array:
+    """All of range(count), or a fixed random part of it that keeps the check cheap."""
+    most = max(2, _MOST_ENTRIES // max(1, cost_of_each))
+    return np.arange(count) if count <= most else np.random.default_rng(0).choice(count, most, replace=False)
+
+
+def _explained(bases: Array, shots: Array, parities: Array, supports: Array) -> tuple[float, int]:
+    """Σ (summed signs)² / shots over the Pauli strings, pooled over their bases, and how many there are."""
+    offsets = 4 * int(supports.max()) * np.arange(supports.shape[1])
+    strings = ((bases.astype(np.float32) @ supports).astype(np.intp) + offsets).ravel()
+    pooled_shots = np.bincount(strings, np.repeat(shots, supports.shape[1]))
+    seen = np.flatnonzero(pooled_shots)
+    return float((np.bincount(strings, parities.ravel())[seen] ** 2 / pooled_shots[seen]).sum()), len(seen)

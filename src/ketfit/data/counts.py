@@ -1,0 +1,242 @@
+"""`Counts`: what was measured, what was seen, and where it came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import prod
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ketfit.arrays import Array, frozen
+from ketfit.data.bit_order import reversed_reading_wins
+from ketfit.data.outcomes import checked_shots, outcome_tally, pauli_tally
+from ketfit.data.projectors import effects_tally, projector_tally
+from ketfit.data.tally import Tally, checked_column, tally_rows
+from ketfit.errors import DataError
+from ketfit.limits import require_memory
+from ketfit.measurement.base import Measurement
+from ketfit.measurement.inversion import Frame
+from ketfit.measurement.likelihood import Likelihood
+from ketfit.measurement.product import Grid, Rows
+from ketfit.quantum.conventions import Conventions
+
+_LARGEST_SPARSE_GRID = 6**10
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file that data were read from: its name, and the SHA-256 of its bytes."""
+
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Counts:
+    """Measurement data. Build it with `ketfit.read`, `ketfit.simulate` or a `from_` method.
+
+    `counts` has one entry for each row of `measurement`. With `exposure`, of the same shape, the rows
+    were counted one at a time from a source of unknown rate (Poisson), and a row with no exposure was
+    not measured. Without it, each setting's outcomes were counted together (multinomial); `coverage` is
+    then the sum of a setting's effects, where that is not the identity. `shot_noise` is False for
+    intensities, frequencies and other values that are not numbers of events.
+
+    In every `from_` method, `reverse` names the labels to read from right to left ("outcomes", "bases",
+    "both", or "none" to insist on them as written), and `handedness="minus"` takes R, the outcome 0
+    of Y, as (H - iV)/√2. `shot_noise=False` marks whole numbers as intensities.
+    """
+
+    measurement: Measurement
+    counts: Array
+    exposure: Array | None = None
+    coverage: Array | None = None
+    shot_noise: bool = True
+    conventions: Conventions = field(default_factory=Conventions)
+    source: Source | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for array in (self.counts, self.exposure, self.coverage):
+            if array is not None:
+                frozen(array)
+
+    @classmethod
+    def from_pauli(
+        cls, counts: ArrayLike, *, reverse: str | None = None, handedness: str = "plus", shot_noise: bool = True
+    ) -> Self:
+        """Counts of shape (3ⁿ, 2ⁿ): rows XX, XY, XZ, YX, ..., and columns 00, 01, 10, ...
+
+        A row of zeros is a basis that was not measured.
+        """
+        conventions = Conventions(reverse, handedness)
+        return cls.from_tally(pauli_tally(counts, conventions), conventions, shot_noise)
+
+    @classmethod
+    def from_shots(
+        cls,
+        bases: ArrayLike,
+        outcomes: ArrayLike,
+        counts: ArrayLike | None = None,
+        *,
+        reverse: str | None = None,
+        handedness: str = "plus",
+        shot_noise: bool = True,
+    ) -> Self:
+        """One shot a row, or `counts` shots a row.
+
+        `bases` has shape (shots, n), with 0, 1, 2 for X, Y, Z; or it is a list of labels such as "XZT",
+        which may use T (tetrahedral) and F (Pauli-4); or one label for all rows. `outcomes` has shape
+        (shots, n), with 0 for the +1 eigenvector, or is a list of strings such as "013".
+        """
+        conventions = Conventions(reverse, handedness)
+        codes, digits = checked_shots(bases, outcomes)
+        weights = np.ones(len(codes)) if counts is None else checked_column(counts, len(codes), "outcome")
+        return cls.from_tally(outcome_tally(codes, digits, weights, conventions), conventions, shot_noise)
+
+    @classmethod
+    def from_projectors(
+        cls,
+        kets_or_labels: ArrayLike,
+        counts: ArrayLike,
+        time: ArrayLike | None = None,
+        *,
+        dims: Sequence[int] | None = None,
+        reverse: str | None = None,
+        handedness: str = "plus",
+        shot_noise: bool = True,
+    ) -> Self:
+        """Projectors counted one at a time, each for its `time`.
+
+        They are labels such as "HV", kets of shape (rows, d), or each qubit's ket, (rows, n, 2). Kets
+        are normalised here. `dims` gives the subsystems' dimensions where they are not qubits.
+        """
+        conventions = Conventions(reverse, handedness)
+        tally = projector_tally(kets_or_labels, counts, time, dims, conventions)
+        return cls.from_tally(tally, conventions, shot_noise)
+
+    @classmethod
+    def from_effects(
+        cls,
+        effects: ArrayLike,
+        counts: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        time: ArrayLike | None = None,
+        dims: Sequence[int] | None = None,
+        shot_noise: bool = True,
+    ) -> Self:
+        """Any positive matrices, shape (rows, d, d).
+
+        Rows with the same entry in `groups` are all the outcomes of one setting (multinomial). Without
+        `groups` each row was counted alone, for its `time` (Poisson).
+        """
+        return cls.from_tally(effects_tally(effects, counts, groups, time, dims), Conventions(), shot_noise)
+
+    @classmethod
+    def from_tally(cls, tally: Tally, conventions: Conventions, shot_noise: bool) -> Self:
+        """What every constructor and reader ends in. It refuses outcomes that are plainly reversed."""
+        counts = tally.counts
+        shot_noise = shot_noise and (counts.dtype == np.float32 or bool((counts == counts.round()).all()))
+        notes: tuple[str, ...] = ()
+        if evidence := reversed_reading_wins(tally, shot_noise):
+            finding = (
+                "the bases contradict each other, and agree far better with each outcome read the other way "
+                "round (χ² {:,.4g} against {:,.4g}, on {:,} degrees of freedom)".format(*evidence)
+            )
+            if conventions.reverse is None:
+                raise DataError(
+                    f"{finding}. Qiskit prints qubit 0 last. If the outcomes came from there, use "
+                    '--reverse outcomes (in Python, reverse="outcomes"); if it is the bases that list qubit 0 '
+                    "last, --reverse bases. To insist on the order as written, use --reverse none"
+                )
+            notes = (f"With --reverse {conventions.reverse}, {finding}.",)
+        return cls(*tally, shot_noise=shot_noise, conventions=conventions, notes=notes)
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The dimension of each subsystem."""
+        return self.measurement.dims
+
+    @property
+    def qubits(self) -> int | None:
+        """The number of qubits, or None if some subsystem is not one."""
+        return len(self.dims) if set(self.dims) == {2} else None
+
+    @cached_property
+    def total(self) -> float:
+        """The sum of all counts."""
+        return float(self.counts.sum(dtype=float))
+
+    @cached_property
+    def setting_totals(self) -> Array:
+        """The sum of the counts in each setting of `measurement`."""
+        return self.measurement.per_setting(self.counts)
+
+    @property
+    def settings(self) -> int:
+        """How many bases, groups or projectors were measured."""
+        return int(np.count_nonzero(self.setting_totals if self.exposure is None else self.exposure))
+
+    def __repr__(self) -> str:
+        statistics = "multinomial" if self.exposure is None else "Poisson"
+        return f"<Counts: dims {self.dims}, {self.total:,.10g} in {self.settings:,} settings, {statistics}>"
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """The likelihood of a density matrix, as a batch of one."""
+        data = self._on_grid() if self._grid_is_faster(self.measurement.rows) else self
+        return Likelihood(data.measurement, data.counts[None], data.exposure, data.coverage)
+
+    @property
+    def tabulated(self) -> "Counts":
+        """The same data with a row for every outcome of every setting, seen or not."""
+        return self._with_unseen_outcomes or self
+
+    @cached_property
+    def frame(self) -> Frame:
+        """The linear algebra of the rows of `tabulated`."""
+        data = self.tabulated
+        if data.exposure is not None:
+            return Frame(data.measurement, None if data.exposure.all() else data.exposure > 0)
+        totals = data.setting_totals
+        return Frame(data.measurement, None if totals.all() else data.measurement.per_row(totals) > 0)
+
+    def frequencies(self) -> Array:
+        """Each row's count over its setting's total, or over its exposure; 0 where it was not measured."""
+        if self.exposure is not None:
+            return self.counts / np.where(self.exposure > 0, self.exposure, 1)
+        shares = self.measurement.per_row(1 / np.where(self.setting_totals > 0, self.setting_totals, 1))
+        shares *= self.counts
+        return shares
+
+    @cached_property
+    def _with_unseen_outcomes(self) -> "Counts | None":
+        if not isinstance(seen := self.measurement, Rows):
+            return None
+        outcomes = 1 if self.exposure is not None else prod(max(qubit.sizes) for qubit in seen.qubits)
+        rows = min(prod(seen.shape), self.settings * outcomes)
+        if self._grid_is_faster(rows):
+            return self._on_grid()
+        if self.exposure is not None:
+            return None
+        require_memory(rows * (64 + 4 * len(self.dims)), f"listing all {rows:,} outcomes")
+        unseen = seen.with_unseen_outcomes().table
+        counts = np.concatenate([self.counts, np.zeros(len(unseen))])
+        return self._with(tally_rows(seen.qubits, np.concatenate([seen.table, unseen]), counts, None))
+
+    def _grid_is_faster(self, rows: int) -> bool:
+        """A listed row costs about 2ⁿ operations, and a row of the grid a few."""
+        if not isinstance(self.measurement, Rows):
+            return False
+        return prod(self.measurement.shape) <= min(_LARGEST_SPARSE_GRID, rows * self.measurement.dimension)
+
+    def _on_grid(self) -> "Counts":
+        rows = self.measurement
+        assert isinstance(rows, Rows)
+        require_memory(4 * Grid(rows.qubits).workspace, "a table of all outcomes")
+        return self._with(tally_rows(rows.qubits, rows.table, self.counts, self.exposure, grid=True))
+
+    def _with(self, tally: Tally) -> "Counts":
+        return replace(self, measurement=tally.measurement, counts=tally.counts, exposure=tally.exposure)

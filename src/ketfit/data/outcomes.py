@@ -1,0 +1,132 @@
+"""From bases and outcomes to a tally: data in which all outcomes of a basis are counted together."""
+
+import numpy as np
+
+from ketfit.arrays import Array, numeric, require_all
+from ketfit.data.tally import Tally, checked_counts, letter_codes, letters_in_use, tally_rows
+from ketfit.errors import DataError, expected
+from ketfit.limits import require_qubits
+from ketfit.measurement.product import Grid
+from ketfit.measurement.qubit import BASIS_LETTERS, OUTCOMES_OF_BASIS, QubitEffects, basis_effects
+from ketfit.quantum.conventions import Conventions
+
+DIGITS = "0123"
+_OUTCOME_ALIASES = str.maketrans("+-−", "011", " |<>⟨⟩_'\"=")
+
+
+def basis_letters(label: str, qubits: int | None = None) -> str:
+    """A basis label such as "XZ", checked and in upper case."""
+    letters = label.upper().replace(" ", "")
+    if not letters or letters.strip(BASIS_LETTERS):
+        raise expected("a basis, with one of X, Y, Z, T (tetrahedral), F (Pauli-4) per qubit", label)
+    if qubits is not None and len(letters) != qubits:
+        raise expected(f"a basis of {qubits} letters, like the first", label)
+    require_qubits(len(letters))
+    return letters
+
+
+def outcome_digits(label: str, qubits: int | None = None) -> str:
+    """An outcome such as "01" or "|0 1>", checked and as bare digits."""
+    digits = label.translate(_OUTCOME_ALIASES)
+    if not digits or digits.strip(DIGITS):
+        raise expected("an outcome, with one digit per qubit: 0 or 1 (0 to 3 for T and F)", label)
+    if qubits is not None and len(digits) != qubits:
+        raise expected(f"an outcome of {qubits} digit{'s' * (qubits > 1)}, one per basis letter", label)
+    return digits
+
+
+def impossible_outcome(bases: Array, outcomes: Array, conventions: Conventions) -> tuple[int, str] | None:
+    """The first row whose basis has no such outcome, and what to say about it."""
+    if outcomes.max() < 2:
+        return None
+    sizes = OUTCOMES_OF_BASIS[bases]
+    if conventions.reverses_bases != conventions.reverses_outcomes:
+        sizes = sizes[:, ::-1]
+    if not (impossible := (outcomes >= sizes).any(axis=1)).any():
+        return None
+    row = int(impossible.argmax())
+    basis, outcome = "".join(BASIS_LETTERS[b] for b in bases[row]), "".join(map(str, outcomes[row]))
+    reason = f"expected 0 or 1 for each X, Y and Z of the basis {basis}, got the outcome '{outcome}'"
+    if conventions.reverse is None and (outcomes[:, ::-1] < sizes).all():
+        reason += ". If the outcomes are written from right to left, use --reverse outcomes"
+    return row, reason
+
+
+def pauli_tally(counts: object, conventions: Conventions) -> Tally:
+    table = checked_counts(counts)
+    qubits = table.shape[-1].bit_length() - 1 if table.ndim == 2 else 0
+    if not qubits or table.shape != (3**qubits, 2**qubits):
+        raise DataError(f"expected counts of shape (3ⁿ, 2ⁿ), one row per Pauli basis, got {table.shape}")
+    if conventions.reverses_bases:
+        table = table[np.arange(len(table)).reshape((3,) * qubits).T.ravel()]
+    if conventions.reverses_outcomes:
+        table = table[:, np.arange(2**qubits).reshape((2,) * qubits).T.ravel()]
+    grid = Grid([_effects("XYZ", conventions)] * qubits)
+    return Tally(grid, grid.from_table(table))
+
+
+def outcome_tally(
+    bases: Array, outcomes: Array, counts: Array, conventions: Conventions, exposure: Array | None = None
+) -> Tally:
+    """`bases` (indices into BASIS_LETTERS) and `outcomes` are uint8 arrays of shape (rows, n), as written."""
+    if impossible := impossible_outcome(bases, outcomes, conventions):
+        raise DataError(f"row {impossible[0]}: {impossible[1]}")
+    bases = bases[:, ::-1] if conventions.reverses_bases else bases
+    outcomes = outcomes[:, ::-1] if conventions.reverses_outcomes else outcomes
+    qubits, table = [], np.array(outcomes.T, np.uint8, order="C")
+    for codes, column in zip(np.ascontiguousarray(bases.T), table, strict=True):
+        letters, place = letters_in_use(codes, BASIS_LETTERS)
+        qubits.append(_effects(letters, conventions))
+        column += qubits[-1].first[place][codes]
+    return tally_rows(qubits, table.T, counts, exposure)
+
+
+def checked_shots(bases: object, outcomes: object) -> tuple[Array, Array]:
+    """A user's bases and outcomes as uint8 arrays of shape (shots, n)."""
+    if _is_text(outcomes):
+        labels = [outcome_digits(label) for label in _joined(outcomes)]
+        digits = letter_codes([outcome_digits(label, len(labels[0])) for label in labels], DIGITS)
+    else:
+        digits = _small_integers("outcomes", outcomes, 3, "0 or 1 (0 to 3 for T and F)")
+    if _is_text(bases):
+        codes = letter_codes([basis_letters(label) for label in _joined(bases)], BASIS_LETTERS)
+    else:
+        codes = _small_integers("bases", bases, 2, "0, 1 or 2, for X, Y or Z")
+    if codes.shape not in (digits.shape, (1, digits.shape[1])):
+        raise DataError(
+            f"expected bases and outcomes of one shape, (shots, qubits), got {codes.shape} and {digits.shape}"
+        )
+    require_qubits(digits.shape[1])
+    return np.broadcast_to(codes, digits.shape), digits
+
+
+def _effects(letters: str, conventions: Conventions) -> QubitEffects:
+    return basis_effects(letters).conjugated() if conventions.conjugates else basis_effects(letters)
+
+
+def _is_text(values: object) -> bool:
+    while isinstance(values, list | tuple) and values:
+        values = values[0]
+    return isinstance(values, str) or (isinstance(values, np.ndarray) and values.dtype.kind in "US")
+
+
+def _joined(values: object) -> list[str]:
+    """One label per shot, from a label, a list of labels or a table of single characters."""
+    rows = values.astype(str).tolist() if isinstance(values, np.ndarray) else values
+    labels = ["".join(map(str, row)) for row in ([rows] if isinstance(rows, str) else rows)]  # type: ignore[attr-defined]
+    if len({len(label.replace(" ", "")) for label in labels}) != 1:
+        raise DataError("expected labels of one length, with a character for each qubit")
+    return labels
+
+
+def _small_integers(name: str, values: object, largest: int, what: str) -> Array:
+    array = numeric(name, values, real=True)
+    if array.ndim != 2 or not array.size:
+        raise DataError(f"expected {name} of shape (shots, qubits), got {array.shape}")
+    if name == "outcomes" and array.min() < 0 and (np.abs(array) == 1).all():
+        raise DataError(
+            "expected outcomes 0 and 1, got +1 and -1. If those are eigenvalues, pass (1 - outcomes) // 2"
+        )
+    if array.dtype.kind == "f" or array.min() < 0 or array.max() > largest:
+        require_all(np.isin(array, range(largest + 1)), name, array, what)
+    return array.astype(np.uint8)

@@ -1,0 +1,157 @@
+"""From projectors and general effects to a tally."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ketfit.arrays import Array, dagger, numeric, require_all, trace
+from ketfit.data.tally import Tally, checked_column, checked_exposure, letter_codes, letters_in_use, tally_rows
+from ketfit.errors import DataError, expected, whole_number
+from ketfit.limits import require_memory, require_qubits
+from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.qubit import label_effects, projector_effects
+from ketfit.quantum.conventions import KET_LETTERS, Conventions, ket_letters, projector
+from ketfit.quantum.metrics import hermitian_part
+
+_TYPED = 1e-6  # how far a matrix may be from what it should be, relative to its size
+
+
+def projector_letters(label: str, qubits: int | None = None) -> str:
+    """A projector's label such as "HV", checked and in the letters HVDARL."""
+    letters = ket_letters(label)
+    if qubits is not None and len(letters) != qubits:
+        raise expected(f"a label of {qubits} letter{'s' * (qubits > 1)}, like the first", label)
+    require_qubits(len(letters))
+    return letters
+
+
+def label_tally(codes: Array, counts: Array, exposure: Array, conventions: Conventions) -> Tally:
+    """`codes` has shape (rows, n) and indexes KET_LETTERS, as written."""
+    if conventions.reverse == "outcomes":
+        raise DataError("a projector has one label and no outcome to reverse; use --reverse both to turn it round")
+    qubits, columns = [], []
+    for column in codes.T[::-1] if conventions.reverses_bases else codes.T:
+        letters, place = letters_in_use(column, KET_LETTERS)
+        qubits.append(label_effects(letters).conjugated() if conventions.conjugates else label_effects(letters))
+        columns.append(place[column])
+    return tally_rows(qubits, np.stack(columns, axis=1), counts, exposure)
+
+
+def projector_tally(
+    projectors: object, counts: object, time: object, dims: Sequence[int] | None, conventions: Conventions
+) -> Tally:
+    if isinstance(projectors, str) or not hasattr(projectors, "__len__") or not (rows := len(projectors)):
+        raise expected("a list of kets or of labels", projectors)
+    values, exposure = checked_column(counts, rows, "projector"), checked_exposure(time, rows)
+    items = list(projectors)  # type: ignore[call-overload]
+    if all(isinstance(item, str) for item in items):
+        qubits = len(ket_letters(items[0]))
+        _checked_dims(dims, 2**qubits)
+        codes = letter_codes([projector_letters(label, qubits) for label in items], KET_LETTERS)
+        return label_tally(codes, values, exposure, conventions)
+
+    refuse_conventions(conventions)
+    kets = numeric("kets", items).astype(complex)
+    kets = kets[..., 0] if kets.ndim == 3 and kets.shape[2] == 1 else kets
+    if not (kets.ndim == 2 or (kets.ndim == 3 and kets.shape[2] == 2)):
+        raise DataError(f"expected kets of shape (rows, d) or (rows, qubits, 2), got {kets.shape}")
+    norms = np.linalg.norm(kets, axis=-1)
+    require_all(norms > 0, "the length of kets", norms, "above zero")
+    kets /= norms[..., None]
+    sizes = _checked_dims(dims, kets.shape[1] if kets.ndim == 2 else 2 ** kets.shape[1])
+    factors = kets if kets.ndim == 3 else _qubit_factors(kets, sizes)
+    if factors is not None:
+        return _product_tally(factors, values, exposure)
+    require_memory(32 * rows * kets.shape[1] ** 2, f"{rows:,} entangled projectors")
+    return Tally(Matrices(projector(kets), sizes), values, exposure)
+
+
+def effects_tally(
+    effects: object, counts: object, groups: object, time: object, dims: Sequence[int] | None
+) -> Tally:
+    matrices = _checked_effects(effects)
+    rows, dimension = matrices.shape[:2]
+    values, sizes = checked_column(counts, rows, "effect"), _checked_dims(dims, dimension)
+    if groups is None:
+        return Tally(Matrices(matrices, sizes), values, checked_exposure(time, rows))
+    if time is not None:
+        raise DataError("time has no effect with groups, since each group's total is taken as it came")
+    labels = np.asarray(groups)
+    if labels.shape != (rows,) or labels.dtype.kind not in "biufUS":
+        raise DataError(f"expected {rows} groups, one for each effect, got an array of shape {labels.shape}")
+    names, setting = np.unique(labels, return_inverse=True)
+    sums = np.zeros((len(names), dimension, dimension), complex)
+    np.add.at(sums, setting, matrices)
+    scales = trace(sums) / dimension
+    sums /= scales[:, None, None]
+    if (apart := np.abs(sums - sums[0]).max(axis=(1, 2)) > 100 * _TYPED).any():
+        raise DataError(
+            f"expected the effects of each group to sum to the same matrix, usually the identity, but groups "
+            f"{names[0]} and {names[apart.argmax()]} differ. List the missing outcomes with a count of 0, or "
+            "leave out the groups if the rows were counted one at a time"
+        )
+    coverage = None if np.abs(sums - np.eye(dimension)).max() < 1e-12 else sums.mean(axis=0)
+    return Tally(Matrices(matrices / scales[setting, None, None], sizes, setting), values, None, coverage)
+
+
+def refuse_conventions(conventions: Conventions) -> None:
+    if conventions.reverse not in (None, "none") or conventions.conjugates:
+        raise DataError("reverse and handedness apply to labels; they have no effect on kets and matrices")
+
+
+def _checked_effects(effects: object) -> Array:
+    matrices = numeric("effects", effects).astype(complex)
+    if matrices.ndim != 3 or matrices.shape[1] != matrices.shape[2] or not matrices.size:
+        raise DataError(f"expected effects of shape (rows, d, d), got {matrices.shape}")
+    size = np.abs(matrices).max(axis=(1, 2))
+    skew = np.abs(matrices - dagger(matrices)).max(axis=(1, 2))
+    for faulty, what in ((size == 0, "is zero"), (skew > _TYPED * size, "is not Hermitian")):
+        if faulty.any():
+            raise DataError(f"expected positive matrices, but effects[{faulty.argmax()}] {what}")
+    matrices = hermitian_part(matrices)
+    least = np.linalg.eigvalsh(matrices)[:, 0]
+    require_all(least >= -_TYPED * size, "the least eigenvalue of effects", least, "zero or more")
+    # What rounding left below zero is lifted, so that no state predicts a negative count.
+    lift = np.where(least < -1e-14 * size, -least, 0)
+    return matrices + lift[:, None, None] * np.eye(matrices.shape[1])
+
+
+def _checked_dims(dims: Sequence[int] | None, dimension: int) -> tuple[int, ...]:
+    """The subsystems' dimensions: qubits where `dimension` is a power of two, unless given."""
+    if dimension < 2:
+        raise expected("a dimension of at least 2", dimension)
+    if dims is None:
+        return (2,) * (dimension.bit_length() - 1) if dimension.bit_count() == 1 else (dimension,)
+    sizes = tuple(whole_number("each of dims", size, 2) for size in numeric("dims", dims).ravel().tolist())
+    if prod(sizes) != dimension:
+        raise expected(f"dims whose product is {dimension}", sizes)
+    return sizes
+
+
+def _qubit_factors(kets: Array, dims: tuple[int, ...]) -> Array | None:
+    """Shape (rows, n, 2) if every ket is a product of qubit kets, which makes fits far cheaper."""
+    if set(dims) != {2}:
+        return None
+    factors, rest, rows = [], kets, np.arange(len(kets))
+    for _ in dims:
+        pair = rest.reshape(len(kets), 2, -1)
+        factor = pair[rows, :, (np.abs(pair) ** 2).sum(axis=1).argmax(axis=1)]
+        factor = factor / np.linalg.norm(factor, axis=1, keepdims=True)
+        rest = (factor.conj()[:, None] @ pair)[:, 0]
+        if np.abs(pair - factor[:, :, None] * rest[:, None]).max() > 1e-12:
+            return None
+        factors.append(factor)
+    return np.stack(factors, axis=1)
+
+
+def _product_tally(kets: Array, counts: Array, exposure: Array) -> Tally:
+    """`kets` has shape (rows, n, 2). Those that differ only by a phase are the same setting."""
+    require_qubits(kets.shape[1])
+    qubits, columns = [], []
+    for column in kets.swapaxes(0, 1):
+        entries = projector(column).reshape(-1, 4).view(float).round(11) + 0.0
+        _, first, place = np.unique(entries, axis=0, return_index=True, return_inverse=True)
+        qubits.append(projector_effects(column[first], [f"[{k}]" for k in range(len(first))]))
+        columns.append(place)
+    return tally_rows(qubits, np.stack(columns, axis=1), counts, exposure)

@@ -1,0 +1,78 @@
+"""Counts drawn from a known state."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from ketfit.arrays import Array, unique_rows
+from ketfit.data.counts import Counts
+from ketfit.data.outcomes import basis_letters, outcome_tally
+from ketfit.data.tally import letter_codes
+from ketfit.errors import DataError, expected, one_of, whole_number
+from ketfit.limits import require_memory
+from ketfit.measurement.product import Grid
+from ketfit.measurement.qubit import BASIS_LETTERS, basis_effects, label_effects
+from ketfit.quantum.conventions import KET_LETTERS, Conventions
+
+_BASES_OF_POVM = {"pauli": "XYZ", "pauli-6": "XYZ", "pauli-4": "F", "tetrahedral": "T"}
+POVM_NAMES = (*_BASES_OF_POVM, "projectors")
+
+
+def named_design(
+    povm: str | Sequence[str], bases: int | Sequence[str] | None, qubits: int, shots: int, rng: np.random.Generator
+) -> Counts:
+    """Placeholder counts that say what to measure, and hold the shots of each setting."""
+    names = [one_of("povm", name, POVM_NAMES) for name in (povm.split(",") if isinstance(povm, str) else povm)]
+    if len(names) not in (1, qubits):
+        raise expected(f"one POVM, or one for each of {qubits} qubits", len(names))
+    names *= qubits // len(names)
+    if "projectors" in names:
+        if set(names) != {"projectors"} or bases is not None:
+            raise DataError("projectors are counted one at a time, so they go with no other POVM or bases")
+        grid = Grid([label_effects(KET_LETTERS)] * qubits)
+        require_memory(6 * grid.workspace, f"simulating {qubits} qubits")
+        return Counts(grid, np.zeros(grid.rows), np.ones(grid.rows))
+    letters = [_BASES_OF_POVM[name] for name in names]
+    if bases is None:
+        grid = Grid([basis_effects(each) for each in letters])
+        require_memory(5 * grid.workspace, f"simulating every basis of {qubits} qubits", "Ask for fewer bases")
+        table = np.zeros((prod(map(len, letters)), grid.rows // prod(map(len, letters))))
+        table[:, 0] = shots
+        return Counts(grid, grid.from_table(table))
+    codes, repeats = chosen_bases(letters, bases, rng)
+    return Counts(*outcome_tally(codes, np.zeros_like(codes), repeats * float(shots), Conventions())).tabulated
+
+
+def chosen_bases(letters: Sequence[str], bases: int | Sequence[str], rng: np.random.Generator) -> tuple[Array, Array]:
+    """The distinct bases among those listed, or drawn from each qubit's `letters`, and how often each comes."""
+    if isinstance(bases, str) or not np.isscalar(bases):
+        labels = bases.split(",") if isinstance(bases, str) else bases
+        listed = [basis_letters(str(label)) for label in labels]  # type: ignore[union-attr]
+        if {len(label) for label in listed} != {len(letters)}:
+            raise expected(f"bases of {len(letters)} letters each", ",".join(listed))
+        codes = letter_codes(listed, BASIS_LETTERS)
+    else:
+        count = whole_number("bases", bases, 1)
+        require_memory(count * (32 + 4 * len(letters)), f"{count:,} bases")
+        codes = np.stack([rng.choice(letter_codes([each], BASIS_LETTERS)[0], count) for each in letters], axis=1)
+    distinct, place = unique_rows(codes)
+    return distinct, np.bincount(place)
+
+
+def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float) -> Counts:
+    """Counts from ρ for tabulated `design`: its shots in each setting, or Poisson means rate × t × p."""
+    measurement = design.measurement
+    probabilities = measurement.forward(rho)
+    np.maximum(probabilities, 0, out=probabilities)
+    if design.exposure is not None:
+        counts = rng.poisson(rate * design.exposure * probabilities)
+    else:
+        table = measurement.to_table(probabilities)
+        del probabilities
+        table /= table.sum(axis=1, keepdims=True).clip(min=1e-300)
+        counts = measurement.from_table(rng.multinomial(design.setting_totals.round().astype(np.int64), table))
+    if not counts.any():
+        raise DataError("no event was drawn; ask for more shots")
+    return replace(design, counts=counts.astype(float))

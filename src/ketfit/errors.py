@@ -1,0 +1,83 @@
+"""What ketfit raises, and how it quotes what it was given."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from os import PathLike
+
+
+class DataError(ValueError):
+    """Input that ketfit cannot use. `file`, `line` and `column` say where, as far as is known."""
+
+    def __init__(
+        self, reason: str, file: str | None = None, line: int | None = None, column: int | str | None = None
+    ) -> None:
+        super().__init__(reason)
+        self.reason, self.file, self.line, self.column = reason, file, line, column
+
+    def __str__(self) -> str:
+        place = [self.file, self.line and f"line {self.line}", self.column and f"column {self.column}"]
+        where = ", ".join(str(part) for part in place if part)
+        return printable(f"{where}: {self.reason}" if where else self.reason)
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped before it met its stopping rule."""
+
+
+@contextmanager
+def located(
+    file: str | PathLike[str] | None = None, line: int | None = None, column: int | str | None = None
+) -> Iterator[None]:
+    """Fill in the place of any `DataError` raised inside, where it does not know its own."""
+    try:
+        yield
+    except DataError as error:
+        error.file = error.file or (file and str(file)) or None
+        error.line, error.column = error.line or line, error.column or column
+        raise
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a terminal does not obey them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def expected(what: str, came: object) -> DataError:
+    """The error "expected `what`, got `came`"."""
+    shown = "an empty cell" if came is None or (isinstance(came, str) and not came) else quoted(came)
+    return DataError(f"expected {what}, got {shown}")
+
+
+def quoted(value: object) -> str:
+    """`value` as it should stand in a message: short, and in quotes if it is text."""
+    text = repr(str(value)) if isinstance(value, str) else str(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """The first `most` names, and how many more there are."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    """`value` in lower case, if that is among `choices`."""
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise expected(f"{name} to be one of {', '.join(choices)}", str(value))
+    return value.lower()
+
+
+def whole_number(name: str, value: object, least: int = 0) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or isinstance(value, bool) or not least <= int(value) < 2**63:  # type: ignore[call-overload]
+        raise expected(f"{name} to be a whole number of at least {least}", str(value))
+    return int(value)  # type: ignore[call-overload]
+
+
+def number_between(name: str, value: object, low: float, high: float) -> float:
+    """`value` as a float, if it lies in [low, high]."""
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        raise expected(f"{name} to be a number from {low:g} to {high:g}", str(value))
+    return float(value)

@@ -1,0 +1,1 @@
+"""Estimators: from counts to a state."""

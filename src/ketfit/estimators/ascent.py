@@ -1,0 +1,157 @@
+"""The maximum-likelihood solver: preconditioned L-BFGS on a factor σ = A A†, in rounds.
+
+Steps on the factor keep σ positive with no eigendecomposition. Alone they crawl, because the cost's
+curvature along entry (i, j) of A is about |s_i| + λ_j, for the eigenvalues s of its gradient S and λ
+of σ, and both span many decades. So each round diagonalises S and A†A once, for three uses:
+
+- the smallest s gives the certificate, always in double precision;
+- columns of A that are dying are dropped, and directions with s < 0 are added, so the rank adapts;
+- the round's steps are taken in coordinates where that curvature is 1.
+
+Every array has a leading batch axis, for data sets that share a measurement.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ketfit.arrays import Array, dagger
+from ketfit.measurement.likelihood import Likelihood
+from ketfit.training.lbfgs import LBFGS
+
+_FIRST_ROUND, _ROUND_GROWTH, _LONGEST_ROUND = 14, 1.5, 300
+_SMALL_DIMENSION = 16  # up to here a narrower factor saves no time
+_SINGLE_FROM_DIMENSION = 64  # below it, converting costs more than single precision saves
+_SINGLE_ABOVE_GAP, _SINGLE_BEST_GAP = 1e-5, 6e-7  # in nats per count
+_CAREFUL_AFTER, _GIVE_UP_AFTER = 3, 30  # rounds that fail to improve the gap
+_HISTORY_NUMBERS = 2**24
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """For each data set: the state reached, and at most how many nats it is below the maximum."""
+
+    rho: Array
+    gap: Array
+    iterations: int
+
+
+@dataclass(frozen=True)
+class _Point:
+    """A factor of σ, with the eigenvalues (ascending) and eigenvectors of the cost's gradient there."""
+
+    factor: Array
+    slopes: Array
+    axes: Array
+    gap_per_count: Array
+
+    def select(self, chosen: Array) -> "_Point":
+        return _Point(self.factor[chosen], self.slopes[chosen], self.axes[chosen], self.gap_per_count[chosen])
+
+
+def maximise(
+    likelihood: Likelihood,
+    factor: Array,
+    tolerance: Array,
+    max_iterations: int,
+    report: Callable[[int, float], None] | None = None,
+) -> Ascent:
+    """Climb from σ = factor factor† until every gap is under its `tolerance`, in nats."""
+    whole, active = likelihood, np.arange(len(factor))
+    best_sigma = np.zeros((len(factor), likelihood.dimension, likelihood.dimension), complex)
+    best_gap = np.full(len(factor), np.inf)
+    scale = np.full(len(factor), 0.3)
+    iterations, budget, slow_rounds, idle_rounds = 0, float(_FIRST_ROUND), 0, 0
+    while True:
+        sigma = factor @ dagger(factor)
+        slopes, axes = np.linalg.eigh(likelihood.cost(sigma)[1])
+        gap = likelihood.gap(sigma, slopes[:, 0])
+        point = _Point(factor, slopes, axes, gap / likelihood.total)
+        careful = slow_rounds >= _CAREFUL_AFTER
+        if careful:
+            sigma, gap = _try_interior(likelihood, sigma, gap, tolerance[active])
+        better = gap < best_gap[active]
+        slow_rounds += bool((gap > best_gap[active] / 2).any())
+        idle_rounds = 0 if better.any() else idle_rounds + 1
+        best_sigma[active[better]], best_gap[active[better]] = sigma[better], gap[better]
+        if report:
+            report(iterations, float(best_gap.max()))
+
+        going = gap > tolerance[active]
+        if not going.any() or iterations >= max_iterations or idle_rounds >= _GIVE_UP_AFTER:
+            return Ascent(whole.state(best_sigma), best_gap, iterations)
+        if not going.all():
+            likelihood, point = likelihood.select(going), point.select(going)
+            active, scale = active[going], scale[going]
+        steps = min(int(budget), max_iterations - iterations)
+        aim = tolerance[active] / likelihood.total
+        factor, scale, taken = _round(likelihood, point, aim, steps, scale, careful)
+        iterations, budget = iterations + taken, min(budget * _ROUND_GROWTH, _LONGEST_ROUND)
+
+
+def _try_interior(likelihood: Likelihood, sigma: Array, gap: Array, tolerance: Array) -> tuple[Array, Array]:
+    """σ with a trace of white noise, where that has the smaller gap.
+
+    The ratio n/p of a very rare outcome is so sensitive that it holds the bound up long after σ is as
+    good as the maximum. Noise worth half of the tolerance raises such p safely past their best values.
+    """
+    weight = tolerance / likelihood.total / (2 * likelihood.dimension)
+    noisy = sigma + weight[:, None, None] * np.eye(likelihood.dimension)
+    noisy_gap = likelihood.gap(noisy, np.linalg.eigvalsh(likelihood.cost(noisy)[1])[:, 0])
+    return np.where((noisy_gap < gap)[:, None, None], noisy, sigma), np.minimum(noisy_gap, gap)
+
+
+def _round(
+    likelihood: Likelihood, point: _Point, aim: Array, steps: int, scale: Array, careful: bool
+) -> tuple[Array, Array, int]:
+    """Up to `steps` steps towards a gap per count of `aim`. Gives the factor, step scale and steps taken."""
+    gap = point.gap_per_count.clip(max=1)
+    columns, weights = _adapt_rank(point, gap, drop=not careful and likelihood.dimension > _SMALL_DIMENSION)
+    single = not careful and likelihood.dimension >= _SINGLE_FROM_DIMENSION and gap.min() > _SINGLE_ABOVE_GAP
+    real, complex_ = (np.float32, np.complex64) if single else (np.float64, np.complex128)
+    curvature = np.abs(point.slopes)[:, :, None] + weights[:, None] + 0.2 * gap[:, None, None]
+    unit, origin, axes = (curvature**-0.5).astype(real), columns.astype(complex_), point.axes.astype(complex_)
+    onto_axes = dagger(axes)
+
+    def shift(position: Array) -> Array:
+        return axes @ (position.view(complex_).reshape(unit.shape) * unit)
+
+    def objective(position: Array) -> tuple[Array, Array]:
+        factor = origin + shift(position)
+        cost, gradient = likelihood.cost(factor @ dagger(factor))
+        return cost / 2, (onto_axes @ (gradient @ factor) * unit).reshape(len(position), -1).view(real)
+
+    start = np.zeros((len(unit), 2 * unit[0].size), real)
+    memory = max(4, min(60 if careful else 14, steps, _HISTORY_NUMBERS // start.size))
+    solver = LBFGS(objective, start, memory=memory, scale=scale, noise=1e-5 if single else 1e-13)
+    # The gap shrinks roughly as the gradient does, and the gradient is free to look at.
+    shrink = (np.maximum(aim, _SINGLE_BEST_GAP if single else 0) / point.gap_per_count).clip(max=0.3)
+    goal = np.vecdot(solver.gradient, solver.gradient) * (0.7 * shrink) ** 2
+    taken = 0
+    while taken == 0 or (taken < steps and (np.vecdot(solver.gradient, solver.gradient) > goal).any()):
+        solver.step()
+        taken += 1
+    factor = columns + shift(solver.point)
+    return factor / np.linalg.norm(factor, axis=(1, 2), keepdims=True), solver.scale.clip(1e-4, 1), taken
+
+
+def _adapt_rank(point: _Point, gap: Array, drop: bool) -> tuple[Array, Array]:
+    """Orthogonal columns for σ plus a small step along the downhill axes, and their squared lengths."""
+    dimension = point.slopes.shape[1]
+    downhill = int((point.slopes < -0.1 * gap[:, None]).sum(axis=1).max())
+    seeds = np.sqrt((-point.slopes[:, None, :downhill]).clip(0, 1) * (0.1 / dimension))
+    wide = np.concatenate([point.factor, point.axes[:, :, :downhill] * seeds], axis=2)
+    if wide.shape[2] >= dimension:
+        weights, frame = np.linalg.eigh(wide @ dagger(wide))
+        columns = frame * np.sqrt(weights.clip(min=0))[:, None]
+    else:
+        weights, frame = np.linalg.eigh(dagger(wide) @ wide)
+        columns = wide @ frame
+    dead = 0
+    if drop:
+        # A column is dying where the slope along it, pull / weight, is far above its weight.
+        pull = (point.slopes[:, None] @ np.abs(dagger(point.axes) @ columns) ** 2)[:, 0]
+        alive = (weights**2 > 0.02 * pull) & (weights > 1e-3 * gap[:, None] / dimension)
+        dead = int((alive | (weights > 0.01 / dimension)).any(axis=0).argmax())
+    return columns[:, :, dead:], weights[:, dead:].clip(min=0)

@@ -1,0 +1,1 @@
+"""Effects, the Born map with its adjoint, and the likelihood."""

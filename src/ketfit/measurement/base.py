@@ -1,0 +1,81 @@
+"""A measurement is a linear map from matrices to probabilities, with an adjoint."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from ketfit.arrays import Array
+
+Weigh = Callable[[Array, slice], Array]
+"""From the probabilities of some rows, which it may overwrite, to those rows' weights."""
+
+
+class LinearMap(ABC):
+    """Hermitian operators E_k, one per row. Every argument may carry leading batch axes."""
+
+    @abstractmethod
+    def forward(self, rho: Array) -> Array:
+        """Tr(E_k ρ): shape (..., d, d) to (..., rows)."""
+
+    @abstractmethod
+    def adjoint(self, weights: Array) -> Array:
+        """Σ w_k E_k: shape (..., rows) to (..., d, d)."""
+
+    def sweep(self, rho: Array, weigh: Weigh) -> Array:
+        """adjoint(weigh(forward(ρ))), which a subclass may run on a few rows at a time."""
+        return self.adjoint(weigh(self.forward(rho), slice(None)))
+
+
+class Measurement(LinearMap):
+    """Positive effects, sorted into settings: the rows of a setting were counted together."""
+
+    dims: tuple[int, ...]
+    rows: int
+
+    @property
+    def dimension(self) -> int:
+        return prod(self.dims)
+
+    @property
+    @abstractmethod
+    def setting(self) -> Array:
+        """The setting of each row, shape (rows,), numbered from 0 without gaps."""
+
+    @property
+    @abstractmethod
+    def workspace(self) -> int:
+        """Roughly the bytes that one sweep allocates, beyond a few d × d matrices."""
+
+    @abstractmethod
+    def matrices(self) -> Array:
+        """The effects, shape (rows, d, d)."""
+
+    def per_setting(self, values: Array) -> Array:
+        """The sum of `values` over each setting: shape (..., rows) to (..., settings)."""
+        sums = [np.bincount(self.setting, row) for row in values.reshape(-1, self.rows)]
+        return np.reshape(sums, (*values.shape[:-1], -1))
+
+    def per_row(self, values: Array) -> Array:
+        """Each row's copy of its setting's value: shape (..., settings) to (..., rows)."""
+        return values[..., self.setting]
+
+    def to_table(self, values: Array) -> Array:
+        """Shape (..., rows) to (..., settings, outcomes), with zeros after a setting's last outcome."""
+        table = np.zeros((*values.shape[:-1], self.setting.max() + 1, self.outcome.max() + 1), values.dtype)
+        table[..., self.setting, self.outcome] = values
+        return table
+
+    def from_table(self, table: Array) -> Array:
+        """The inverse of `to_table`."""
+        return table[..., self.setting, self.outcome]
+
+    @cached_property
+    def outcome(self) -> Array:
+        """The place of each row among the rows of its setting."""
+        order = np.argsort(self.setting, kind="stable")
+        outcome = np.empty_like(order)
+        outcome[order] = np.arange(self.rows) - np.searchsorted(self.setting[order], self.setting[order])
+        return outcome

@@ -1,0 +1,138 @@
+"""The dual frame of a measurement: least-squares inversion, and what the settings leave open."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.measurement.base import LinearMap, Measurement
+from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.product import Grid, Product
+from ketfit.measurement.qubit import QubitEffects
+from ketfit.quantum.conventions import PAULIS
+from ketfit.quantum.metrics import expectation, hermitian_part
+from ketfit.quantum.pauli_basis import from_pauli, to_pauli
+
+_DIRECT_OPERATIONS = 2**32  # rows × d⁴ up to which a pseudo-inverse is quick
+_MAX_ITERATIONS = 3000
+_OPEN = 1e-6  # the share of an operator that may lie outside the measured span by rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The rows of `measurement` that were measured: all of them, or those marked in `measured`."""
+
+    measurement: Measurement
+    measured: Array | None
+
+    @cached_property
+    def dual(self) -> LinearMap:
+        """Operators Q_k for which Σ p_k Q_k is a least-squares solution of Tr(E_k ρ) = p_k.
+
+        So `dual.adjoint` is linear inversion, and `dual.forward(O)` gives the weights w with
+        Σ w_k p_k = Tr(Oρ). Rows that were not measured must be zero going in, and ignored coming out.
+        """
+        measurement = self.measurement
+        if self.is_full_grid:
+            assert isinstance(measurement, Grid)
+            return Grid([_with_born(qubit, qubit.inverse_born.T / 2) for qubit in measurement.qubits])
+        rows, entries = measurement.rows, measurement.dimension**2
+        if rows * entries * min(rows, entries) > _DIRECT_OPERATIONS or self._has_diagonal_gram:
+            return _IterativeDual(self)
+        effects = measurement.matrices()
+        design = self.masked((effects.real + effects.imag).reshape(rows, -1).T).T
+        packed = np.linalg.pinv(design, rtol=1e-10).T.reshape(effects.shape)
+        return Matrices(((1 + 1j) * packed + (1 - 1j) * packed.mT) / 2, measurement.dims)
+
+    @property
+    def is_full_grid(self) -> bool:
+        return isinstance(self.measurement, Grid) and self.measured is None
+
+    @cached_property
+    def is_complete(self) -> bool:
+        """Whether the settings determine every matrix."""
+        if self.is_full_grid:
+            assert isinstance(self.measurement, Grid)
+            return all(np.trace(q.inverse_born @ q.born) > 3.5 for q in self.measurement.qubits)
+        return self.determines(self._probe)
+
+    def determines(self, observable: Array) -> bool:
+        """Whether `observable` is a combination of the measured effects."""
+        spanned = self.measurement.adjoint(self.masked(self.dual.forward(observable)))
+        return bool(np.linalg.norm(observable - spanned) <= _OPEN * np.linalg.norm(observable))
+
+    def open_paulis(self) -> Array:
+        """The indices of the Pauli strings that the settings do not determine. For qubits only."""
+        unseen = self._probe - self.dual.adjoint(self.masked(self.measurement.forward(self._probe)))
+        return np.flatnonzero(np.abs(to_pauli(unseen)) > 1e-7 * np.linalg.norm(self._probe))
+
+    def masked(self, values: Array) -> Array:
+        return values if self.measured is None else values * self.measured
+
+    @cached_property
+    def _probe(self) -> Array:
+        """A random matrix has a part along every direction that is not measured."""
+        shape = (self.measurement.dimension, 2 * self.measurement.dimension)
+        return hermitian_part(np.random.default_rng(0).normal(size=shape).view(complex))
+
+    @property
+    def _has_diagonal_gram(self) -> bool:
+        return isinstance(self.measurement, Product) and self.measurement.bases != "" and (
+            "F" not in self.measurement.bases
+        )
+
+
+class _IterativeDual(LinearMap):
+    """The dual frame by conjugate gradients on the normal equations.
+
+    For products the Gram matrix's diagonal in the Pauli basis preconditions them. Whole Pauli and
+    tetrahedral bases have no other entries, so one step solves those.
+    """
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._measurement = frame, frame.measurement
+        self._inverse_diagonal = None
+        if isinstance(product := frame.measurement, Product):
+            squared = product.with_qubits([_with_born(qubit, qubit.born**2) for qubit in product.qubits])
+            diagonal = squared.transpose(frame.masked(np.ones(product.rows)))
+            self._inverse_diagonal = np.divide(1, diagonal, np.zeros_like(diagonal), where=diagonal > 1e-14 * diagonal[0])
+
+    def forward(self, rho: Array) -> Array:
+        return self._measurement.forward(self._solve(rho))
+
+    def adjoint(self, weights: Array) -> Array:
+        return self._solve(self._measurement.adjoint(weights))
+
+    def _precondition(self, matrix: Array) -> Array:
+        if self._inverse_diagonal is None:
+            return matrix
+        return from_pauli(to_pauli(matrix) * self._inverse_diagonal)
+
+    def _solve(self, right_side: Array) -> Array:
+        if right_side.ndim > 2:
+            return np.array([self._solve(matrix) for matrix in right_side])
+        residual = right_side.astype(complex)
+        solution, best = np.zeros_like(residual), np.zeros_like(residual)
+        direction = self._precondition(residual)
+        size = least = first = float(expectation(residual, direction))
+        for _ in range(_MAX_ITERATIONS):
+            # The residual grows without bound where the right side lies outside the measured span.
+            if not 1e-24 * first < size < 1e8 * least:
+                break
+            image = self._measurement.adjoint(self._frame.masked(self._measurement.forward(direction)))
+            if (curvature := expectation(direction, image)) <= 0:
+                break
+            solution = solution + size / curvature * direction
+            residual = residual - size / curvature * image
+            preconditioned = self._precondition(residual)
+            size, previous = float(expectation(residual, preconditioned)), size
+            direction = preconditioned + size / previous * direction
+            if size < least:
+                best, least = solution, size
+        return best
+
+
+def _with_born(qubit: QubitEffects, born: Array) -> QubitEffects:
+    """Hermitian operators with the Born matrix `born`, in the settings of `qubit`."""
+    return replace(qubit, effects=np.tensordot(born, PAULIS, 1))

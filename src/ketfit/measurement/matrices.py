@@ -1,0 +1,34 @@
+"""Effects given as whole matrices: joint measurements and qudits."""
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.measurement.base import Measurement
+
+
+class Matrices(Measurement):
+    """`effects` has shape (rows, d, d). Without `setting`, each row is a setting of its own."""
+
+    def __init__(self, effects: Array, dims: tuple[int, ...], setting: Array | None = None) -> None:
+        self.effects = np.ascontiguousarray(effects, complex)
+        self.dims, self.rows = dims, len(effects)
+        self._setting = np.arange(self.rows) if setting is None else setting
+        # For Hermitian matrices Tr(Eρ) is the real dot product of the two arrays as they lie in memory.
+        self._design = self.effects.reshape(self.rows, -1).view(float)
+
+    @property
+    def setting(self) -> Array:
+        return self._setting
+
+    @property
+    def workspace(self) -> int:
+        return 32 * self.rows
+
+    def matrices(self) -> Array:
+        return self.effects
+
+    def forward(self, rho: Array) -> Array:
+        return np.ascontiguousarray(rho, complex).reshape(*rho.shape[:-2], -1).view(float) @ self._design.T
+
+    def adjoint(self, weights: Array) -> Array:
+        return (weights @ self._design).view(complex).reshape(*weights.shape[:-1], *self.effects.shape[1:])

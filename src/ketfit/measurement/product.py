@@ -1,0 +1,226 @@
+"""Effects that are products of one-qubit effects: a full grid of them, or a list of rows."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from ketfit.arrays import Array, unique_rows
+from ketfit.measurement.base import Measurement, Weigh
+from ketfit.measurement.qubit import QubitEffects
+from ketfit.quantum.kronecker import Kronecker, interleaved
+from ketfit.quantum.pauli_basis import from_pauli, to_pauli
+
+_BLOCK_ROWS = 6**6  # a block's probabilities stay in the processor's cache
+_CHUNK_ENTRIES = 2**18
+
+
+class Product(Measurement):
+    """Row k has the effect ⊗_q qubits[q].effects[index(k)[q]]."""
+
+    def __init__(self, qubits: Sequence[QubitEffects]) -> None:
+        self.qubits = tuple(qubits)
+        self.dims = (2,) * len(qubits)
+        self.shape = tuple(map(len, qubits))
+
+    @property
+    def bases(self) -> str:
+        """The basis letters in use, sorted; empty where projectors were counted one at a time."""
+        named = {name for q in self.qubits for name, size in zip(q.names, q.sizes, strict=True) if size > 1}
+        return "".join(sorted(named))
+
+    @abstractmethod
+    def index(self, rows: Array) -> Array:
+        """Which effect each qubit has in `rows`, shape (len(rows), n)."""
+
+    @abstractmethod
+    def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Product":
+        """The same rows, made of other one-qubit effects."""
+
+    @abstractmethod
+    def apply(self, coefficients: Array) -> Array:
+        """From the Pauli expectations (..., 4ⁿ) to the probabilities (..., rows)."""
+
+    @abstractmethod
+    def transpose(self, weights: Array) -> Array:
+        """The transpose of `apply`."""
+
+    def forward(self, rho: Array) -> Array:
+        return self.apply(to_pauli(rho))
+
+    def adjoint(self, weights: Array) -> Array:
+        return from_pauli(self.transpose(weights))
+
+    def matrices(self) -> Array:
+        return from_pauli(_product_rows(self.qubits, self.index(np.arange(self.rows))))
+
+    def settings_and_outcomes(self, rows: Array) -> tuple[Array, Array]:
+        """Each qubit's setting, and its outcome there; both of shape (len(rows), n)."""
+        pairs = list(zip(self.qubits, self.index(rows).T, strict=True))
+        settings = np.stack([qubit.setting[column] for qubit, column in pairs], axis=1)
+        return settings, np.stack([qubit.outcome[column] for qubit, column in pairs], axis=1)
+
+
+class Grid(Product):
+    """Every combination of the qubits' effects, with qubit 0 varying slowest.
+
+    The map is applied a factor at a time, so it costs a few operations a row.
+    """
+
+    def __init__(self, qubits: Sequence[QubitEffects]) -> None:
+        super().__init__(qubits)
+        self.rows = prod(self.shape)
+        last = len(qubits) - 1
+        self._split = next((q for q in range(last) if prod(self.shape[q:]) <= _BLOCK_ROWS), last)
+
+    @cached_property
+    def _born(self) -> Kronecker:
+        return Kronecker([qubit.born for qubit in self.qubits])
+
+    @cached_property
+    def _halves(self) -> tuple[Kronecker, Kronecker]:
+        factors = [qubit.born for qubit in self.qubits]
+        return Kronecker(factors[: self._split]), Kronecker(factors[self._split :])
+
+    @cached_property
+    def _membership(self) -> Kronecker:
+        return Kronecker([qubit.membership for qubit in self.qubits])
+
+    @cached_property
+    def setting(self) -> Array:
+        setting = np.zeros(1, np.intp)
+        for qubit in self.qubits:
+            setting = (setting[:, None] * len(qubit.sizes) + qubit.setting).ravel()
+        return setting
+
+    @property
+    def workspace(self) -> int:
+        return 8 * self.rows
+
+    def index(self, rows: Array) -> Array:
+        return np.stack(np.unravel_index(rows, self.shape), axis=1).astype(np.min_scalar_type(max(self.shape)))
+
+    def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Grid":
+        return Grid(qubits)
+
+    def apply(self, coefficients: Array) -> Array:
+        return self._born.apply(coefficients)
+
+    def transpose(self, weights: Array) -> Array:
+        return self._born.transpose(weights)
+
+    def per_setting(self, values: Array) -> Array:
+        return self._membership.apply(values.astype(float, copy=False))
+
+    def per_row(self, values: Array) -> Array:
+        return self._membership.transpose(values.astype(float, copy=False))
+
+    def to_table(self, values: Array) -> Array:
+        if (axes := self._table_axes) is None:
+            return super().to_table(values)
+        order = interleaved(len(self.qubits))
+        tensor = values.reshape(-1, *(axes[axis] for axis in order)).transpose(0, *(np.argsort(order) + 1))
+        return tensor.reshape(*values.shape[:-1], prod(axes[: len(self.qubits)]), -1)
+
+    def from_table(self, table: Array) -> Array:
+        if (axes := self._table_axes) is None:
+            return super().from_table(table)
+        tensor = table.reshape(-1, *axes).transpose(0, *(axis + 1 for axis in interleaved(len(self.qubits))))
+        return tensor.reshape(*table.shape[:-2], -1)
+
+    @cached_property
+    def _table_axes(self) -> list[int] | None:
+        """Each qubit's number of settings, then of outcomes; None if a qubit's settings differ in size."""
+        if any(len(set(qubit.sizes)) > 1 for qubit in self.qubits):
+            return None
+        return [len(qubit.sizes) for qubit in self.qubits] + [qubit.sizes[0] for qubit in self.qubits]
+
+    def sweep(self, rho: Array, weigh: Weigh) -> Array:
+        if not self._split:
+            return super().sweep(rho, weigh)
+        outer, inner = self._halves
+        blocks = outer.apply(to_pauli(rho), inner.columns).reshape(*rho.shape[:-2], outer.rows, -1)
+        for block in range(outer.rows):
+            rows = slice(block * inner.rows, (block + 1) * inner.rows)
+            blocks[..., block, :] = inner.transpose(weigh(inner.apply(blocks[..., block, :]), rows))
+        return from_pauli(outer.transpose(blocks.reshape(*rho.shape[:-2], -1), inner.columns))
+
+
+class Rows(Product):
+    """Some of the grid's rows: `table` has shape (rows, n), sorted and distinct.
+
+    With the Pauli expectations as a matrix C between the two halves of the qubits, a row's
+    probability is lᵀ C r. Rows that share their left half share the costly product lᵀ C.
+    """
+
+    def __init__(self, qubits: Sequence[QubitEffects], table: Array) -> None:
+        super().__init__(qubits)
+        self.table, self.rows = table, len(table)
+        self._split = (len(qubits) + 1) // 2
+
+    @cached_property
+    def setting(self) -> Array:
+        return unique_rows(self.settings_and_outcomes(np.arange(self.rows))[0])[1]
+
+    @property
+    def workspace(self) -> int:
+        halves = (self.shape[: self._split], self.shape[self._split :])
+        return 32 * self.rows + sum(16 * min(self.rows, prod(half)) * 4 ** len(half) for half in halves)
+
+    def index(self, rows: Array) -> Array:
+        return self.table[rows]
+
+    def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Rows":
+        return Rows(qubits, self.table)
+
+    def with_unseen_outcomes(self) -> "Rows":
+        """Every outcome of the settings that these rows have."""
+        table = unique_rows(self.settings_and_outcomes(np.arange(self.rows))[0])[0]
+        for q, qubit in enumerate(self.qubits):
+            sizes = np.array(qubit.sizes)[table[:, q]]
+            table = np.repeat(table, sizes, axis=0)
+            table[:, q] = qubit.first[table[:, q]] + np.arange(len(table)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return Rows(self.qubits, unique_rows(table)[0])
+
+    @cached_property
+    def _halves(self) -> list[tuple[Array, Array]]:
+        """For each half of the qubits: its distinct Born vectors, and which of them each row has."""
+        halves = []
+        for part in (slice(self._split), slice(self._split, None)):
+            columns = self.table[:, part]
+            distinct, which = unique_rows(columns if columns.size else np.zeros_like(self.table))
+            halves.append((_product_rows(self.qubits[part], distinct), which))
+        return halves
+
+    def _chunks(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Runs of rows, each with the left half that its rows have, and their right vectors."""
+        (_, which_left), (right, which_right) = self._halves
+        step = max(1, _CHUNK_ENTRIES // right.shape[1])
+        for start in range(0, self.rows, step):
+            rows = slice(start, start + step)
+            yield rows, which_left[rows], right[which_right[rows]]
+
+    def apply(self, coefficients: Array) -> Array:
+        left = self._halves[0][0]
+        partial = left @ coefficients.reshape(*coefficients.shape[:-1], left.shape[1], -1)
+        pieces = [np.vecdot(partial[..., which, :], right) for _, which, right in self._chunks()]
+        return np.concatenate(pieces, axis=-1)
+
+    def transpose(self, weights: Array) -> Array:
+        (left, _), (right, _) = self._halves
+        partial = np.zeros((*weights.shape[:-1], len(left), right.shape[1]))
+        for rows, which, vectors in self._chunks():
+            owners = np.arange(which[0], which[-1] + 1)
+            starts = np.searchsorted(which, owners)
+            partial[..., owners, :] += np.add.reduceat(weights[..., rows, None] * vectors, starts, axis=-2)
+        return (left.T @ partial).reshape(*weights.shape[:-1], -1)
+
+
+def _product_rows(qubits: Sequence[QubitEffects], table: Array) -> Array:
+    """The Born vector of each row of `table`, shape (len(table), 4ⁿ)."""
+    vectors = np.ones((len(table), 1))
+    for q, qubit in enumerate(qubits):
+        vectors = (vectors[:, :, None] * qubit.born[table[:, q], None, :]).reshape(len(table), -1)
+    return vectors

@@ -1,0 +1,94 @@
+"""What can be measured on one qubit: Pauli bases, four-outcome POVMs and single projectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from ketfit.arrays import Array, frozen
+from ketfit.quantum.conventions import KET_LETTERS, KETS, PAULIS, projector
+
+BASIS_LETTERS = "XYZTF"
+OUTCOMES_OF_BASIS = frozen(np.array([2, 2, 2, 4, 4], np.uint8))
+
+_TETRAHEDRON = np.array(
+    [[3, 0, 0, 3], [3, 8**0.5, 0, -1], [3, -(2**0.5), 6**0.5, -1], [3, -(2**0.5), -(6**0.5), -1]]
+)
+_EIGENSPACES = (PAULIS[0] + np.array([1, -1])[:, None, None] * PAULIS[1:, None]) / 2
+_POVMS = {
+    **dict(zip("XYZ", _EIGENSPACES, strict=True)),
+    "T": np.tensordot(_TETRAHEDRON / 12, PAULIS, 1),
+    "F": np.array([*_EIGENSPACES[:, 0], _EIGENSPACES[:, 1].sum(axis=0)]) / 3,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class QubitEffects:
+    """Every effect that an experiment used on one qubit.
+
+    `effects` has shape (m, 2, 2). They come setting by setting: the setting `names[s]` owns the next
+    `sizes[s]` of them, one per outcome. A projector counted alone is a setting with one outcome.
+    """
+
+    effects: Array
+    names: tuple[str, ...]
+    sizes: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.effects)
+
+    @cached_property
+    def born(self) -> Array:
+        """Shape (m, 4): from the qubit's ⟨I⟩, ⟨X⟩, ⟨Y⟩, ⟨Z⟩ to the probabilities."""
+        return np.einsum("mab,pba->mp", self.effects, PAULIS).real / 2
+
+    @cached_property
+    def inverse_born(self) -> Array:
+        """The pseudo-inverse of `born`, shape (4, m)."""
+        return np.linalg.pinv(self.born, rtol=1e-9)
+
+    @cached_property
+    def setting(self) -> Array:
+        """The setting of each effect, shape (m,)."""
+        return np.repeat(np.arange(len(self.sizes), dtype=np.min_scalar_type(len(self))), self.sizes)
+
+    @cached_property
+    def first(self) -> Array:
+        """The first effect of each setting."""
+        return (np.cumsum(self.sizes) - self.sizes).astype(self.setting.dtype)
+
+    @cached_property
+    def outcome(self) -> Array:
+        """The outcome of each effect within its setting, shape (m,)."""
+        return np.arange(len(self), dtype=self.setting.dtype) - self.first[self.setting]
+
+    @cached_property
+    def membership(self) -> Array:
+        """Shape (settings, m): 1 where the effect belongs to the setting."""
+        return np.eye(len(self.sizes))[:, self.setting]
+
+    def conjugated(self) -> "QubitEffects":
+        return replace(self, effects=self.effects.conj())
+
+
+@cache
+def basis_effects(letters: str) -> QubitEffects:
+    """The effects of the bases `letters`, from X, Y, Z, T (tetrahedral) and F (Pauli-4).
+
+    T has the effects (I + sₐ·σ)/4, with s₀ = (0, 0, 1), s₁ = (√8, 0, -1)/3 and s₂,₃ = (-√2, ±√6, -1)/3.
+    F has a third of the projectors on +x, +y and +z, and then the rest of the identity.
+    """
+    povms = [_POVMS[letter] for letter in letters]
+    return QubitEffects(frozen(np.concatenate(povms)), tuple(letters), tuple(map(len, povms)))
+
+
+def projector_effects(kets: Array, names: Sequence[str]) -> QubitEffects:
+    """One setting for each of the unit `kets`, shape (m, 2)."""
+    return QubitEffects(frozen(projector(kets)), tuple(names), (1,) * len(names))
+
+
+@cache
+def label_effects(letters: str) -> QubitEffects:
+    """The projectors on the kets `letters`, from HVDARL."""
+    return projector_effects(KETS[[KET_LETTERS.index(letter) for letter in letters]], letters)

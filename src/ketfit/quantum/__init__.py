@@ -1,0 +1,1 @@
+"""Conventions, named states and metrics. Pure functions."""

@@ -1,0 +1,54 @@
+"""Kronecker products as linear maps, applied a few factors at a time and never formed."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ketfit.arrays import Array
+
+_MERGED_ENTRIES = 36 * 16  # factors of two qubits keep BLAS busy at little extra arithmetic
+
+
+def kron(a: Array, b: Array) -> Array:
+    """np.kron for two matrices, without its overhead."""
+    return (a[:, None, :, None] * b[None, :, None, :]).reshape(len(a) * len(b), -1)
+
+
+class Kronecker:
+    """The map x → (M₀ ⊗ M₁ ⊗ ...) x on the last axis of x, in the precision of x."""
+
+    def __init__(self, factors: Sequence[Array]) -> None:
+        merged: list[Array] = []
+        for factor in reversed(factors):
+            if merged and merged[-1].size * factor.size <= _MERGED_ENTRIES:
+                merged[-1] = kron(factor, merged[-1])
+            else:
+                merged.append(factor)
+        self.factors = [np.ascontiguousarray(factor, float) for factor in reversed(merged)]
+        self.rows = prod(len(factor) for factor in factors)
+        self.columns = prod(factor.shape[1] for factor in factors)
+        self._single = [factor.astype(np.float32) for factor in self.factors]
+
+    def apply(self, x: Array, trailing: int = 1) -> Array:
+        """(M ⊗ I) x, with I of size `trailing`: shape (..., columns × trailing) to (..., rows × trailing)."""
+        batch, after = x.shape[:-1], trailing
+        for factor in reversed(self._single if x.dtype == np.float32 else self.factors):
+            rows, columns = factor.shape
+            x = x.reshape(-1, columns) @ factor.T if after == 1 else factor @ x.reshape(-1, columns, after)
+            after *= rows
+        return x.reshape(*batch, -1)
+
+    def transpose(self, y: Array, trailing: int = 1) -> Array:
+        """(M ⊗ I)ᵀ y."""
+        batch, after = y.shape[:-1], self.rows * trailing
+        for factor in self._single if y.dtype == np.float32 else self.factors:
+            rows = len(factor)
+            after //= rows
+            y = y.reshape(-1, rows) @ factor if after == 1 else factor.T @ y.reshape(-1, rows, after)
+        return y.reshape(*batch, -1)
+
+
+def interleaved(qubits: int) -> list[int]:
+    """The axis order 0, n, 1, n + 1, ..., which puts each qubit's two indices side by side."""
+    return [axis for qubit in range(qubits) for axis in (qubit, qubits + qubit)]

@@ -1,0 +1,114 @@
+"""Functions of a density matrix.
+
+Matrices have shape (..., d, d) and may carry batch axes. They are Hermitian with unit trace but need
+not be positive, since linear inversion gives such matrices. Where a formula needs a square root or a
+logarithm, it leaves out the eigenvalues that are negative.
+"""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ketfit.arrays import Array, dagger
+from ketfit.quantum.conventions import PAULIS, pauli_matrix, projector
+
+_ROUNDING = 1e-14  # the square root of a rounding error would be a visible 1e-8
+
+
+def _root(values: Array) -> Array:
+    return np.sqrt(np.where(values > _ROUNDING, values, 0))
+
+
+def square_root_factor(matrix: Array) -> Array:
+    """B with B B† equal to the positive part of `matrix`."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * _root(values)[..., None, :]
+
+
+def expectation(rho: Array, observable: Array) -> Array:
+    """Tr(O ρ) for a Hermitian O."""
+    return (observable.conj() * rho).real.sum(axis=(-2, -1))
+
+
+def fidelity(rho: Array, target: Array) -> Array:
+    """Squared fidelity: ⟨ψ|ρ|ψ⟩ for a ket of shape (d,), and (Tr √(√σ ρ √σ))² for a matrix σ."""
+    if target.ndim == 1:
+        return (rho @ target @ target.conj()).real
+    factor = square_root_factor(target)
+    return _root(np.linalg.eigvalsh(dagger(factor) @ rho @ factor)).sum(axis=-1) ** 2
+
+
+def trace_distance(rho: Array, target: Array) -> Array:
+    """½ Tr|ρ - σ|, for a target given as a ket or a matrix."""
+    difference = rho - (projector(target) if target.ndim == 1 else target)
+    return np.abs(np.linalg.eigvalsh(difference)).sum(axis=-1) / 2
+
+
+def purity(rho: Array) -> Array:
+    """Tr ρ²."""
+    return expectation(rho, rho)
+
+
+def entropy(rho: Array) -> Array:
+    """The von Neumann entropy -Tr(ρ log₂ ρ), in bits."""
+    values = np.linalg.eigvalsh(rho)
+    return 0.0 - (values * np.log2(np.where(values > 0, values, 1))).sum(axis=-1)
+
+
+def reduced(rho: Array, dims: Sequence[int], keep: Sequence[int]) -> Array:
+    """The partial trace over all but the subsystems `keep`, which come out in the order given."""
+    count, size = len(dims), prod(dims[part] for part in keep)
+    columns = [count + part if part in keep else part for part in range(count)]
+    tensor = rho.reshape(*rho.shape[:-2], *dims, *dims)
+    kept = [*keep, *(count + part for part in keep)]
+    traced = np.einsum(tensor, [..., *range(count), *columns], [..., *kept])  # type: ignore[arg-type]
+    return traced.reshape(*rho.shape[:-2], size, size)
+
+
+def negativity(rho: Array, dims: Sequence[int], side: Sequence[int]) -> Array:
+    """The summed size of the negative eigenvalues of ρ transposed on `side`; ½ for a Bell state."""
+    tensor = rho.reshape(*rho.shape[:-2], *dims, *dims)
+    for part in side:
+        tensor = tensor.swapaxes(part - 2 * len(dims), part - len(dims))
+    return np.abs(np.linalg.eigvalsh(tensor.reshape(rho.shape)).clip(max=0)).sum(axis=-1)
+
+
+def concurrence(rho: Array) -> Array:
+    """Wootters' max(0, λ₁ - λ₂ - λ₃ - λ₄) for two qubits, with λ² the spectrum of ρ (Y⊗Y) ρ* (Y⊗Y)."""
+    factor = square_root_factor(rho)
+    values = np.linalg.svd(factor.mT @ pauli_matrix("YY") @ factor, compute_uv=False)
+    return (2 * values[..., 0] - values.sum(axis=-1)).clip(min=0)
+
+
+def chsh_operator(theta: float) -> Array:
+    """The observable S(θ) = E(0, θ) + E(0, -θ) + E(2θ, θ) - E(2θ, -θ), shape (4, 4).
+
+    Angles are in radians on the Bloch sphere, from z towards x. Φ+ gives 3 cos θ - cos 3θ.
+    """
+    a, a2, b, b2 = (np.cos(t) * PAULIS[3] + np.sin(t) * PAULIS[1] for t in (0, 2 * theta, theta, -theta))
+    return np.kron(a, b + b2) + np.kron(a2, b - b2)
+
+
+def chsh_max(rho: Array) -> Array:
+    """The largest S over all settings: 2 √(s₁² + s₂²), from the singular values of Tr(ρ σᵢ ⊗ σⱼ)."""
+    tensor = rho.reshape(*rho.shape[:-2], 2, 2, 2, 2)
+    correlations = np.einsum("...abcd,ica,jdb->...ij", tensor, PAULIS[1:], PAULIS[1:]).real
+    values = np.linalg.svd(correlations, compute_uv=False)
+    return 2 * np.hypot(values[..., 0], values[..., 1])
+
+
+def nearest_spectrum(values: Array) -> Array:
+    """The probability vector nearest to ascending `values`: one shift for all, then a cut at zero."""
+    shifts = (np.cumsum(values[..., ::-1], axis=-1) - 1) / np.arange(1, values.shape[-1] + 1)
+    return (values - shifts.max(axis=-1, keepdims=True)).clip(min=0)
+
+
+def nearest_state(matrix: Array) -> Array:
+    """The density matrix nearest to a Hermitian matrix in the Frobenius norm."""
+    values, vectors = np.linalg.eigh(matrix)
+    return hermitian_part((vectors * nearest_spectrum(values)[..., None, :]) @ dagger(vectors))
+
+
+def hermitian_part(matrix: Array) -> Array:
+    return (matrix + dagger(matrix)) / 2

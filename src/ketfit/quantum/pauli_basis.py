@@ -1,0 +1,46 @@
+"""Hermitian matrices as real vectors of Pauli coefficients, in real arithmetic throughout.
+
+Y is i times a real matrix, so a Pauli string with an even number of Ys sees only Re ρ, and one with
+an odd number only Im ρ. One real transform of Re ρ + Im ρ therefore gives every coefficient, up to
+a sign that depends on the number of Ys.
+"""
+
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.quantum.conventions import PAULIS
+from ketfit.quantum.kronecker import Kronecker, interleaved
+
+_REAL_PAULIS = (PAULIS.real + PAULIS.imag).reshape(4, 4)
+
+
+@lru_cache(maxsize=4)
+def _plan(qubits: int) -> tuple[Kronecker, Array, Array, Array]:
+    order = np.arange(4**qubits).reshape((2,) * 2 * qubits).transpose(interleaved(qubits)).ravel()
+    undo = np.empty_like(order)
+    undo[order] = np.arange(len(order))
+    ys = reduce(np.add.outer, [np.array([0, 0, 1, 0], np.int8)] * qubits).ravel()
+    return Kronecker([_REAL_PAULIS] * qubits), order, undo, (1 - (ys & 2)).astype(np.float32)
+
+
+def to_pauli(matrix: Array) -> Array:
+    """Tr(P M) for every Pauli string P: Hermitian (..., 2ⁿ, 2ⁿ) to real (..., 4ⁿ)."""
+    transform, order, _, signs = _plan(matrix.shape[-1].bit_length() - 1)
+    entries = (matrix.real + matrix.imag).reshape(*matrix.shape[:-2], -1)
+    coefficients = transform.apply(entries.take(order, axis=-1, mode="wrap"))
+    coefficients *= signs
+    return coefficients
+
+
+def from_pauli(coefficients: Array) -> Array:
+    """Σ c_P P: real (..., 4ⁿ) to Hermitian (..., 2ⁿ, 2ⁿ). It is the adjoint of `to_pauli`."""
+    qubits = coefficients.shape[-1].bit_length() // 2
+    transform, _, undo, signs = _plan(qubits)
+    entries = transform.transpose(coefficients * (signs / 2)).take(undo, axis=-1, mode="wrap")
+    half = entries.reshape(*coefficients.shape[:-1], 2**qubits, 2**qubits)
+    matrix = np.empty(half.shape, np.result_type(half.dtype, np.complex64))
+    np.add(half, half.mT, out=matrix.real)
+    np.subtract(half, half.mT, out=matrix.imag)
+    return matrix

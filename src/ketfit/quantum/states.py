@@ -1,0 +1,134 @@
+"""Named states, random states, noise, and the checks on a state that a user gives."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ketfit.arrays import Array, dagger, numeric, trace
+from ketfit.errors import DataError, expected, whole_number
+from ketfit.limits import require_memory
+from ketfit.quantum.conventions import PAULIS, ket, ket_letters, projector
+from ketfit.quantum.metrics import hermitian_part
+
+_BELL = {
+    "bell": (1, 0, 0, 1),
+    "phi-plus": (1, 0, 0, 1),
+    "phi-minus": (1, 0, 0, -1),
+    "psi-plus": (0, 1, 1, 0),
+    "psi-minus": (0, 1, -1, 0),
+}
+STATE_NAMES = (*_BELL, "ghz", "w", "cluster", "zero", "plus", "mixed")
+NOISE_MODELS = ("white", "depolarising", "dephasing", "damping")
+_TYPED = 2e-3  # a matrix copied from a paper has three or four decimals
+
+
+def state_name(text: str) -> str | None:
+    """The entry of STATE_NAMES that `text` spells, as "psi-minus" for "Psi-" or "psi_minus"."""
+    name = text.strip().lower().replace("_", "-").replace("φ", "phi").replace("ψ", "psi")
+    name = {"phi+": "phi-plus", "phi-": "phi-minus", "psi+": "psi-plus", "psi-": "psi-minus"}.get(name, name)
+    return name if name in STATE_NAMES else None
+
+
+def is_state_text(text: str) -> bool:
+    """Whether `text` is a state's name or a ket label."""
+    try:
+        return bool(state_name(text) or ket_letters(text))
+    except DataError:
+        return False
+
+
+def implied_qubits(text: str) -> int | None:
+    """The size of a Bell state or of a ket label; None for the names that come in every size."""
+    name = state_name(text)
+    return len(ket_letters(text)) if name is None else 2 if name in _BELL else None
+
+
+def named_state(text: str, dims: Sequence[int]) -> Array:
+    """The ket, shape (d,), of a name or ket label; for "mixed" the matrix I/d."""
+    name, dimension, count = state_name(text), prod(dims), len(dims)
+    require_memory(32 * dimension ** (2 if name == "mixed" else 1), f"the state {text}")
+    if name == "mixed":
+        return np.eye(dimension, dtype=complex) / dimension
+    vector = np.zeros(dimension, complex)
+    if name in ("zero", "plus"):
+        vector[: 1 if name == "zero" else None] = 1
+    elif len(set(dims)) == 1 and (name == "ghz" or (name in ("bell", "phi-plus") and count == 2)):
+        vector[:: (dimension - 1) // (dims[0] - 1)] = 1
+    elif set(dims) != {2} or implied_qubits(text) not in (None, count):
+        size = f"{count} qubit{'s' * (count > 1)}" if set(dims) == {2} else f"dimensions {tuple(dims)}"
+        raise expected(f"a state of {size}", text)
+    elif name is None:
+        return ket(text)
+    elif name == "w":
+        vector[2 ** np.arange(count)] = 1
+    elif name == "cluster":
+        bits = np.arange(dimension)
+        vector[:] = (-1.0) ** np.bitwise_count(bits & bits >> 1)
+    else:
+        vector[:] = _BELL[name]
+    return vector / np.linalg.norm(vector)
+
+
+def checked_state(values: object, dimension: int | None = None) -> Array:
+    """A user's ket, normalised, with shape (d,); or density matrix, with shape (d, d)."""
+    array = numeric("the state", values).astype(complex)
+    array = array.ravel() if array.ndim == 2 and array.shape[1] == 1 else array
+    size = dimension or (len(array) if array.ndim else 0)
+    if array.shape == (1, size):
+        array = array[0]
+    if size < 2 or array.shape not in ((size,), (size, size)):
+        wanted = f"a ket of length {size} or a {size} × {size} density matrix"
+        raise DataError(f"expected {wanted if dimension else 'a ket or a density matrix'}, got shape {array.shape}")
+    if array.ndim == 1:
+        if not 0 < (largest := np.abs(array).max()):
+            raise DataError("expected a ket, got only zeros")
+        return array / largest / np.linalg.norm(array / largest)
+    if np.abs(array - dagger(array)).max() > _TYPED:
+        raise DataError("expected a density matrix, got a matrix that is not Hermitian")
+    if abs(trace(array) - 1) > _TYPED * size:
+        raise DataError(f"expected a density matrix, got a matrix of trace {trace(array):.4g}")
+    values, vectors = np.linalg.eigh(hermitian_part(array))
+    if values[0] < -_TYPED:
+        raise DataError(f"expected a density matrix, got a matrix with the eigenvalue {values[0]:.4g}")
+    if values[0] < -1e-12:
+        array = (vectors * values.clip(min=0)) @ dagger(vectors)
+    return hermitian_part(array) / trace(array)
+
+
+def density_matrix(state: Array) -> Array:
+    return projector(state) if state.ndim == 1 else state
+
+
+def random_state(qubits: int, *, rank: int = 1, seed: int = 0) -> Array:
+    """A Haar-random ket, shape (2ⁿ,); with `rank` above 1, the matrix G G† / Tr for a Gaussian G."""
+    dimension, rank = 2 ** whole_number("qubits", qubits, 1), whole_number("rank", rank, 1)
+    require_memory(32 * dimension * (1 if rank == 1 else dimension + rank), f"a state of {qubits} qubits")
+    factor = np.random.default_rng(whole_number("seed", seed)).normal(size=(dimension, 2 * rank)).view(complex)
+    factor /= np.linalg.norm(factor)
+    return factor[:, 0] if rank == 1 else factor @ dagger(factor)
+
+
+def noise_operators(model: str, strength: float) -> Array:
+    """The Kraus operators of one qubit's noise, shape (k, 2, 2).
+
+    "depolarising" shrinks the Bloch vector by 1 - p, and "dephasing" its x and y parts. "damping" takes
+    |1⟩ to |0⟩ with probability p.
+    """
+    if model == "damping":
+        return np.sqrt([[[1, 0], [0, 1 - strength]], [[0, strength], [0, 0]]]).astype(complex)
+    flips = np.array([0, 0, 0, 2] if model == "dephasing" else [0, 1, 1, 1]) * strength / 4
+    flips[0] = 1 - flips.sum()
+    return (np.sqrt(flips)[:, None, None] * PAULIS)[flips > 0]
+
+
+def add_noise(rho: Array, model: str, strength: float) -> Array:
+    """(1 - p) ρ + p I/d for "white" noise; the other models act on each qubit in turn."""
+    if model == "white":
+        return (1 - strength) * rho + strength / len(rho) * np.eye(len(rho))
+    kraus = noise_operators(model, strength)
+    channel = np.einsum("kab,kcd->acbd", kraus, kraus.conj())
+    for qubit in range(len(rho).bit_length() - 1):
+        sides = (2**qubit, 2, len(rho) >> qubit + 1)
+        rho = np.einsum("acbd,ibjkdl->iajkcl", channel, rho.reshape(sides * 2), optimize=True).reshape(rho.shape)
+    return rho

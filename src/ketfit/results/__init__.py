@@ -1,0 +1,1 @@
+"""Immutable fits, saving and loading."""

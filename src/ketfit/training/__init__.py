@@ -1,0 +1,1 @@
+"""Gradient optimisers. They know no physics."""

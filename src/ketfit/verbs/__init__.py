@@ -1,0 +1,1 @@
+"""What users call: fit_state and its siblings."""
