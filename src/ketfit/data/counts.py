@@ -1,6 +1,5 @@
 """`Counts`: what was measured, what was seen, and where it came from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -64,7 +63,12 @@ class Counts:
 
     @classmethod
     def from_pauli(
-        cls, counts: ArrayLike, *, reverse: str | None = None, handedness: str = "plus", shot_noise: bool = True
+        cls,
+        counts: ArrayLike,
+        *,
+        reverse: str | None = None,
+        handedness: str = "plus",
+        shot_noise: bool = True,
     ) -> Self:
         """Counts of shape (3ⁿ, 2ⁿ): rows XX, XY, XZ, YX, ..., and columns 00, 01, 10, ...
 
@@ -102,7 +106,7 @@ class Counts:
         counts: ArrayLike,
         time: ArrayLike | None = None,
         *,
-        dims: Sequence[int] | None = None,
+        dims: ArrayLike | None = None,
         reverse: str | None = None,
         handedness: str = "plus",
         shot_noise: bool = True,
@@ -124,7 +128,7 @@ class Counts:
         groups: ArrayLike | None = None,
         *,
         time: ArrayLike | None = None,
-        dims: Sequence[int] | None = None,
+        dims: ArrayLike | None = None,
         shot_noise: bool = True,
     ) -> Self:
         """Any positive matrices, shape (rows, d, d).
@@ -202,6 +206,10 @@ class Counts:
             return Frame(data.measurement, None if data.exposure.all() else data.exposure > 0)
         totals = data.setting_totals
         return Frame(data.measurement, None if totals.all() else data.measurement.per_row(totals) > 0)
+
+    def determines(self, observable: Array) -> bool:
+        """Whether the measured settings fix Tr(Oρ). An unknown source rate must be fixed too."""
+        return self.frame.determines(observable) and self.frame.determines(np.eye(len(observable)))
 
     def frequencies(self) -> Array:
         """Each row's count over its setting's total, or over its exposure; 0 where it was not measured."""

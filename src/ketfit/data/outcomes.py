@@ -1,5 +1,7 @@
 """From bases and outcomes to a tally: data in which all outcomes of a basis are counted together."""
 
+from typing import Any
+
 import numpy as np
 
 from ketfit.arrays import Array, numeric, require_all
@@ -110,10 +112,10 @@ def _is_text(values: object) -> bool:
     return isinstance(values, str) or (isinstance(values, np.ndarray) and values.dtype.kind in "US")
 
 
-def _joined(values: object) -> list[str]:
+def _joined(values: Any) -> list[str]:
     """One label per shot, from a label, a list of labels or a table of single characters."""
     rows = values.astype(str).tolist() if isinstance(values, np.ndarray) else values
-    labels = ["".join(map(str, row)) for row in ([rows] if isinstance(rows, str) else rows)]  # type: ignore[attr-defined]
+    labels = ["".join(map(str, row)) for row in ([rows] if isinstance(rows, str) else rows)]
     if len({len(label.replace(" ", "")) for label in labels}) != 1:
         raise DataError("expected labels of one length, with a character for each qubit")
     return labels
@@ -124,9 +126,7 @@ def _small_integers(name: str, values: object, largest: int, what: str) -> Array
     if array.ndim != 2 or not array.size:
         raise DataError(f"expected {name} of shape (shots, qubits), got {array.shape}")
     if name == "outcomes" and array.min() < 0 and (np.abs(array) == 1).all():
-        raise DataError(
-            "expected outcomes 0 and 1, got +1 and -1. If those are eigenvalues, pass (1 - outcomes) // 2"
-        )
+        raise DataError("expected outcomes 0 and 1, got +1 and -1. If those are eigenvalues, pass (1 - outcomes) // 2")
     if array.dtype.kind == "f" or array.min() < 0 or array.max() > largest:
         require_all(np.isin(array, range(largest + 1)), name, array, what)
     return array.astype(np.uint8)

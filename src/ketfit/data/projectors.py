@@ -1,12 +1,18 @@
 """From projectors and general effects to a tally."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from ketfit.arrays import Array, dagger, numeric, require_all, trace
-from ketfit.data.tally import Tally, checked_column, checked_exposure, letter_codes, letters_in_use, tally_rows
+from ketfit.data.tally import (
+    Tally,
+    checked_column,
+    checked_exposure,
+    letter_codes,
+    letters_in_use,
+    tally_rows,
+)
 from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.measurement.matrices import Matrices
@@ -38,9 +44,7 @@ def label_tally(codes: Array, counts: Array, exposure: Array, conventions: Conve
     return tally_rows(qubits, np.stack(columns, axis=1), counts, exposure)
 
 
-def projector_tally(
-    projectors: object, counts: object, time: object, dims: Sequence[int] | None, conventions: Conventions
-) -> Tally:
+def projector_tally(projectors: object, counts: object, time: object, dims: object, conventions: Conventions) -> Tally:
     if isinstance(projectors, str) or not hasattr(projectors, "__len__") or not (rows := len(projectors)):
         raise expected("a list of kets or of labels", projectors)
     values, exposure = checked_column(counts, rows, "projector"), checked_exposure(time, rows)
@@ -67,9 +71,7 @@ def projector_tally(
     return Tally(Matrices(projector(kets), sizes), values, exposure)
 
 
-def effects_tally(
-    effects: object, counts: object, groups: object, time: object, dims: Sequence[int] | None
-) -> Tally:
+def effects_tally(effects: object, counts: object, groups: object, time: object, dims: object) -> Tally:
     matrices = _checked_effects(effects)
     rows, dimension = matrices.shape[:2]
     values, sizes = checked_column(counts, rows, "effect"), _checked_dims(dims, dimension)
@@ -117,7 +119,7 @@ def _checked_effects(effects: object) -> Array:
     return matrices + lift[:, None, None] * np.eye(matrices.shape[1])
 
 
-def _checked_dims(dims: Sequence[int] | None, dimension: int) -> tuple[int, ...]:
+def _checked_dims(dims: object, dimension: int) -> tuple[int, ...]:
     """The subsystems' dimensions: qubits where `dimension` is a power of two, unless given."""
     if dimension < 2:
         raise expected("a dimension of at least 2", dimension)

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ketfit.arrays import Array, unique_rows
+from ketfit.arrays import Array, numeric, unique_rows
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import basis_letters, outcome_tally
 from ketfit.data.tally import letter_codes
@@ -21,7 +21,11 @@ POVM_NAMES = (*_BASES_OF_POVM, "projectors")
 
 
 def named_design(
-    povm: str | Sequence[str], bases: int | Sequence[str] | None, qubits: int, shots: int, rng: np.random.Generator
+    povm: str | Sequence[str],
+    bases: int | Sequence[str] | None,
+    qubits: int,
+    shots: int,
+    rng: np.random.Generator,
 ) -> Counts:
     """Placeholder counts that say what to measure, and hold the shots of each setting."""
     names = [one_of("povm", name, POVM_NAMES) for name in (povm.split(",") if isinstance(povm, str) else povm)]
@@ -43,6 +47,16 @@ def named_design(
         return Counts(grid, grid.from_table(table))
     codes, repeats = chosen_bases(letters, bases, rng)
     return Counts(*outcome_tally(codes, np.zeros_like(codes), repeats * float(shots), Conventions())).tabulated
+
+
+def effects_design(povm: object, shots: int) -> Counts:
+    """The same for one POVM of shape (outcomes, d, d), or several, (settings, outcomes, d, d)."""
+    effects = numeric("povm", povm)
+    if effects.ndim not in (3, 4) or not effects.size:
+        raise expected("a POVM of shape (outcomes, d, d) or (settings, outcomes, d, d)", effects.shape)
+    flat = effects.reshape(-1, *effects.shape[-2:])
+    groups, outcomes = np.divmod(np.arange(len(flat)), effects.shape[-3])
+    return Counts.from_effects(flat, np.where(outcomes == 0, shots, 0), groups)
 
 
 def chosen_bases(letters: Sequence[str], bases: int | Sequence[str], rng: np.random.Generator) -> tuple[Array, Array]:

@@ -55,31 +55,34 @@ class Frame:
         if self.is_full_grid:
             assert isinstance(self.measurement, Grid)
             return all(np.trace(q.inverse_born @ q.born) > 3.5 for q in self.measurement.qubits)
-        return self.determines(self._probe)
+        return bool(np.abs(self._unseen).max() < _OPEN)
 
     def determines(self, observable: Array) -> bool:
         """Whether `observable` is a combination of the measured effects."""
-        spanned = self.measurement.adjoint(self.masked(self.dual.forward(observable)))
-        return bool(np.linalg.norm(observable - spanned) <= _OPEN * np.linalg.norm(observable))
+        if self.is_complete:
+            return True
+        return bool(abs(expectation(self._unseen, observable)) <= _OPEN * np.linalg.norm(observable))
 
     def open_paulis(self) -> Array:
         """The indices of the Pauli strings that the settings do not determine. For qubits only."""
-        unseen = self._probe - self.dual.adjoint(self.masked(self.measurement.forward(self._probe)))
-        return np.flatnonzero(np.abs(to_pauli(unseen)) > 1e-7 * np.linalg.norm(self._probe))
+        return np.flatnonzero(np.abs(to_pauli(self._unseen)) > 0.01 * _OPEN * np.sqrt(len(self._unseen)))
 
     def masked(self, values: Array) -> Array:
         return values if self.measured is None else values * self.measured
 
     @cached_property
-    def _probe(self) -> Array:
-        """A random matrix has a part along every direction that is not measured."""
+    def _unseen(self) -> Array:
+        """What inversion loses of a random matrix: something along every direction that is not measured."""
         shape = (self.measurement.dimension, 2 * self.measurement.dimension)
-        return hermitian_part(np.random.default_rng(0).normal(size=shape).view(complex))
+        probe = hermitian_part(np.random.default_rng(0).normal(size=shape).view(complex))
+        return probe - self.dual.adjoint(self.masked(self.measurement.forward(probe)))
 
     @property
     def _has_diagonal_gram(self) -> bool:
-        return isinstance(self.measurement, Product) and self.measurement.bases != "" and (
-            "F" not in self.measurement.bases
+        return (
+            isinstance(self.measurement, Product)
+            and self.measurement.bases != ""
+            and ("F" not in self.measurement.bases)
         )
 
 
@@ -96,7 +99,9 @@ class _IterativeDual(LinearMap):
         if isinstance(product := frame.measurement, Product):
             squared = product.with_qubits([_with_born(qubit, qubit.born**2) for qubit in product.qubits])
             diagonal = squared.transpose(frame.masked(np.ones(product.rows)))
-            self._inverse_diagonal = np.divide(1, diagonal, np.zeros_like(diagonal), where=diagonal > 1e-14 * diagonal[0])
+            self._inverse_diagonal = np.divide(
+                1, diagonal, np.zeros_like(diagonal), where=diagonal > 1e-14 * diagonal[0]
+            )
 
     def forward(self, rho: Array) -> Array:
         return self._measurement.forward(self._solve(rho))
@@ -118,7 +123,7 @@ class _IterativeDual(LinearMap):
         size = least = first = float(expectation(residual, direction))
         for _ in range(_MAX_ITERATIONS):
             # The residual grows without bound where the right side lies outside the measured span.
-            if not 1e-24 * first < size < 1e8 * least:
+            if not 1e-26 * first < size < 1e8 * least:
                 break
             image = self._measurement.adjoint(self._frame.masked(self._measurement.forward(direction)))
             if (curvature := expectation(direction, image)) <= 0:

@@ -12,9 +12,7 @@ from ketfit.quantum.conventions import KET_LETTERS, KETS, PAULIS, projector
 BASIS_LETTERS = "XYZTF"
 OUTCOMES_OF_BASIS = frozen(np.array([2, 2, 2, 4, 4], np.uint8))
 
-_TETRAHEDRON = np.array(
-    [[3, 0, 0, 3], [3, 8**0.5, 0, -1], [3, -(2**0.5), 6**0.5, -1], [3, -(2**0.5), -(6**0.5), -1]]
-)
+_TETRAHEDRON = np.array([[3, 0, 0, 3], [3, 8**0.5, 0, -1], [3, -(2**0.5), 6**0.5, -1], [3, -(2**0.5), -(6**0.5), -1]])
 _EIGENSPACES = (PAULIS[0] + np.array([1, -1])[:, None, None] * PAULIS[1:, None]) / 2
 _POVMS = {
     **dict(zip("XYZ", _EIGENSPACES, strict=True)),

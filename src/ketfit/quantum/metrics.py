@@ -62,8 +62,15 @@ def reduced(rho: Array, dims: Sequence[int], keep: Sequence[int]) -> Array:
     columns = [count + part if part in keep else part for part in range(count)]
     tensor = rho.reshape(*rho.shape[:-2], *dims, *dims)
     kept = [*keep, *(count + part for part in keep)]
-    traced = np.einsum(tensor, [..., *range(count), *columns], [..., *kept])  # type: ignore[arg-type]
+    traced = np.einsum(tensor, [..., *range(count), *columns], [..., *kept])
     return traced.reshape(*rho.shape[:-2], size, size)
+
+
+def embedded(operator: Array, dims: Sequence[int], on: Sequence[int]) -> Array:
+    """`operator` on the subsystems `on`, in that order, and the identity on the rest."""
+    order = [*on, *(part for part in range(len(dims)) if part not in on)]
+    whole = np.kron(operator, np.eye(prod(dims) // len(operator)))
+    return reduced(whole, [dims[part] for part in order], np.argsort(order).tolist())
 
 
 def negativity(rho: Array, dims: Sequence[int], side: Sequence[int]) -> Array:

@@ -81,7 +81,7 @@ def checked_state(values: object, dimension: int | None = None) -> Array:
         wanted = f"a ket of length {size} or a {size} × {size} density matrix"
         raise DataError(f"expected {wanted if dimension else 'a ket or a density matrix'}, got shape {array.shape}")
     if array.ndim == 1:
-        if not 0 < (largest := np.abs(array).max()):
+        if not (largest := np.abs(array).max()) > 0:
             raise DataError("expected a ket, got only zeros")
         return array / largest / np.linalg.norm(array / largest)
     if np.abs(array - dagger(array)).max() > _TYPED:
@@ -116,7 +116,7 @@ def noise_operators(model: str, strength: float) -> Array:
     |1⟩ to |0⟩ with probability p.
     """
     if model == "damping":
-        return np.sqrt([[[1, 0], [0, 1 - strength]], [[0, strength], [0, 0]]]).astype(complex)
+        return np.sqrt(np.array([[[1, 0], [0, 1 - strength]], [[0, strength], [0, 0]]])).astype(complex)
     flips = np.array([0, 0, 0, 2] if model == "dephasing" else [0, 1, 1, 1]) * strength / 4
     flips[0] = 1 - flips.sum()
     return (np.sqrt(flips)[:, None, None] * PAULIS)[flips > 0]

@@ -17,9 +17,7 @@ class LBFGS:
     changes below it are judged by the slope, which stays accurate for much longer.
     """
 
-    def __init__(
-        self, objective: Objective, point: Array, *, memory: int, scale: Array | float, noise: float
-    ) -> None:
+    def __init__(self, objective: Objective, point: Array, *, memory: int, scale: Array | float, noise: float) -> None:
         self._objective, self._noise = objective, noise
         self.point = point
         self.value, self.gradient = objective(point)

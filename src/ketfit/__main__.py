@@ -1,0 +1,3 @@
+from ketfit.cli import main
+
+main()

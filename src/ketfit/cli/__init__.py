@@ -1,0 +1,42 @@
+"""The `ketfit` command. No physics."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from ketfit.cli import simulate, state
+from ketfit.version import __version__
+
+app = typer.Typer(
+    help="Learn quantum states and gates from measurement data.\n\n"
+    "Exit status: 0 done, 1 did not converge, 2 bad input or usage.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (state.state, state.show, simulate.simulate, state.demo):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"ketfit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a terminal with no ρ or √ still gets the numbers
+    app(prog_name="ketfit")

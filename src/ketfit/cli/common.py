@@ -1,0 +1,99 @@
+"""What the commands share: options, error reporting and the progress bar."""
+
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Annotated
+
+import typer
+
+from ketfit.errors import ConvergenceWarning, DataError, printable
+from ketfit.estimators.base import Progress
+from ketfit.formats.files import require_writable
+
+NOT_CONVERGED, BAD_INPUT = 1, 2
+_QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 5.0
+
+TargetOption = Annotated[
+    str | None,
+    typer.Option("--target", "-t", help="A name (bell, psi-minus, ghz, w, ...), a ket label (HDR) or a file."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+SeedOption = Annotated[int, typer.Option(help="The seed of everything random.")]
+ReverseOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="outcomes|bases|both|none",
+        help="Labels to read from right to left. Qiskit's bit strings need outcomes; none insists on the "
+        "order as written.",
+    ),
+]
+HandednessOption = Annotated[
+    str, typer.Option(metavar="plus|minus", help="The sign in R = (H ± iV)/√2, which is outcome 0 of Y.")
+]
+DecimalOption = Annotated[
+    str | None, typer.Option(metavar="point|comma", help="The decimal mark, where 1,234 could mean either.")
+]
+
+
+def warn(text: str) -> None:
+    typer.echo(f"warning: {printable(text)}", err=True)
+
+
+def complain(error: DataError | MemoryError) -> None:
+    typer.echo(f"error: {error if isinstance(error, DataError) else 'out of memory'}", err=True)
+
+
+@contextmanager
+def clean_errors() -> Iterator[None]:
+    """Bad input ends the command with a message and status 2. Fits print their own warnings."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            yield
+    except (DataError, MemoryError) as error:
+        complain(error)
+        raise typer.Exit(BAD_INPUT) from None
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    read = [path for path in inputs if path and os.path.exists(path)]
+    written = [path for path in outputs if path is not None]
+    if len(set(map(os.path.realpath, written))) < len(written):
+        raise DataError("two outputs have the same name")
+    for path in written:
+        require_writable(path)
+        if os.path.exists(path) and any(os.path.samefile(path, source) for source in read):
+            raise DataError("this is an input, and writing to it would destroy it; choose another name", path)
+
+
+@contextmanager
+def progress_on_stderr() -> Iterator[Progress]:
+    """Silent for a quick job; then a bar on a terminal, or a line now and then in a log."""
+    next_time, bar = time.monotonic() + _QUIET_SECONDS, None
+
+    def update(done: float, text: str) -> None:
+        nonlocal next_time, bar
+        if time.monotonic() < next_time:
+            return
+        if not sys.stderr.isatty():
+            next_time = time.monotonic() + _SECONDS_BETWEEN_LINES
+            typer.echo(f"fitting: {done:.0%}, {printable(text)}", err=True)
+            return
+        if bar is None:
+            from rich import console, progress
+
+            columns = (
+                progress.BarColumn(),
+                progress.TimeElapsedColumn(),
+                progress.TextColumn("{task.description}", markup=False),
+            )
+            bar = stack.enter_context(progress.Progress(*columns, console=console.Console(stderr=True), transient=True))
+            bar.add_task("", total=1)
+        bar.update(bar.task_ids[0], completed=min(done, 0.999), description=printable(text))
+
+    with ExitStack() as stack:
+        yield update

@@ -1,0 +1,50 @@
+"""`ketfit simulate`."""
+
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from ketfit.cli.common import SeedOption, check_outputs, clean_errors
+from ketfit.data.simulation import POVM_NAMES
+from ketfit.errors import printable
+from ketfit.formats.files import replacing
+from ketfit.formats.writing import checked_suffix, write
+from ketfit.quantum.states import NOISE_MODELS
+from ketfit.report.summary import describe_data
+from ketfit.verbs import simulate as verb
+
+
+def simulate(
+    state: Annotated[str, typer.Argument(help="A name (bell, ghz, w, haar, ...), a ket label (HDR) or a file.")],
+    out: Annotated[str, typer.Option("--out", "-o", metavar="FILE", help="Ends in .csv, .tsv, .json or .npz.")],
+    qubits: Annotated[int | None, typer.Option("--qubits", "-n", help="For states that come in every size.")] = None,
+    povm: Annotated[str, typer.Option(help=f"{', '.join(POVM_NAMES)}; or one per qubit, with commas.")] = "pauli",
+    bases: Annotated[str | None, typer.Option(help="Only these (ZZ,XX), or so many drawn at random.")] = None,
+    shots: Annotated[int, typer.Option(help="Shots in each basis.")] = 1000,
+    noise: Annotated[float, typer.Option(help="The strength of the noise, from 0 to 1.")] = 0.0,
+    noise_model: Annotated[str, typer.Option(help=f"One of {', '.join(NOISE_MODELS)}.")] = "white",
+    seed: SeedOption = 0,
+    wide: Annotated[bool, typer.Option("--wide", help="Give the table a column for each outcome.")] = False,
+    truth: Annotated[str | None, typer.Option(metavar="FILE.npy", help="Also write the true density matrix.")] = None,
+) -> None:
+    """Write simulated counts for a known state."""
+    with clean_errors():
+        checked_suffix(out, wide)
+        check_outputs([out, truth], [state])
+        chosen = int(bases) if bases and bases.isdecimal() else bases
+        data = verb.simulate(
+            state,
+            qubits,
+            povm=povm,
+            bases=chosen,
+            shots=shots,
+            noise=noise,
+            noise_model=noise_model,
+            seed=seed,
+        )
+        write(data, out, wide=wide)
+        if truth is not None:
+            with replacing(truth) as file:
+                np.save(file, verb.noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed))
+        typer.echo(f"Wrote {printable(out)}: simulated, {describe_data(data)}", err=True)

@@ -1,0 +1,99 @@
+"""`ketfit state`, `show` and `demo`."""
+
+from importlib.resources import as_file, files
+from typing import Annotated
+
+import typer
+
+from ketfit.cli.common import (
+    BAD_INPUT,
+    NOT_CONVERGED,
+    DecimalOption,
+    HandednessOption,
+    JsonOption,
+    ReverseOption,
+    SeedOption,
+    TargetOption,
+    check_outputs,
+    clean_errors,
+    complain,
+    progress_on_stderr,
+    warn,
+)
+from ketfit.errors import DataError, located
+from ketfit.estimators.methods import METHODS, method_named
+from ketfit.formats.reading import read
+from ketfit.formats.targets import resolve_state
+from ketfit.report.record import json_line, record
+from ketfit.report.summary import remarks, summary
+from ketfit.results.state_fit import StateFit
+from ketfit.verbs.fitting import fit_state, load
+
+
+def state(
+    paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Counts: a table, JSON or .npz.")],
+    method: Annotated[str, typer.Option("--method", "-m", help=f"One of {', '.join(METHODS)}.")] = "mle",
+    target: TargetOption = None,
+    reverse: ReverseOption = None,
+    handedness: HandednessOption = "plus",
+    decimal: DecimalOption = None,
+    tolerance: Annotated[float | None, typer.Option(help="For mle: the gap to certify, in nats.")] = None,
+    max_iterations: Annotated[int | None, typer.Option(help="Give up after this many steps.")] = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+    out: Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")] = None,
+) -> None:
+    """Fit a density matrix to each file of counts."""
+    status = 0
+    with clean_errors():
+        options = {"tolerance": tolerance, "max_iterations": max_iterations}
+        chosen = method_named(method, {name: value for name, value in options.items() if value is not None})
+        if out is not None and len(paths) > 1:
+            raise DataError("--out saves one fit, so it takes one file of counts")
+        check_outputs([out], [*paths, target])
+        for number, path in enumerate(paths):
+            try:
+                with located(path), progress_on_stderr() as progress:
+                    data = read(path, reverse=reverse, handedness=handedness, decimal=decimal)
+                    if target is not None:
+                        resolve_state(target, data.dims)  # a wrong target should not cost a long fit
+                    fit = fit_state(data, chosen, seed=seed, progress=progress)
+                if out is not None:
+                    fit.save(out)
+                status = max(status, _print(fit, target, as_json, after_another=number > 0))
+            except DataError as error:
+                complain(error)
+                status = BAD_INPUT
+    raise typer.Exit(status)
+
+
+def show(
+    path: Annotated[str, typer.Argument(metavar="FIT.npz", help="A fit saved with --out.")],
+    target: TargetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a saved fit."""
+    with clean_errors():
+        raise typer.Exit(_print(load(path), target, as_json))
+
+
+def demo(as_json: JsonOption = False) -> None:
+    """Fit a bundled example: two photons, measured in 2001."""
+    typer.echo(
+        "Two entangled photons, from James, Kwiat, Munro and White, Phys. Rev. A 64, 052312 (2001).\n"
+        "For your own counts: ketfit state FILE --target bell\n",
+        err=as_json,
+    )
+    with as_file(files("ketfit") / "examples" / "james2001.csv") as path:
+        state([str(path)], target="bell", handedness="minus", as_json=as_json)
+
+
+def _print(fit: StateFit, target: str | None, as_json: bool, after_another: bool = False) -> int:
+    """Results to standard output and warnings to standard error. Gives the exit status."""
+    if as_json:
+        typer.echo(json_line(record(fit, target)))
+    else:
+        typer.echo("\n" * after_another + summary(fit, target, with_warnings=False))
+    for text in remarks(fit, target):
+        warn(text)
+    return 0 if fit.converged else NOT_CONVERGED

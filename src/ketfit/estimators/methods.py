@@ -1,0 +1,22 @@
+"""The table of methods."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+
+from ketfit.errors import DataError, one_of
+from ketfit.estimators.base import Method
+from ketfit.estimators.linear import Linear, Projected
+from ketfit.estimators.mle import MLE
+
+METHODS: dict[str, type[Method]] = {method.name: method for method in (Linear, Projected, MLE)}
+
+
+def method_named(name: str, options: Mapping[str, object]) -> Method:
+    """The method `name` with `options`, of which it must know every one."""
+    method = METHODS[one_of("method", name, tuple(METHODS))]
+    known = [field.name for field in fields(method)]
+    for option in options:
+        if option not in known:
+            instead = f"its options are {', '.join(known)}" if known else "it has no options"
+            raise DataError(f"{option} has no effect on the method {method.name}; {instead}")
+    return method(**options)

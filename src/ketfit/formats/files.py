@@ -1,0 +1,74 @@
+"""Getting bytes from a file, and putting them into one without ever damaging it."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ketfit.errors import DataError, expected
+
+FilePath = str | os.PathLike[str]
+MAX_FILE_BYTES = 2**31
+
+
+def read_bytes(path: FilePath) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise expected("the path of a file", f"a {type(path).__name__}")
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # A pipe has no size until it is read.
+            content = file.read(MAX_FILE_BYTES + 1 if size == 0 else -1) if size <= MAX_FILE_BYTES else b""
+    except (OSError, ValueError) as error:
+        raise DataError(f"cannot read the file: {_cause(error)}", str(path)) from None
+    if max(size, len(content)) > MAX_FILE_BYTES:
+        raise DataError(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**30} GiB", str(path))
+    return content
+
+
+def decode(content: bytes) -> str:
+    """The text of a file, with every line ending in a line feed."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if match is None or "\0" in (text := str(match)):
+        raise DataError("expected a table, JSON or .npz, got a file that is not UTF-8, UTF-16 or Western text")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only once it is whole and on disk."""
+    target = Path(os.path.realpath(path))
+    require_writable(path)
+    draft = target.with_name(f".ketfit-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise DataError(f"cannot write the file: {_cause(error)}", str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_writable(path: FilePath) -> None:
+    """Refuse a place that cannot take a file, so that a command can say so before a long fit."""
+    target = Path(os.path.realpath(path))
+    if not os.path.isdir(target.parent):
+        raise DataError("cannot write the file: its folder does not exist", str(path))
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise DataError("cannot write the file: something other than a file has that name", str(path))
+    if not os.access(target.parent, os.W_OK) or (os.path.exists(target) and not os.access(target, os.W_OK)):
+        raise DataError("cannot write the file: permission denied", str(path))
+
+
+def _cause(error: Exception) -> str:
+    return (getattr(error, "strerror", None) or str(error)).lower()

@@ -1,0 +1,88 @@
+"""Counts as JSON: {"XZ": {"01": 123}}."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from ketfit.data.counts import Counts
+from ketfit.data.outcomes import DIGITS, basis_letters, impossible_outcome, outcome_digits, outcome_tally
+from ketfit.data.tally import checked_counts, letter_codes
+from ketfit.errors import DataError, expected
+from ketfit.formats.options import ReadOptions
+from ketfit.limits import MAX_COUNT
+from ketfit.measurement.qubit import BASIS_LETTERS
+
+
+class Pairs(list[tuple[str, Any]]):
+    """A JSON object as its pairs, so that a key that is repeated loses nothing."""
+
+
+def is_json(text: str) -> bool:
+    return re.match(r'\s*(\{|\[\s*[\[\]{"\d-])', text) is not None
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=Pairs, parse_int=float)
+    except json.JSONDecodeError as error:
+        raise DataError(f"not valid JSON: {error.msg.lower()}", line=error.lineno, column=error.colno) from None
+    except RecursionError:
+        raise DataError("the JSON is nested too deeply") from None
+
+
+def read_json(text: str, options: ReadOptions) -> Counts:
+    document = parse_json(text)
+    if not isinstance(document, Pairs) or not document:
+        raise DataError('expected an object of bases, as in {"XZ": {"01": 123}}')
+    keys: list[tuple[str, ...]] = []
+    bases: list[str] = []
+    outcomes, counts = [], []
+    here: tuple[str, ...] = ()
+    try:
+        for label, seen in document:
+            here = (label,)
+            basis = basis_letters(label, len(bases[0]) if bases else None)
+            if not isinstance(seen, Pairs):
+                raise expected(f'the counts of {basis} as an object, as in {{"01": 123}}', _shown(seen))
+            for outcome, count in seen:
+                here = (label, outcome)
+                outcomes.append(outcome_digits(outcome, len(basis)))
+                counts.append(_count(count))
+                bases.append(basis)
+                keys.append(here)
+        here = ()
+        values = checked_counts(np.array(counts))
+        codes, digits = letter_codes(bases, BASIS_LETTERS), letter_codes(outcomes, DIGITS)
+        if impossible := impossible_outcome(codes, digits, options.conventions):
+            here = keys[impossible[0]]
+            raise DataError(impossible[1])
+    except DataError as error:
+        error.line, error.column = _position(text, here)
+        raise
+    return Counts.from_tally(outcome_tally(codes, digits, values, options.conventions), options.conventions, True)
+
+
+def _count(value: object) -> float:
+    if isinstance(value, str) and re.fullmatch(r"\s*[0-9]+(\.[0-9]+)?\s*", value):
+        value = float(value)
+    if not isinstance(value, float) or not 0 <= value <= MAX_COUNT:
+        raise expected("a count of zero or more", _shown(value))
+    return value
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return "an object" if isinstance(value, Pairs) else "a list"
+    return f"{value:g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
+
+
+def _position(text: str, keys: tuple[str, ...]) -> tuple[int | None, int | None]:
+    """The line and column at which the last of these nested `keys` stands."""
+    offset = -1
+    for key in keys:
+        offset = text.find(json.dumps(key, ensure_ascii=False), offset + 1)
+    if offset < 0:
+        return None, None
+    return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)

@@ -1,0 +1,144 @@
+"""A table as cells of text that know their line and column. It knows no physics."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from ketfit.arrays import Array
+from ketfit.errors import DataError, expected, located, quoted
+from ketfit.limits import require_memory
+
+T = TypeVar("T")
+
+_SEPARATORS = ",;\t| "
+_HEADER_WITHIN_LINES = 100
+_UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$")
+_FOOTER = r"(?i)^(#|:?---|(grand )?(totals?|sums?):?$)"
+
+
+def heading(cell: str) -> tuple[str, str]:
+    """A header cell's name, in lower case with single spaces, and its unit: "Time_bin (ms)" is "time bin", "ms"."""
+    cell = cell.strip().lstrip("#").strip()
+    unit = _UNIT.search(cell[-40:])
+    name = cell[: len(cell) - len(unit[0])] if unit else cell
+    return " ".join(name.lower().replace("_", " ").split()), unit[1].strip() if unit else ""
+
+
+class Sheet:
+    """The rows under a header. Blank rows, comments, totals and repeats of the header are left out."""
+
+    def __init__(self, header: Sequence[str], cells: pl.DataFrame, first_line: int, separator: str) -> None:
+        self.header, self.separator = [cell.strip() for cell in header], separator
+        self.names, self.units = map(list, zip(*map(heading, header), strict=True))
+        self.header_line, self.used = first_line - 1, set[int]()
+        cells = cells.select(pl.all().str.strip_chars().fill_null(""))
+        first = pl.col(cells.columns[0])
+        is_header = pl.all_horizontal(pl.nth(c) == cell for c, cell in enumerate(self.header))
+        skipped = pl.all_horizontal(pl.all() == "") | first.str.contains(_FOOTER) | is_header
+        kept = cells.select(~skipped).to_series()
+        self._cells = cells if kept.all() else cells.filter(kept)
+        self._lines = first_line + np.flatnonzero(kept.to_numpy())
+        if not len(self):
+            raise DataError("expected rows of counts under the header, got none", line=self.header_line)
+        for column in range(len(header), cells.width):
+            if (extra := self.column(column) != "").any():
+                row = int(extra.arg_true()[0])
+                with self.at(row, column):
+                    raise expected(
+                        f"{len(header)} cells, as in the header", f"a further cell {self.column(column)[row]}"
+                    )
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def column(self, column: int) -> pl.Series:
+        self.used.add(column)
+        return self._cells.to_series(column)
+
+    def find(self, names: Sequence[str]) -> int | None:
+        """The one column that has any of `names`."""
+        found = [column for column, name in enumerate(self.names) if name in names]
+        if len(found) > 1:
+            both = " and ".join(quoted(self.header[column]) for column in found[:2])
+            with self.at(None, found[1]):
+                raise DataError(f"expected one column of {names[0]}, got both {both}; rename or remove one")
+        return found[0] if found else None
+
+    def unused(self) -> list[str]:
+        """The headings of the columns that hold something and that no reader has asked for."""
+        spare = [column for column in range(len(self.header)) if column not in self.used and self.header[column]]
+        return [self.header[column] for column in spare if (self._cells.to_series(column) != "").any()]
+
+    def at(self, row: int | None, column: int) -> AbstractContextManager[None]:
+        """Gives errors raised inside the place of this cell; of the heading if `row` is None."""
+        name = f" ({self.header[column][:40]})" if column < len(self.header) and self.header[column] else ""
+        line = self.header_line if row is None else int(self._lines[row])
+        return located(line=line, column=f"{column + 1}{name}")
+
+    def labels(self, column: int, parse: Callable[[str], T]) -> tuple[list[T], Array]:
+        """The column's distinct cells, each parsed once, and for each row which of them it has."""
+        cells = self.column(column)
+        distinct = cells.unique(maintain_order=True)
+        which = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        parsed = []
+        for place, cell in enumerate(distinct):
+            try:
+                parsed.append(parse(cell))
+            except DataError:
+                with self.at(int((which == place).argmax()), column):
+                    raise
+        return parsed, which
+
+    def require(self, valid: Array, column: int, what: str) -> None:
+        """Refuse the first cell of `column` that is not `valid`."""
+        if not valid.all():
+            row = int(valid.argmin())
+            with self.at(row, column):
+                raise expected(what, self.column(column)[row])
+
+
+def find_sheet(text: str, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    """The table under the first line that `is_header` accepts, given that line's column names."""
+    for number, line, end in _first_lines(text):
+        for separator in _SEPARATORS:
+            with suppress(csv.Error):
+                header = _split(line, separator)
+                if len(header) > 1 and is_header([heading(cell)[0] for cell in header]):
+                    return Sheet(header, _cells(text[end:], separator, len(header)), number + 1, separator)
+    return None
+
+
+def _first_lines(text: str) -> Iterator[tuple[int, str, int]]:
+    for number, match in zip(range(1, _HEADER_WITHIN_LINES + 1), re.finditer(r"(.*)\n?", text), strict=False):
+        yield number, match[1], match.end()
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = re.sub(r" (?=[(\[])", "", " ".join(line.lstrip("# ").split()))
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _cells(body: str, separator: str, width: int) -> pl.DataFrame:
+    """Two columns more than `width`, so that a row that is too long shows."""
+    if separator == " ":
+        body = re.sub(r"(?m)^ ", "", re.sub(r"[ \t]+", " ", body))
+    elif ' "' in body:
+        body = re.sub(rf'(?<={re.escape(separator)}) +"', '"', body)
+    require_memory(3 * len(body) + 48 * (width + 2) * body.count("\n"), "reading this table")
+    names = separator.join(f"c{column}" for column in range(width + 2))
+    try:
+        source = f"{names}\n{body}".encode()
+        return pl.read_csv(source, separator=separator, infer_schema=False, truncate_ragged_lines=True)
+    except pl.exceptions.PolarsError:
+        lines = body.split("\n")
+        unpaired = next((line for line in lines if line.count('"') % 2), None)
+        near = f" in {quoted(unpaired)}" if unpaired else ""
+        raise DataError(
+            f"expected quotation marks to come in pairs around whole cells, got a stray one{near}"
+        ) from None

@@ -1,0 +1,74 @@
+"""A state as users give it: a name, a ket label, an array, a fit, or a file."""
+
+import io
+import os
+import re
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.errors import DataError, expected, listed, located
+from ketfit.formats.files import FilePath, decode, read_bytes
+from ketfit.formats.numpy_files import Archive, is_npy, is_npz, load_npy
+from ketfit.quantum.conventions import Conventions
+from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_state, state_name
+
+Target = Any
+"""A state's name, a ket label, a ket or density matrix, a fit, or the path of a file that holds one."""
+
+
+def is_label(target: Target) -> bool:
+    return isinstance(target, str) and is_state_text(target) and state_name(target) is None
+
+
+def resolve_state(target: Target, dims: Sequence[int] | None, conventions: Conventions | None = None) -> Array:
+    """A unit ket, shape (d,), or a density matrix. R and L in a label follow the handedness of `conventions`.
+
+    `dims` may be None for anything but a name or a label.
+    """
+    if isinstance(target, str) and is_state_text(target):
+        assert dims is not None
+        state = named_state(target, dims)
+        return state.conj() if conventions and conventions.conjugates else state
+    dimension = prod(dims) if dims else None
+    if not isinstance(target, str | os.PathLike):
+        return checked_state(_as_array(target), dimension)
+    if not os.path.exists(target):
+        raise expected(f"a state's name ({', '.join(STATE_NAMES)}), a ket label such as HDR, or a file", str(target))
+    with located(target):
+        return checked_state(_load(target), dimension)
+
+
+def _as_array(target: Target) -> object:
+    """The numbers of an array, a fit, or a Qiskit or QuTiP state, with qubit 0 leftmost."""
+    package = type(target).__module__.partition(".")[0]
+    if package == "qiskit" and hasattr(target, "reverse_qargs"):
+        return target.reverse_qargs().data
+    if package == "qutip" and hasattr(target, "full"):
+        return (target.dag() if target.isbra else target).full()
+    return getattr(target, "rho", target)
+
+
+def _load(path: FilePath) -> Array:
+    content = read_bytes(path)
+    if is_npy(content):
+        return load_npy(content)
+    if is_npz(content):
+        archive = Archive(content)
+        names = [name for name in ("target", "rho", "psi", "ket", "state") if name in archive] or list(archive)
+        if len(names) != 1:
+            raise expected("one array, or one named target, rho, psi, ket or state", listed(names) or "none")
+        return archive[names[0]]
+    text = re.sub(r"(?<=[\d.])[ij]", "j", re.sub(r"[,;]", " ", decode(content)))
+    if not re.search(r"(?m)^[^#\n]*\d", text):
+        raise DataError("expected a ket or a density matrix, got no numbers")
+    try:
+        table = np.loadtxt(io.StringIO(text), complex, ndmin=2)
+    except ValueError as error:
+        raise DataError(f"expected a ket or a density matrix as rows of numbers: {error}") from None
+    if table.shape[1] == 2 and len(table) > 2 and not table.imag.any():
+        return table @ [1, 1j]  # a column each for the real and imaginary parts
+    return table

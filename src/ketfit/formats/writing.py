@@ -1,0 +1,124 @@
+"""`write`: counts as a file that `read` reads back."""
+
+import json
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.errors import DataError, expected, located
+from ketfit.formats.files import FilePath, replacing
+from ketfit.limits import require_memory
+from ketfit.measurement.product import Grid, Product
+from ketfit.measurement.qubit import BASIS_LETTERS, QubitEffects, basis_effects, label_effects
+from ketfit.quantum.conventions import KET_LETTERS
+
+_SUFFIXES = (".csv", ".tsv", ".json", ".npz")
+
+
+def write(data: Counts, path: FilePath, *, wide: bool = False) -> None:
+    """Write `data` in the format of the path's suffix: .csv, .tsv, .json or .npz.
+
+    `wide` gives a table one column per outcome. Labels are written with qubit 0 first.
+    """
+    suffix = checked_suffix(path, wide)
+    with located(path), replacing(path) as file:
+        if suffix == ".npz":
+            np.savez_compressed(file, allow_pickle=False, **_arrays(data))
+        elif not _has_labels(data):
+            raise DataError("only .npz can hold effects that have no standard labels")
+        elif suffix == ".json":
+            file.write(_json(data).encode())
+        else:
+            _table(data, file, "," if suffix == ".csv" else "\t", wide)
+
+
+def checked_suffix(path: FilePath, wide: bool) -> str:
+    if (suffix := Path(path).suffix.lower()) not in _SUFFIXES:
+        raise expected(f"a file name that ends in {', '.join(_SUFFIXES)}", str(path))
+    if wide and suffix in (".json", ".npz"):
+        raise DataError("wide has an effect only on .csv and .tsv tables")
+    return suffix
+
+
+def _has_labels(data: Counts) -> bool:
+    return isinstance(data.measurement, Product) and all(map(_is_standard, data.measurement.qubits))
+
+
+def _is_standard(qubit: QubitEffects) -> bool:
+    letters = "".join(qubit.names)
+    alphabet, build = (BASIS_LETTERS, basis_effects) if qubit.sizes[0] > 1 else (KET_LETTERS, label_effects)
+    return not letters.strip(alphabet) and np.array_equal(build(letters).effects, qubit.effects)
+
+
+def _rows(data: Counts) -> tuple[Array, Array, Array]:
+    """The rows worth writing, and their settings and outcomes as single bytes, shape (rows, n)."""
+    product = data.measurement
+    assert isinstance(product, Product)
+    rows = np.flatnonzero(data.counts if data.exposure is None else data.exposure)
+    require_memory(len(rows) * (100 + 16 * len(data.dims)), f"writing {len(rows):,} rows")
+    settings, outcomes = product.settings_and_outcomes(rows)
+    letters = np.stack([np.array(q.names, "S1")[c] for q, c in zip(product.qubits, settings.T, strict=True)], 1)
+    order = np.argsort(_joined(letters), kind="stable") if product.bases else slice(None)
+    return rows[order], letters[order], (outcomes[order] + ord("0")).astype(np.uint8).view("S1")
+
+
+def _joined(characters: Array) -> Array:
+    return np.ascontiguousarray(characters).view(f"S{characters.shape[1]}").ravel()
+
+
+def _numbers(values: Array) -> Array:
+    whole = values.max() < 2**53 and (values == values.round()).all()
+    return values.astype(np.int64 if whole else float)
+
+
+def _arrays(data: Counts) -> dict[str, Array]:
+    measurement = data.measurement
+    if _has_labels(data) and data.exposure is None:
+        if isinstance(measurement, Grid) and all(q.names == tuple("XYZ") for q in measurement.qubits):
+            return {"counts": _numbers(measurement.to_table(data.counts))}
+        rows, letters, digits = _rows(data)
+        outcomes = digits.view(np.uint8) - np.uint8(ord("0"))
+        is_pauli = np.isin(letters, (b"X", b"Y", b"Z")).all()
+        bases = letters.view(np.uint8) - np.uint8(ord("X")) if is_pauli else _joined(letters)
+        repeats = {} if (data.counts[rows] == 1).all() else {"counts": _numbers(data.counts[rows])}
+        return {"bases": bases, "outcomes": outcomes, **repeats}
+    data = data.tabulated
+    measurement = data.measurement
+    require_memory(40 * measurement.rows * measurement.dimension**2, "writing every effect as a matrix")
+    name, column = ("groups", measurement.setting) if data.exposure is None else ("time", data.exposure)
+    rows = np.flatnonzero(data.frame.masked(np.ones(measurement.rows)))
+    effects, counts = measurement.matrices()[rows], _numbers(data.counts[rows])
+    return {"effects": effects, "counts": counts, name: column[rows], "dims": np.array(data.dims)}
+
+
+def _json(data: Counts) -> str:
+    if data.exposure is not None:
+        raise DataError("JSON holds whole bases; write rows that were counted one at a time as .csv")
+    rows, letters, digits = _rows(data)
+    columns = (_joined(letters).astype(str), _joined(digits).astype(str), _numbers(data.counts[rows]))
+    bases: dict[str, dict[str, float]] = {}
+    for basis, outcome, count in zip(*(column.tolist() for column in columns), strict=True):
+        bases.setdefault(basis, {})[outcome] = count
+    return "{\n" + ",\n".join(f'"{basis}": {json.dumps(seen)}' for basis, seen in bases.items()) + "\n}\n"
+
+
+def _table(data: Counts, file: BinaryIO, separator: str, wide: bool) -> None:
+    import polars as pl
+
+    assert isinstance(data.measurement, Product)
+    if wide and data.exposure is not None:
+        raise DataError("a wide table holds whole bases, not rows that were counted one at a time")
+    rows, letters, digits = _rows(data)
+    labels, outcomes = (pl.Series(_joined(part)).cast(pl.String) for part in (letters, digits))
+    columns = {"basis": labels, "outcome": outcomes} if data.measurement.bases else {"projector": labels}
+    name, amounts = ("counts", data.counts) if data.shot_noise or wide else ("intensity", data.frequencies())
+    table = pl.DataFrame({**columns, name: _numbers(amounts[rows])})
+    if data.shot_noise and data.exposure is not None and (data.exposure[rows] != 1).any():
+        table = table.with_columns(exposure=data.exposure[rows])
+    if wide:
+        require_memory(16 * data.settings * outcomes.n_unique(), "a wide table")
+        table = table.pivot("outcome", index="basis", sort_columns=True).fill_null(0)
+    table.write_csv(file, separator=separator)

@@ -1,0 +1,144 @@
+"""A fit as text for a terminal."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.errors import printable
+from ketfit.formats.targets import Target
+from ketfit.measurement.product import Product
+from ketfit.results.estimate import Estimate
+from ketfit.results.state_fit import StateFit
+
+WIDTH = 100
+_WHOLE_MATRIX_UP_TO = 8
+_METHOD_TITLES = {
+    "mle": "maximum likelihood",
+    "linear": "linear inversion",
+    "projected": "projected linear inversion",
+}
+_ORDERS = {
+    "outcomes": "bases as written, outcomes reversed",
+    "bases": "bases reversed, outcomes as written",
+    "both": "all labels reversed",
+}
+
+
+def summary(fit: StateFit, target: Target = None, with_warnings: bool = True) -> str:
+    """What was read, how it was fitted, the figures of merit and the matrix."""
+    blocks = [fields(_provenance(fit)), fields(_figures(fit, target)), _matrix(fit.rho, fit.data.dims)]
+    if with_warnings:
+        blocks.append(fields(("Warning", text) for text in remarks(fit, target)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def remarks(fit: StateFit, target: Target) -> list[str]:
+    """The fit's own warnings, and any that the target adds."""
+    hint = None if target is None else fit.convention_hint(target)
+    return [*fit.warnings, *filter(None, [hint])]
+
+
+def fields(rows: Iterable[tuple[str, str]]) -> str:
+    """Names and texts in two columns."""
+    return "\n".join(
+        textwrap.fill(
+            printable(text),
+            WIDTH,
+            initial_indent=f"{name:<15}",
+            subsequent_indent=" " * 15,
+            break_on_hyphens=False,
+        )
+        for name, text in rows
+    )
+
+
+def describe_data(data: Counts) -> str:
+    size = f"{data.qubits} qubit{'s' * (data.qubits > 1)}" if data.qubits else f"dimensions {data.dims}"
+    amount = f"{data.total:,.0f} counts" if data.shot_noise else f"values summing to {data.total:,.6g}"
+    if data.exposure is not None:
+        return f"{size}, {amount} in {data.settings:,} rows counted one at a time (Poisson)"
+    return f"{size}, {amount} in {data.settings:,} {'basis' if data.settings == 1 else 'bases'} (multinomial)"
+
+
+def describe_conventions(data: Counts) -> str:
+    order = _ORDERS.get(data.conventions.reverse or "", "order as written")
+    sign = "-" if data.conventions.conjugates else "+"
+    zero = ", outcome 0 is +1" if isinstance(data.measurement, Product) and data.measurement.bases else ""
+    return f"{order}, qubit 0 leftmost{zero}; handedness {data.conventions.handedness}, R = (H {sign} iV)/√2"
+
+
+def _provenance(fit: StateFit) -> Iterable[tuple[str, str]]:
+    if fit.data.source:
+        yield "File", fit.data.source.name
+    yield "Data", describe_data(fit.data)
+    yield "Conventions", describe_conventions(fit.data)
+    method = _METHOD_TITLES.get(fit.method.name, fit.method.name)
+    if not fit.converged:
+        method += ", NOT CONVERGED"
+    if fit.gap is not None:
+        method += f", certified within {fit.gap:.2g} nats of the optimum"
+    yield "Method", method
+    yield (
+        "Log-likelihood",
+        f"{fit.log_likelihood:,.2f}" if fit.data.shot_noise else f"{fit.log_likelihood:.8g}",
+    )
+
+
+def _figures(fit: StateFit, target: Target) -> Iterable[tuple[str, str]]:
+    if target is not None:
+        name = target if isinstance(target, str) else "the target"
+        yield "Fidelity", _shown(fit.fidelity(target), f"to {name}")
+    yield "Purity", _shown(fit.purity())
+    yield "Entropy", _shown(fit.entropy(), "bits")
+    if fit.data.qubits == 1:
+        parts = [fit.expect(letter) for letter in "XYZ"]
+        yield (
+            "Bloch vector",
+            ", ".join(f"{part.fitted:z.4f}" if part.determined else "unmeasured" for part in parts),
+        )
+    if fit.data.qubits == 2:
+        yield "Concurrence", _shown(fit.concurrence())
+    if len(fit.data.dims) == 2:
+        yield "Negativity", _shown(fit.negativity())
+    if fit.data.qubits == 2:
+        yield "CHSH", _shown(fit.chsh_max(), "at the best settings; classical bound 2")
+    if fit.data.frame.is_complete:
+        yield "Eigenvalues", _eigenvalues(fit.eigenvalues)
+
+
+def _shown(estimate: Estimate, remark: str = "") -> str:
+    if not estimate.determined:
+        return str(estimate)
+    differs = abs(estimate.value - estimate.fitted) >= 1e-4
+    return f"{estimate} {remark}".strip() + f" (fitted {estimate.fitted:.4f})" * differs
+
+
+def _eigenvalues(values: Array) -> str:
+    texts = [f"{value:z.4f}" for value in values]
+    return "  ".join(texts if len(texts) <= 8 else [*texts[:6], "...", texts[-1]])
+
+
+def _matrix(rho: Array, dims: Sequence[int]) -> str:
+    def label(index: int) -> str:
+        return ("" if max(dims) <= 10 else ",").join(map(str, np.unravel_index(index, dims)))
+
+    if len(rho) > _WHOLE_MATRIX_UP_TO:
+        largest = np.argsort(-np.abs(np.triu(rho)).round(10), axis=None, kind="stable")[:8]
+        rows = [
+            f"  ⟨{label(i)}|ρ|{label(j)}⟩  {rho[i, j]: z.4f}"
+            for i, j in zip(*np.divmod(largest, len(rho)), strict=True)
+        ]
+        return "\n".join(["Largest elements", *(row.replace("j", "i") for row in rows)])
+    labels = [label(index) for index in range(len(rho))]
+    real, imaginary = _part("Re ρ", rho.real, labels), _part("Im ρ", rho.imag, labels)
+    if 2 * len(real[0]) + 6 <= WIDTH:
+        return "\n".join(f"{left}      {right}" for left, right in zip(real, imaginary, strict=True))
+    return "\n".join([*real, "", *imaginary])
+
+
+def _part(title: str, values: Array, labels: Sequence[str]) -> list[str]:
+    rows = [f"{label:>4}" + "".join(f"{x:z9.4f}" for x in row) for label, row in zip(labels, values, strict=True)]
+    return [title + "".join(f"{label:>9}" for label in labels), *rows]

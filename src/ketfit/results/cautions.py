@@ -1,0 +1,92 @@
+"""The remarks that a fit makes about itself."""
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.estimators.base import Solution
+from ketfit.formats.targets import Target, is_label
+from ketfit.measurement.product import Product
+from ketfit.quantum import metrics
+from ketfit.quantum.conventions import ket_letters, pauli_name
+
+_NAMED_STRINGS = 15
+_WITH_BOTH_REVERSED = {None: "both", "none": "both", "both": "none", "outcomes": "bases", "bases": "outcomes"}
+
+
+def unconverged(solution: Solution) -> str | None:
+    if solution.converged:
+        return None
+    return (
+        f"Not converged after {solution.iterations:,} steps: the log-likelihood may be {solution.gap:.3g} nats "
+        f"below its maximum, and the tolerance is {solution.tolerance:.3g}. Allow more steps with "
+        "--max-iterations, or accept a larger gap with --tolerance."
+    )
+
+
+def unphysical(eigenvalues: Array) -> str:
+    negative = int((eigenvalues < -1e-10).sum())
+    return (
+        f"The estimate is not a physical state: it has {negative} negative eigenvalue{'s' * (negative > 1)}, "
+        f"down to {eigenvalues[-1]:.3g}. The method mle always gives a state."
+    )
+
+
+def uncounted(data: Counts) -> str | None:
+    if data.shot_noise:
+        return None
+    return "The values are not counts of events, so nothing is claimed about shot noise, and nats have no scale."
+
+
+def unmeasured(data: Counts) -> str | None:
+    if data.frame.is_complete:
+        return None
+    consequence = "Other matrices fit the data equally well, and what depends on the difference is not reported."
+    if (qubits := data.qubits) is None:
+        return f"The settings do not determine the state. {consequence}"
+    missing = data.frame.open_paulis()
+    if missing.size and missing[0] == 0:
+        return f"The settings fix neither the state nor the source rate: they hold no whole basis. {consequence}"
+    names = ", ".join(pauli_name(index, qubits) for index in missing[:_NAMED_STRINGS])
+    rest = f" and {len(missing) - _NAMED_STRINGS:,} more" * (len(missing) > _NAMED_STRINGS)
+    return (
+        f"The settings leave {len(missing):,} of {4**qubits - 1:,} Pauli expectations unmeasured: {names}{rest}. "
+        f"{consequence}"
+    )
+
+
+def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> str | None:
+    """Reversing every label or flipping the handedness leaves the likelihood as it is. Only a target can tell."""
+    readings = [(False, True, rho.conj())]
+    if len(data.dims) > 1 and data.dims == data.dims[::-1]:
+        turned = metrics.reduced(rho, data.dims, range(len(data.dims))[::-1])
+        readings += [(True, False, turned), (True, True, turned.conj())]
+    as_read = best = float(metrics.fidelity(rho, state))
+    found = None
+    for reverses, conjugates, matrix in readings:
+        fidelity = float(metrics.fidelity(matrix, state))
+        # One change is preferred to two unless the second gains as clearly as the first.
+        margin = 0.05 if reverses and conjugates and found else 1e-9
+        if fidelity > max(best + margin, as_read + 0.05, as_read + (1 - as_read) / 3):
+            best, found = fidelity, (reverses, conjugates)
+    if found is None:
+        return None
+    changes = np.array(["the qubits in reverse order", "the opposite handedness (complex conjugate)"])[list(found)]
+    return (
+        f"The fidelity is {as_read:.4f} as read, but would be {best:.4f} with {' and '.join(changes)}. "
+        f"Nothing was changed. {_remedy(data, target, *found)}"
+    )
+
+
+def _remedy(data: Counts, target: Target, reverses: bool, conjugates: bool) -> str:
+    measurement = data.measurement
+    if not isinstance(measurement, Product) or measurement.qubits[0].names[0].startswith("["):
+        return "Check that the effects and the target follow the same convention."
+    options = [f"--reverse {_WITH_BOTH_REVERSED[data.conventions.reverse]}"] * reverses
+    if not measurement.bases and data.conventions.reverses_bases and reverses:
+        options = ["--reverse none"]
+    if conjugates and is_label(target):  # its R and L would flip together with the data's
+        options.append(f"--target {ket_letters(target).translate(str.maketrans('RL', 'LR'))}")
+    elif conjugates:
+        options.append(f"--handedness {'plus' if data.conventions.conjugates else 'minus'}")
+    return f"If that is the lab's convention, use {' '.join(options)}"

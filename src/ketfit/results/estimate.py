@@ -1,0 +1,32 @@
+"""A quantity, and how far to trust it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`value` is the best estimate, and `fitted` the plain value for the fitted state, never clipped.
+
+    `low` and `high` bound a 95% interval; where there is none, they are None and `reason` says why.
+    `determined` is False where the measured settings do not fix the quantity.
+    """
+
+    value: float
+    fitted: float
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+    determined: bool = True
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __format__(self, spec: str) -> str:
+        if not self.determined:
+            return "not determined by these settings"
+        spec = spec or ".4f"
+        shown = f"{self.value:z{spec}}" if spec[0] == "." else f"{self.value:{spec}}"
+        return shown if self.low is None else f"{shown} [{self.low:{spec}}, {self.high:{spec}}]"
+
+    def __str__(self) -> str:
+        return format(self)

@@ -1,0 +1,190 @@
+"""A fitted state, and the quantities that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import log2, prod, sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ketfit.arrays import Array, dagger, frozen, numeric
+from ketfit.data.counts import Counts
+from ketfit.errors import DataError, expected, number_between, whole_number
+from ketfit.estimators.base import Method, Solution
+from ketfit.formats.files import FilePath
+from ketfit.formats.targets import Target, resolve_state
+from ketfit.quantum import metrics
+from ketfit.quantum.conventions import pauli_letters, pauli_matrix
+from ketfit.quantum.states import density_matrix
+from ketfit.results import cautions
+from ketfit.results.estimate import Estimate
+from ketfit.results.storage import save_state
+
+_NO_INTERVAL = "no interval of measured coverage is available"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StateFit:
+    """The result of `fit_state`, with the data, method and seed that made it. Quantities are worked out on demand."""
+
+    data: Counts
+    method: Method
+    seed: int
+    solution: Solution
+
+    @property
+    def rho(self) -> Array:
+        """The density matrix, complex128 of shape (d, d), with qubit 0 the leftmost factor. Read-only."""
+        return frozen(self.solution.rho)
+
+    @property
+    def converged(self) -> bool:
+        return self.solution.converged
+
+    @property
+    def gap(self) -> float | None:
+        """For MLE, a proved bound on how many nats the log-likelihood is below its maximum."""
+        return self.solution.gap
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """Σ n ln p for whole bases, and Σ n ln(t p / Σ t p) for rows counted one at a time.
+
+        It is -inf if an unphysical estimate gives no positive probability to an outcome that was seen.
+        """
+        return float(self.data.likelihood.log_likelihood(self.rho[None])[0])
+
+    @cached_property
+    def eigenvalues(self) -> Array:
+        """The eigenvalues of `rho`, largest first."""
+        return frozen(np.linalg.eigvalsh(self.rho)[::-1])
+
+    @property
+    def physical(self) -> bool:
+        """Whether `rho` has no negative eigenvalue, beyond rounding."""
+        return bool(self.eigenvalues[-1] >= -1e-10)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """What a reader of this fit should know before quoting it."""
+        found = [
+            cautions.unconverged(self.solution),
+            None if self.physical else cautions.unphysical(self.eigenvalues),
+            cautions.unmeasured(self.data),
+            cautions.uncounted(self.data),
+        ]
+        return (*filter(None, found), *self.data.notes)
+
+    def convention_hint(self, target: Target) -> str | None:
+        """A remark if the state is far closer to `target` with its qubits reversed or its phases conjugated."""
+        return cautions.convention_hint(self.rho, self.data, target, self._target(target))
+
+    def fidelity(self, target: Target) -> Estimate:
+        """The squared fidelity: ⟨ψ|ρ|ψ⟩ for a pure target, and (Tr √(√σ ρ √σ))² for a mixed one."""
+        state = self._target(target)
+        pure = state.ndim == 1 or metrics.purity(state) > 1 - 1e-12
+        return self._estimate(metrics.fidelity(self.rho, state), 0, 1, state if pure else None)
+
+    def trace_distance(self, target: Target) -> Estimate:
+        """½ Tr|ρ - σ|."""
+        return self._estimate(metrics.trace_distance(self.rho, self._target(target)), 0, 1)
+
+    def purity(self) -> Estimate:
+        """Tr ρ²."""
+        return self._estimate(metrics.purity(self.rho), 1 / len(self.rho), 1)
+
+    def entropy(self, qubits: Sequence[int] | int | None = None) -> Estimate:
+        """The von Neumann entropy in bits, of the whole state or of some `qubits`."""
+        rho = self.rho if qubits is None else self.reduced(qubits)
+        return self._estimate(metrics.entropy(rho), 0, log2(len(rho)))
+
+    def expect(self, observable: str | ArrayLike) -> Estimate:
+        """Tr(Oρ), for a Pauli string such as "ZXI" or a Hermitian matrix of shape (d, d)."""
+        if isinstance(observable, str):
+            matrix, low, high = pauli_matrix(pauli_letters(observable, self._qubits("a Pauli string"))), -1, 1
+        else:
+            matrix = numeric("the observable", observable).astype(complex)
+            if matrix.shape != self.rho.shape:
+                raise expected(f"an observable of shape {self.rho.shape}", matrix.shape)
+            if np.abs(matrix - dagger(matrix)).max() > 1e-8 * np.abs(matrix).max():
+                raise DataError("expected an observable, got a matrix that is not Hermitian")
+            low, high = np.linalg.eigvalsh(matrix)[[0, -1]]
+        return self._estimate(metrics.expectation(self.rho, matrix), low, high, matrix)
+
+    def reduced(self, qubits: Sequence[int] | int) -> Array:
+        """The density matrix of some qubits (or qudits), in the order given."""
+        return np.array(metrics.reduced(self.rho, self.data.dims, self._subsystems(qubits)))
+
+    def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
+        """Wootters' concurrence. In a larger state, `qubits` names the pair."""
+        return self._estimate(metrics.concurrence(self._pair(qubits, "concurrence")), 0, 1)
+
+    def negativity(self, qubits: Sequence[int] | int = 0) -> Estimate:
+        """(‖ρ^Γ‖₁ - 1)/2 between `qubits` and the rest, with Γ the partial transpose; ½ for a Bell state."""
+        side, dims = self._subsystems(qubits), self.data.dims
+        if len(side) == len(dims):
+            raise DataError("negativity needs qubits on both sides of the cut")
+        size = prod(dims[part] for part in side)
+        return self._estimate(metrics.negativity(self.rho, dims, side), 0, (min(size, len(self.rho) // size) - 1) / 2)
+
+    def chsh(self, theta: float = np.pi / 4, qubits: Sequence[int] | None = None) -> Estimate:
+        """S(θ) = E(0, θ) + E(0, -θ) + E(2θ, θ) - E(2θ, -θ). Φ+ gives 3 cos θ - cos 3θ.
+
+        θ is in radians on the Bloch sphere, from z towards x: twice the polariser's angle.
+        """
+        operator = metrics.chsh_operator(number_between("theta", theta, -1e6, 1e6))
+        fitted = metrics.expectation(self._pair(qubits, "CHSH"), operator)
+        bound = float(np.linalg.eigvalsh(operator)[-1])
+        whole = metrics.embedded(operator, self.data.dims, self._subsystems((0, 1) if qubits is None else qubits))
+        return self._estimate(fitted, -bound, bound, whole)
+
+    def chsh_curve(self, thetas: ArrayLike, qubits: Sequence[int] | None = None) -> Array:
+        """The fitted S(θ) at each of `thetas`."""
+        angles, pair = numeric("thetas", thetas, real=True), self._pair(qubits, "CHSH")
+        values = [metrics.expectation(pair, metrics.chsh_operator(theta)) for theta in angles.ravel()]
+        return np.reshape(values, angles.shape)
+
+    def chsh_max(self, qubits: Sequence[int] | None = None) -> Estimate:
+        """The largest S over all four measurement directions. Above 2, no local model explains it."""
+        return self._estimate(metrics.chsh_max(self._pair(qubits, "CHSH")), 0, sqrt(8))
+
+    def save(self, path: FilePath) -> None:
+        """Write the fit, with its data and options, as an .npz file that `ketfit.load` reads."""
+        save_state(path, self.data, self.method, self.seed, self.solution)
+
+    def __repr__(self) -> str:
+        return f"<StateFit: {self.method.name}, dims {self.data.dims}, converged={self.converged}>"
+
+    def __str__(self) -> str:
+        from ketfit.report.summary import summary
+
+        return summary(self)
+
+    def _estimate(self, fitted: Array, low: float, high: float, linear_in: Array | None = None) -> Estimate:
+        """`linear_in` is the observable, or the ket of the projector, if the quantity is its expectation."""
+        determined = self.data.frame.is_complete or (
+            linear_in is not None and self.data.determines(density_matrix(linear_in))
+        )
+        reason = _NO_INTERVAL if determined else "the measured settings do not determine it"
+        return Estimate(float(np.clip(fitted, low, high)), float(fitted), reason=reason, determined=determined)
+
+    def _target(self, target: Target) -> Array:
+        return resolve_state(target, self.data.dims, self.data.conventions)
+
+    def _qubits(self, purpose: str) -> int:
+        if self.data.qubits is None:
+            raise DataError(f"{purpose} needs qubits, and these data have the dimensions {self.data.dims}")
+        return self.data.qubits
+
+    def _subsystems(self, qubits: Sequence[int] | int) -> list[int]:
+        chosen = [whole_number("each qubit", qubit) for qubit in np.ravel(qubits).tolist()]
+        if not chosen or len(set(chosen)) < len(chosen) or max(chosen) >= len(self.data.dims):
+            raise expected(f"distinct qubits from 0 to {len(self.data.dims) - 1}", chosen)
+        return chosen
+
+    def _pair(self, qubits: Sequence[int] | None, purpose: str) -> Array:
+        chosen = list(range(len(self.data.dims))) if qubits is None else self._subsystems(qubits)
+        if [self.data.dims[part] for part in chosen] != [2, 2]:
+            raise DataError(f"{purpose} needs two qubits; in a larger state, name them, as in qubits=(0, 1)")
+        return self.reduced(chosen)

@@ -1,0 +1,90 @@
+"""`simulate`: data from a known state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.data.simulation import draw, effects_design, named_design
+from ketfit.errors import DataError, expected, number_between, one_of, whole_number
+from ketfit.formats.targets import Target, resolve_state
+from ketfit.limits import require_memory, require_qubits
+from ketfit.quantum.states import (
+    NOISE_MODELS,
+    add_noise,
+    density_matrix,
+    implied_qubits,
+    is_state_text,
+    random_state,
+)
+
+
+def simulate(
+    state: Target,
+    qubits: int | None = None,
+    *,
+    povm: str | Sequence[str] | Array = "pauli",
+    bases: int | Sequence[str] | None = None,
+    shots: int = 1000,
+    noise: float = 0.0,
+    noise_model: str = "white",
+    seed: int = 0,
+) -> Counts:
+    """Draw counts from `state`: anything that can be a target, or "haar" for `random_state(qubits, seed=seed)`.
+
+    `povm` is "pauli", "pauli-4" or "tetrahedral", or a list with one of those for each qubit; `shots` are
+    then taken in each basis. `bases` picks some: a list of labels, or how many to draw at random.
+    "projectors" counts the 6ⁿ projectors one at a time, with Poisson means shots × probability.
+    An array of shape (outcomes, d, d) is one joint POVM, and one of shape (settings, outcomes, d, d) several.
+
+    `noise` is the strength p of the `noise_model`: "white" gives (1 - p) ρ + p I/d, and "depolarising",
+    "dephasing" and "damping" act on each qubit.
+    """
+    shots, seed = whole_number("shots", shots, 1), whole_number("seed", seed)
+    if shots > 10**15:
+        raise expected("at most 1e15 shots", shots)
+    rng = np.random.default_rng([seed, 1])  # apart from the stream that draws a random state
+    if isinstance(povm, str) or all(isinstance(name, str) for name in povm):
+        rho = noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed)
+        if len(rho).bit_count() != 1:
+            raise DataError(f"a state of dimension {len(rho)} is not made of qubits; give povm as an array of effects")
+        design = named_design(povm, bases, len(rho).bit_length() - 1, shots, rng)  # type: ignore[arg-type]
+    elif bases is not None:
+        raise DataError("bases has no effect where povm is an array of effects")
+    else:
+        design = effects_design(povm, shots)
+        rho = _noisy(_ideal(state, design.dims, seed), noise, noise_model)
+    return draw(design, rho, rng, shots)
+
+
+def noisy_state(
+    state: Target, qubits: int | None = None, *, noise: float = 0.0, noise_model: str = "white", seed: int = 0
+) -> Array:
+    """The density matrix that `simulate` measures, given the same arguments."""
+    if qubits is None and isinstance(state, str) and (_is_haar(state) or is_state_text(state)):
+        qubits = None if _is_haar(state) else implied_qubits(state)
+        if qubits is None:
+            raise DataError(f"the state {state} comes in every size; say how many qubits, with --qubits")
+    if qubits is not None:
+        require_qubits(qubits := whole_number("qubits", qubits, 1))
+        require_memory(100 * 4**qubits, f"simulating {qubits} qubits")
+    return _noisy(_ideal(state, None if qubits is None else (2,) * qubits, seed), noise, noise_model)
+
+
+def _is_haar(state: Target) -> bool:
+    return isinstance(state, str) and state.lower() in ("haar", "random")
+
+
+def _ideal(state: Target, dims: tuple[int, ...] | None, seed: int) -> Array:
+    if _is_haar(state) and dims and set(dims) == {2}:
+        return random_state(len(dims), seed=seed)
+    return resolve_state(state, dims)
+
+
+def _noisy(state: Array, noise: float, noise_model: str) -> Array:
+    model, strength = one_of("noise_model", noise_model, NOISE_MODELS), number_between("noise", noise, 0, 1)
+    if model != "white" and len(state).bit_count() != 1:
+        raise DataError(f"{model} noise acts on qubits; for other dimensions use white noise")
+    require_memory(100 * len(state) ** 2, "the state's density matrix")
+    return add_noise(density_matrix(state), model, strength)
