@@ -44,7 +44,7 @@ def reversed_reading_wins(tally: Tally, shot_noise: bool) -> tuple[float, float,
 
 @lru_cache(maxsize=8)
 def _supports(qubits: int) -> Array:
-    """Shape (n, sets): 4^j where a qubit is the j-th of the set, and 0 where it is not in it."""
+    """Shape (n, sets): 3^j where a qubit is the j-th of the set, and 0 where it is not in it."""
     if qubits <= _ALL_STRINGS_UP_TO:
         sets = [c for size in range(1, qubits + 1) for c in combinations(range(qubits), size)]
     else:
@@ -54,7 +54,7 @@ def _supports(qubits: int) -> Array:
         sets += [(a, b) for a, b in combinations(range(qubits), 2) if qubits <= 12 and b - a >= reach]
     supports = np.zeros((qubits, len(sets)), np.float32)
     for column, members in enumerate(sets):
-        supports[members, column] = 4.0 ** np.arange(len(members))
+        supports[members, column] = 3.0 ** np.arange(len(members))
     return supports
 
 
@@ -92,7 +92,8 @@ def _sample(count: int, cost_of_each: int) -> Array:
 
 def _explained(bases: Array, shots: Array, parities: Array, supports: Array) -> tuple[float, int]:
     """Σ (summed signs)² / shots over the Pauli strings, pooled over their bases, and how many there are."""
-    offsets = 4 * int(supports.max()) * np.arange(supports.shape[1])
+    sizes = 3 * supports.max(axis=0).astype(np.intp)
+    offsets = sizes.cumsum() - sizes
     strings = ((bases.astype(np.float32) @ supports).astype(np.intp) + offsets).ravel()
     pooled_shots = np.bincount(strings, np.repeat(shots, supports.shape[1]))
     seen = np.flatnonzero(pooled_shots)

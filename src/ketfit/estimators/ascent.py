@@ -20,9 +20,9 @@ from ketfit.arrays import Array, dagger
 from ketfit.measurement.likelihood import Likelihood
 from ketfit.training.lbfgs import LBFGS
 
-_FIRST_ROUND, _ROUND_GROWTH, _LONGEST_ROUND = 14, 1.5, 300
+_FIRST_ROUND, _ROUND_GROWTH, _LONGEST_ROUND = 18, 1.5, 300
 _SMALL_DIMENSION = 16  # up to here a narrower factor saves no time
-_SINGLE_FROM_DIMENSION = 64  # below it, converting costs more than single precision saves
+_SINGLE_FROM_DIMENSION = 32  # below it, converting costs more than single precision saves
 _SINGLE_ABOVE_GAP, _SINGLE_BEST_GAP = 1e-5, 6e-7  # in nats per count
 _CAREFUL_AFTER, _GIVE_UP_AFTER = 3, 30  # rounds that fail to improve the gap
 _HISTORY_NUMBERS = 2**24
@@ -65,7 +65,7 @@ def maximise(
     iterations, budget, slow_rounds, idle_rounds = 0, float(_FIRST_ROUND), 0, 0
     while True:
         sigma = factor @ dagger(factor)
-        slopes, axes = np.linalg.eigh(likelihood.cost(sigma)[1])
+        slopes, axes = np.linalg.eigh(likelihood.gradient(sigma))
         gap = likelihood.gap(sigma, slopes[:, 0])
         point = _Point(factor, slopes, axes, gap / likelihood.total)
         careful = slow_rounds >= _CAREFUL_AFTER
@@ -98,7 +98,7 @@ def _try_interior(likelihood: Likelihood, sigma: Array, gap: Array, tolerance: A
     """
     weight = tolerance / likelihood.total / (2 * likelihood.dimension)
     noisy = sigma + weight[:, None, None] * np.eye(likelihood.dimension)
-    noisy_gap = likelihood.gap(noisy, np.linalg.eigvalsh(likelihood.cost(noisy)[1])[:, 0])
+    noisy_gap = likelihood.gap(noisy, np.linalg.eigvalsh(likelihood.gradient(noisy))[:, 0])
     return np.where((noisy_gap < gap)[:, None, None], noisy, sigma), np.minimum(noisy_gap, gap)
 
 
@@ -108,23 +108,24 @@ def _round(
     """Up to `steps` steps towards a gap per count of `aim`. Gives the factor, step scale and steps taken."""
     gap = point.gap_per_count.clip(max=1)
     columns, weights = _adapt_rank(point, gap, drop=not careful and likelihood.dimension > _SMALL_DIMENSION)
-    single = not careful and likelihood.dimension >= _SINGLE_FROM_DIMENSION and gap.min() > _SINGLE_ABOVE_GAP
+    worthwhile = likelihood.has_single_precision and likelihood.dimension >= _SINGLE_FROM_DIMENSION
+    single = worthwhile and not careful and gap.min() > _SINGLE_ABOVE_GAP
     real, complex_ = (np.float32, np.complex64) if single else (np.float64, np.complex128)
     curvature = np.abs(point.slopes)[:, :, None] + weights[:, None] + 0.2 * gap[:, None, None]
-    unit, origin, axes = (curvature**-0.5).astype(real), columns.astype(complex_), point.axes.astype(complex_)
+    unit, origin, axes = (curvature**-0.5).astype(complex_), columns.astype(complex_), point.axes.astype(complex_)
     onto_axes = dagger(axes)
 
     def shift(position: Array) -> Array:
         return axes @ (position.view(complex_).reshape(unit.shape) * unit)
 
-    def objective(position: Array) -> tuple[Array, Array]:
+    def objective(position: Array) -> tuple[None, Array]:
         factor = origin + shift(position)
-        cost, gradient = likelihood.cost(factor @ dagger(factor))
-        return cost / 2, (onto_axes @ (gradient @ factor) * unit).reshape(len(position), -1).view(real)
+        gradient = onto_axes @ (likelihood.gradient(factor @ dagger(factor)) @ factor) * unit
+        return None, gradient.reshape(len(position), -1).view(real)
 
     start = np.zeros((len(unit), 2 * unit[0].size), real)
     memory = max(4, min(60 if careful else 14, steps, _HISTORY_NUMBERS // start.size))
-    solver = LBFGS(objective, start, memory=memory, scale=scale, noise=1e-5 if single else 1e-13)
+    solver = LBFGS(objective, start, memory=memory, scale=scale)
     # The gap shrinks roughly as the gradient does, and the gradient is free to look at.
     shrink = (np.maximum(aim, _SINGLE_BEST_GAP if single else 0) / point.gap_per_count).clip(max=0.3)
     goal = np.vecdot(solver.gradient, solver.gradient) * (0.7 * shrink) ** 2

@@ -14,7 +14,7 @@ from ketfit.estimators.linear import invert
 from ketfit.measurement.product import Grid
 from ketfit.quantum.metrics import nearest_spectrum
 
-_START_NOISE = 0.005  # leaves no outcome impossible
+_START_NOISE = 0.002  # leaves no outcome impossible
 
 
 @dataclass(frozen=True)

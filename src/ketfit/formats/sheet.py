@@ -15,10 +15,11 @@ from ketfit.limits import require_memory
 
 T = TypeVar("T")
 
+MAX_COLUMNS = 20_000
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN_LINES = 100
 _UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$")
-_FOOTER = r"(?i)^(#|:?---|(grand )?(totals?|sums?):?$)"
+_FOOTER = r"(?i)^(#|```|:?---|(grand )?(totals?|sums?):?$)"
 
 
 def heading(cell: str) -> tuple[str, str]:
@@ -41,6 +42,9 @@ class Sheet:
         is_header = pl.all_horizontal(pl.nth(c) == cell for c, cell in enumerate(self.header))
         skipped = pl.all_horizontal(pl.all() == "") | first.str.contains(_FOOTER) | is_header
         kept = cells.select(~skipped).to_series()
+        if kept.any() and _is_row_of_units(row := cells.row(0)[: len(header)]):
+            self.units = [unit or cell.strip("()[]") for unit, cell in zip(self.units, row, strict=True)]
+            kept[0] = False
         self._cells = cells if kept.all() else cells.filter(kept)
         self._lines = first_line + np.flatnonzero(kept.to_numpy())
         if not len(self):
@@ -71,8 +75,8 @@ class Sheet:
 
     def unused(self) -> list[str]:
         """The headings of the columns that hold something and that no reader has asked for."""
-        spare = [column for column in range(len(self.header)) if column not in self.used and self.header[column]]
-        return [self.header[column] for column in spare if (self._cells.to_series(column) != "").any()]
+        spare = [c for c in range(len(self.header)) if c not in self.used and (c or self.header[c])]  # not an index
+        return [self.header[c] or f"column {c + 1}" for c in spare if (self._cells.to_series(c) != "").any()]
 
     def at(self, row: int | None, column: int) -> AbstractContextManager[None]:
         """Gives errors raised inside the place of this cell; of the heading if `row` is None."""
@@ -102,6 +106,10 @@ class Sheet:
                 raise expected(what, self.column(column)[row])
 
 
+def _is_row_of_units(row: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"[(\[].*[)\]]|-?|[mµun]?s|sec|k?Hz|cps|1/s|deg|°|counts?", cell) for cell in row)
+
+
 def find_sheet(text: str, is_header: Callable[[list[str]], bool]) -> Sheet | None:
     """The table under the first line that `is_header` accepts, given that line's column names."""
     for number, line, end in _first_lines(text):
@@ -125,20 +133,24 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _cells(body: str, separator: str, width: int) -> pl.DataFrame:
-    """Two columns more than `width`, so that a row that is too long shows."""
+    """At least `width` columns, and more if some row has more."""
     if separator == " ":
         body = re.sub(r"(?m)^ ", "", re.sub(r"[ \t]+", " ", body))
     elif ' "' in body:
         body = re.sub(rf'(?<={re.escape(separator)}) +"', '"', body)
-    require_memory(3 * len(body) + 48 * (width + 2) * body.count("\n"), "reading this table")
-    names = separator.join(f"c{column}" for column in range(width + 2))
-    try:
-        source = f"{names}\n{body}".encode()
-        return pl.read_csv(source, separator=separator, infer_schema=False, truncate_ragged_lines=True)
-    except pl.exceptions.PolarsError:
-        lines = body.split("\n")
-        unpaired = next((line for line in lines if line.count('"') % 2), None)
-        near = f" in {quoted(unpaired)}" if unpaired else ""
-        raise DataError(
-            f"expected quotation marks to come in pairs around whole cells, got a stray one{near}"
-        ) from None
+    with suppress(pl.exceptions.PolarsError):
+        return _read_columns(body, separator, width)
+    lines = body.split("\n")
+    with suppress(pl.exceptions.PolarsError):
+        return _read_columns(body, separator, max(width, *(line.count(separator) + 1 for line in lines)))
+    unpaired = next((line for line in lines if line.count('"') % 2), None)
+    near = f" in {quoted(unpaired)}" if unpaired else ""
+    raise DataError(f"expected quotation marks to come in pairs around whole cells, got a stray one{near}")
+
+
+def _read_columns(body: str, separator: str, width: int) -> pl.DataFrame:
+    if width > MAX_COLUMNS:
+        raise expected(f"at most {MAX_COLUMNS:,} columns", f"{width:,}")
+    require_memory(3 * len(body) + 48 * width * body.count("\n"), "reading this table")
+    names = separator.join(f"c{column}" for column in range(width))
+    return pl.read_csv(f"{names}\n{body}".encode(), separator=separator, infer_schema=False)

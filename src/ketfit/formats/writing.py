@@ -77,7 +77,8 @@ def _numbers(values: Array) -> Array:
 def _arrays(data: Counts) -> dict[str, Array]:
     measurement = data.measurement
     if _has_labels(data) and data.exposure is None:
-        if isinstance(measurement, Grid) and all(q.names == tuple("XYZ") for q in measurement.qubits):
+        is_pauli_grid = isinstance(measurement, Grid) and all(q.names == tuple("XYZ") for q in measurement.qubits)
+        if is_pauli_grid and data.setting_totals.all():
             return {"counts": _numbers(measurement.to_table(data.counts))}
         rows, letters, digits = _rows(data)
         outcomes = digits.view(np.uint8) - np.uint8(ord("0"))

@@ -7,9 +7,11 @@ import numpy as np
 from ketfit.arrays import Array, dagger, trace
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.product import Grid
 from ketfit.quantum.metrics import expectation, hermitian_part
 
 _ONE_MATRIX_ENTRIES = 216 * 64  # up to here one matrix product beats the factored map
+_ROUNDING = 1e-14  # per count: no smaller gap can be told from zero
 _FLOOR = {4: 1e-12, 8: 1e-18}  # by bytes per number: below the rounding error of a probability
 
 
@@ -35,6 +37,7 @@ class Likelihood:
         self.coverage = coverage if exposure is None else measurement.adjoint(exposure)
         self.total: Array = counts.sum(axis=-1, dtype=float)
         self.whitening = None if self.coverage is None else _whitening(self.coverage)
+        self.has_single_precision = isinstance(measurement, Grid) and self.whitening is None
         self.dimension = measurement.dimension if self.whitening is None else self.whitening.shape[1]
 
     def select(self, chosen: Array) -> "Likelihood":
@@ -46,19 +49,28 @@ class Likelihood:
         rho = hermitian_part(self._unwhitened(sigma))
         return rho / trace(rho)[..., None, None]
 
-    def cost(self, sigma: Array) -> tuple[Array, Array]:
-        """The cost at σ, shape (batch,), and its gradient I - W† R W / N, with R = Σ n_k E_k / p_k."""
-        logs, ratios = self._sweep(self._unwhitened(sigma))
+    def gradient(self, sigma: Array) -> Array:
+        """The cost's gradient I - W† R W / N, with R = Σ n_k E_k / p_k, for σ of shape (batch, d, d).
+
+        If `has_single_precision`, σ may be complex64, and the work is then done in that.
+        """
+        counts, share, identity = self._in_single if sigma.dtype == np.complex64 else self._in_double
+
+        def ratios(probabilities: Array, rows: slice) -> Array:
+            probabilities.clip(_FLOOR[probabilities.itemsize], np.inf, out=probabilities)  # faster than np.maximum
+            return np.divide(counts[:, rows], probabilities, out=probabilities)
+
+        summed = self._rescaled.sweep(self._unwhitened(sigma), ratios)
         if self.whitening is not None:
-            ratios = dagger(self.whitening) @ ratios @ self.whitening
-        return trace(sigma) - logs, self._identity - ratios
+            summed = dagger(self.whitening) @ summed @ self.whitening
+        return identity - summed * share
 
     def gap(self, sigma: Array, least_slope: Array) -> Array:
         """At most how many nats σ is below the maximum: Tr σ λ_max(W† R W) - N, by concavity.
 
         `least_slope` is the smallest eigenvalue of the cost's gradient at σ.
         """
-        return self.total * (trace(sigma) * (1 - least_slope) - 1).clip(min=0)
+        return self.total * (trace(sigma) * (1 - least_slope) - 1).clip(min=_ROUNDING)
 
     def log_likelihood(self, rho: Array) -> Array:
         """L(ρ), shape (batch,); -inf where an outcome that was seen has no positive probability."""
@@ -76,34 +88,31 @@ class Likelihood:
         return logs
 
     @cached_property
-    def _identity(self) -> Array:
-        return np.eye(self.dimension, dtype=np.float32)
+    def _rescaled(self) -> Measurement:
+        """Effects of a size that suits the floor on probabilities. R does not depend on their sizes."""
+        if isinstance(given := self.measurement, Matrices) and (sizes := trace(given.effects)).min() < 1e-4:
+            return Matrices(given.effects / sizes[:, None, None], given.dims)
+        return given
 
     @cached_property
-    def _single_counts(self) -> Array:
-        return self.counts.astype(np.float32, copy=False)
+    def _in_double(self) -> tuple[Array, Array, Array]:
+        return self.counts, (1 / self.total + 0j)[:, None, None], np.eye(self.dimension, dtype=complex)
+
+    @cached_property
+    def _in_single(self) -> tuple[Array, Array, Array]:
+        counts, share, identity = self._in_double
+        if counts.dtype != np.float32:  # as frequencies, since counts may be out of its range
+            counts, share = (counts / self.total[:, None]).astype(np.float32), np.ones_like(share)
+        return counts, share.astype(np.complex64), identity.astype(np.complex64)
 
     def _unwhitened(self, sigma: Array) -> Array:
         return sigma if self.whitening is None else self.whitening @ sigma @ dagger(self.whitening)
 
-    def _sweep(self, rho: Array) -> tuple[Array, Array]:
-        """Σ n_k ln p_k and R, both over N, in the precision of ρ."""
-        logs = np.zeros(len(self.counts))
-        all_counts = self._single_counts if rho.dtype == np.complex64 else self.counts
 
-        def ratios(probabilities: Array, rows: slice) -> Array:
-            counts = all_counts[:, rows].astype(probabilities.dtype, copy=False)
-            np.maximum(probabilities, _FLOOR[probabilities.itemsize], out=probabilities)
-            logs[:] += np.vecdot(counts, np.log(probabilities))
-            return np.divide(counts, probabilities, out=probabilities)
-
-        summed = self.measurement.sweep(rho, ratios)
-        summed *= (1 / self.total)[:, None, None].astype(summed.real.dtype)
-        return logs / self.total, summed
-
-
-def _whitening(coverage: Array) -> Array:
-    """W of shape (d, rank), with W† H W a multiple of I that keeps probabilities of order one."""
+def _whitening(coverage: Array) -> Array | None:
+    """W of shape (d, rank), with W† H W a multiple of I and probabilities of order one; None if W = I."""
     values, vectors = np.linalg.eigh(coverage)
+    if values[0] > (1 - 1e-14) * values[-1]:
+        return None
     seen = values > 1e-13 * values[-1]
     return vectors[:, seen] * np.sqrt(values[-1] / values[seen])

@@ -6,6 +6,7 @@ a sign that depends on the number of Ys.
 """
 
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 
@@ -17,18 +18,19 @@ _REAL_PAULIS = (PAULIS.real + PAULIS.imag).reshape(4, 4)
 
 
 @lru_cache(maxsize=4)
-def _plan(qubits: int) -> tuple[Kronecker, Array, Array, Array]:
+def _plan(qubits: int, real: np.dtype[Any]) -> tuple[Kronecker, Array, Array, Array]:
     order = np.arange(4**qubits).reshape((2,) * 2 * qubits).transpose(interleaved(qubits)).ravel()
     undo = np.empty_like(order)
     undo[order] = np.arange(len(order))
     ys = reduce(np.add.outer, [np.array([0, 0, 1, 0], np.int8)] * qubits).ravel()
-    return Kronecker([_REAL_PAULIS] * qubits), order, undo, (1 - (ys & 2)).astype(np.float32)
+    signs = (1 - (ys & 2)).astype(np.promote_types(real, np.float32))
+    return Kronecker([_REAL_PAULIS] * qubits), order, undo.reshape(2**qubits, -1), signs
 
 
 def to_pauli(matrix: Array) -> Array:
     """Tr(P M) for every Pauli string P: Hermitian (..., 2ⁿ, 2ⁿ) to real (..., 4ⁿ)."""
-    transform, order, _, signs = _plan(matrix.shape[-1].bit_length() - 1)
     entries = (matrix.real + matrix.imag).reshape(*matrix.shape[:-2], -1)
+    transform, order, _, signs = _plan(matrix.shape[-1].bit_length() - 1, entries.dtype)
     coefficients = transform.apply(entries.take(order, axis=-1, mode="wrap"))
     coefficients *= signs
     return coefficients
@@ -36,11 +38,7 @@ def to_pauli(matrix: Array) -> Array:
 
 def from_pauli(coefficients: Array) -> Array:
     """Σ c_P P: real (..., 4ⁿ) to Hermitian (..., 2ⁿ, 2ⁿ). It is the adjoint of `to_pauli`."""
-    qubits = coefficients.shape[-1].bit_length() // 2
-    transform, _, undo, signs = _plan(qubits)
-    entries = transform.transpose(coefficients * (signs / 2)).take(undo, axis=-1, mode="wrap")
-    half = entries.reshape(*coefficients.shape[:-1], 2**qubits, 2**qubits)
-    matrix = np.empty(half.shape, np.result_type(half.dtype, np.complex64))
-    np.add(half, half.mT, out=matrix.real)
-    np.subtract(half, half.mT, out=matrix.imag)
-    return matrix
+    transform, _, undo, signs = _plan(coefficients.shape[-1].bit_length() // 2, coefficients.dtype)
+    half = transform.transpose(coefficients * signs).take(undo, axis=-1, mode="wrap") * (0.5 + 0.5j)
+    half += half.conj().mT
+    return half

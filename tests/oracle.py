@@ -1,0 +1,114 @@
+"""Slow, plain tomography that shares no code with ketfit: the answers that tests compare against."""
+
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+I2, X, Y, Z = np.eye(2), np.array([[0, 1], [1, 0]]), np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])
+PAULI = {"I": I2, "X": X, "Y": Y, "Z": Z}
+KET = {
+    name: np.array(v) / np.linalg.norm(v)
+    for name, v in {"H": [1, 0], "V": [0, 1], "D": [1, 1], "A": [1, -1], "R": [1, 1j], "L": [1, -1j]}.items()
+}
+CORNERS = [
+    (0, 0, 1),
+    (2 * 2**0.5 / 3, 0, -1 / 3),
+    (-(2**0.5) / 3, (2 / 3) ** 0.5, -1 / 3),
+    (-(2**0.5) / 3, -((2 / 3) ** 0.5), -1 / 3),
+]
+POVM = {name: [(I2 + PAULI[name]) / 2, (I2 - PAULI[name]) / 2] for name in "XYZ"}
+POVM["T"] = [(I2 + x * X + y * Y + z * Z) / 4 for x, y, z in CORNERS]
+POVM["F"] = [POVM[name][0] / 3 for name in "XYZ"] + [I2 - sum(POVM[name][0] for name in "XYZ") / 3]
+
+
+def kron(factors):
+    return reduce(np.kron, factors)
+
+
+def ket(label):
+    return kron([KET[letter] for letter in label])
+
+
+def pauli(label):
+    return kron([PAULI[letter] for letter in label])
+
+
+def outer(vector):
+    return np.outer(vector, np.conj(vector))
+
+
+def words(letters, length):
+    return ["".join(word) for word in product(letters, repeat=length)]
+
+
+def random_rho(dimension, rng, rank=1, noise=0.0):
+    g = rng.normal(size=(dimension, rank)) + 1j * rng.normal(size=(dimension, rank))
+    rho = g @ g.conj().T
+    return (1 - noise) * rho / np.trace(rho).real + noise * np.eye(dimension) / dimension
+
+
+def random_unitary(dimension, rng):
+    q, r = np.linalg.qr(rng.normal(size=(dimension, dimension)) + 1j * rng.normal(size=(dimension, dimension)))
+    return q * (np.diag(r) / np.abs(np.diag(r)))
+
+
+def effects(basis):
+    """{outcome: effect} for a basis such as "XT"."""
+    digits = product(*(range(len(POVM[letter])) for letter in basis))
+    return {"".join(map(str, d)): kron([POVM[b][k] for b, k in zip(basis, d, strict=True)]) for d in digits}
+
+
+def born(matrices, rho):
+    return np.einsum("kab,ba->k", np.array(list(matrices)), rho).real
+
+
+def measure(rho, bases, shots, rng=None):
+    """Rows (basis, outcome, count); without `rng`, the exact means."""
+    rows = []
+    for basis in bases:
+        povm = effects(basis)
+        p = born(povm.values(), rho).clip(0)
+        counts = shots * p if rng is None else rng.multinomial(shots, p / p.sum())
+        rows += [(basis, outcome, count) for outcome, count in zip(povm, counts.tolist(), strict=True)]
+    return rows
+
+
+def pauli_table(rho, shots, rng=None):
+    qubits = len(rho).bit_length() - 1
+    return np.reshape([count for *_, count in measure(rho, words("XYZ", qubits), shots, rng)], (3**qubits, -1))
+
+
+def row_effects(rows):
+    povms = {basis: effects(basis) for basis in {row[0] for row in rows}}
+    return np.array([povms[basis][outcome] for basis, outcome, _ in rows])
+
+
+def gap(matrices, counts, rho, exposure=None):
+    """The concavity bound on how many nats `rho` is below the maximum."""
+    matrices, counts = np.array(matrices), np.array(counts, float)
+    seen = counts > 0
+    r = np.tensordot(counts[seen] / born(matrices[seen], rho), matrices[seen], 1)
+    h = np.eye(len(rho)) if exposure is None else np.tensordot(exposure, matrices, 1)
+    values, vectors = np.linalg.eigh(h)
+    whiten = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
+    return np.trace(h @ rho).real * np.linalg.eigvalsh(whiten.conj().T @ r @ whiten)[-1] - counts.sum()
+
+
+def tolerance(total):
+    return max(min(1, 1e-6 * total), 1e-9 * total)
+
+
+def assert_state(rho):
+    assert rho.dtype == np.complex128
+    assert np.array_equal(rho, rho.conj().T)
+    assert abs(np.trace(rho) - 1) < 1e-12
+    assert np.linalg.eigvalsh(rho)[0] > -1e-12
+
+
+def bloch(rho):
+    return [np.trace(rho @ PAULI[letter]).real for letter in "XYZ"]
+
+
+def csv(header, rows):
+    return "\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n"
