@@ -1,0 +1,55 @@
+"""The examples in the README and the manual run as they stand."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import ketfit as kf
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(*languages):
+    return [
+        pytest.param(body, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, (language, body) in enumerate(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text("utf-8")))
+        if language in languages
+    ]
+
+
+@pytest.fixture(autouse=True)
+def folder_with_counts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kf.write(kf.simulate("bell", noise=0.05), "counts.csv")
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples(code):
+    exec(code, {})
+
+
+@pytest.mark.parametrize("script", blocks("sh"))
+def test_commands(script, command):
+    lines = [shlex.split(line, comments=True) for line in script.splitlines() if line.startswith("ketfit ")]
+    assert lines
+    for words in lines:
+        command(*words[1:])
+
+
+@pytest.mark.parametrize("text", blocks("csv", "json"))
+def test_file_examples(text, write):
+    assert kf.fit_state(kf.read(write(text))).converged
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
