@@ -1,5 +1,6 @@
 """What the commands share: options, error reporting and the progress bar."""
 
+import json
 import os
 import sys
 import time
@@ -10,9 +11,9 @@ from typing import Annotated
 
 import typer
 
-from ketfit.errors import ConvergenceWarning, DataError, printable
-from ketfit.estimators.base import Progress
+from ketfit.errors import ConvergenceWarning, DataError, expected, printable
 from ketfit.formats.files import require_writable
+from ketfit.training.trainer import Progress
 
 NOT_CONVERGED, BAD_INPUT = 1, 2
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 5.0
@@ -39,8 +40,11 @@ DecimalOption = Annotated[
 ]
 
 
-def warn(text: str) -> None:
-    typer.echo(f"warning: {printable(text)}", err=True)
+def finish(remarks: Iterable[str], converged: bool) -> int:
+    """Print the warnings, and give the exit status."""
+    for text in remarks:
+        typer.echo(f"warning: {printable(text)}", err=True)
+    return 0 if converged else NOT_CONVERGED
 
 
 def complain(error: DataError | MemoryError) -> None:
@@ -56,6 +60,20 @@ def clean_errors() -> Iterator[None]:
     except (DataError, MemoryError) as error:
         complain(error)
         raise typer.Exit(BAD_INPUT) from None
+
+
+def named_values(pairs: Iterable[str]) -> dict[str, object]:
+    """NAME=VALUE words, with numbers, true and false converted."""
+    found: dict[str, object] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise expected("an option as NAME=VALUE", pair)
+        try:
+            found[name.replace("-", "_")] = json.loads(text.lower())
+        except (ValueError, RecursionError):
+            found[name.replace("-", "_")] = text
+    return found
 
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:

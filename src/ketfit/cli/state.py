@@ -1,5 +1,6 @@
 """`ketfit state`, `show` and `demo`."""
 
+from dataclasses import fields
 from importlib.resources import as_file, files
 from typing import Annotated
 
@@ -7,7 +8,6 @@ import typer
 
 from ketfit.cli.common import (
     BAD_INPUT,
-    NOT_CONVERGED,
     DecimalOption,
     HandednessOption,
     JsonOption,
@@ -17,17 +17,24 @@ from ketfit.cli.common import (
     check_outputs,
     clean_errors,
     complain,
+    finish,
+    named_values,
     progress_on_stderr,
-    warn,
 )
 from ketfit.errors import DataError, located
 from ketfit.estimators.methods import METHODS, method_named
 from ketfit.formats.reading import read
-from ketfit.formats.targets import resolve_state
+from ketfit.formats.targets import resolve_target
 from ketfit.report.record import json_line, record
 from ketfit.report.summary import remarks, summary
 from ketfit.results.state_fit import StateFit
 from ketfit.verbs.fitting import fit_state, load
+
+_OPTIONS = "Another option of the method; may be repeated. " + " ".join(
+    f"{name}: {', '.join(own)}."
+    for name, method in METHODS.items()
+    if (own := [each.name for each in fields(method) if each.name not in ("tolerance", "max_iterations")])
+)
 
 
 def state(
@@ -37,8 +44,9 @@ def state(
     reverse: ReverseOption = None,
     handedness: HandednessOption = "plus",
     decimal: DecimalOption = None,
-    tolerance: Annotated[float | None, typer.Option(help="For mle: the gap to certify, in nats.")] = None,
+    tolerance: Annotated[float | None, typer.Option(help="In nats: mle's gap, or a model's last gain.")] = None,
     max_iterations: Annotated[int | None, typer.Option(help="Give up after this many steps.")] = None,
+    option: Annotated[list[str] | None, typer.Option("--option", "-O", metavar="NAME=VALUE", help=_OPTIONS)] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
     out: Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")] = None,
@@ -46,7 +54,7 @@ def state(
     """Fit a density matrix to each file of counts."""
     status = 0
     with clean_errors():
-        options = {"tolerance": tolerance, "max_iterations": max_iterations}
+        options = {"tolerance": tolerance, "max_iterations": max_iterations, **named_values(option or [])}
         chosen = method_named(method, {name: value for name, value in options.items() if value is not None})
         if out is not None and len(paths) > 1:
             raise DataError("--out saves one fit, so it takes one file of counts")
@@ -56,7 +64,7 @@ def state(
                 with located(path), progress_on_stderr() as progress:
                     data = read(path, reverse=reverse, handedness=handedness, decimal=decimal)
                     if target is not None:
-                        resolve_state(target, data.dims)  # a wrong target should not cost a long fit
+                        resolve_target(target, data.dims)  # a wrong target should not cost a long fit
                     fit = fit_state(data, chosen, seed=seed, progress=progress)
                 if out is not None:
                     fit.save(out)
@@ -94,6 +102,4 @@ def _print(fit: StateFit, target: str | None, as_json: bool, after_another: bool
         typer.echo(json_line(record(fit, target)))
     else:
         typer.echo("\n" * after_another + summary(fit, target, with_warnings=False))
-    for text in remarks(fit, target):
-        warn(text)
-    return 0 if fit.converged else NOT_CONVERGED
+    return finish(remarks(fit, target), fit.converged)

@@ -63,12 +63,7 @@ class Counts:
 
     @classmethod
     def from_pauli(
-        cls,
-        counts: ArrayLike,
-        *,
-        reverse: str | None = None,
-        handedness: str = "plus",
-        shot_noise: bool = True,
+        cls, counts: ArrayLike, *, reverse: str | None = None, handedness: str = "plus", shot_noise: bool = True
     ) -> Self:
         """Counts of shape (3ⁿ, 2ⁿ): rows XX, XY, XZ, YX, ..., and columns 00, 01, 10, ...
 

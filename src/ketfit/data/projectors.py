@@ -5,14 +5,7 @@ from math import prod
 import numpy as np
 
 from ketfit.arrays import Array, dagger, numeric, require_all, trace
-from ketfit.data.tally import (
-    Tally,
-    checked_column,
-    checked_exposure,
-    letter_codes,
-    letters_in_use,
-    tally_rows,
-)
+from ketfit.data.tally import Tally, checked_column, checked_exposure, letter_codes, letters_in_use, tally_rows
 from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.measurement.matrices import Matrices

@@ -21,11 +21,7 @@ POVM_NAMES = (*_BASES_OF_POVM, "projectors")
 
 
 def named_design(
-    povm: str | Sequence[str],
-    bases: int | Sequence[str] | None,
-    qubits: int,
-    shots: int,
-    rng: np.random.Generator,
+    povm: str | Sequence[str], bases: int | Sequence[str] | None, qubits: int, shots: int, rng: np.random.Generator
 ) -> Counts:
     """Placeholder counts that say what to measure, and hold the shots of each setting."""
     names = [one_of("povm", name, POVM_NAMES) for name in (povm.split(",") if isinstance(povm, str) else povm)]
@@ -75,12 +71,16 @@ def chosen_bases(letters: Sequence[str], bases: int | Sequence[str], rng: np.ran
     return distinct, np.bincount(place)
 
 
-def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float) -> Counts:
-    """Counts from ρ for tabulated `design`: its shots in each setting, or Poisson means rate × t × p."""
+def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float | None = None) -> Counts:
+    """Counts from ρ for tabulated `design`: its shots in each setting, or Poisson means rate × t × p.
+
+    Without a `rate`, the means add up to the design's total.
+    """
     measurement = design.measurement
     probabilities = measurement.forward(rho)
     np.maximum(probabilities, 0, out=probabilities)
     if design.exposure is not None:
+        rate = rate or design.total / (design.exposure @ probabilities)
         counts = rng.poisson(rate * design.exposure * probabilities)
     else:
         table = measurement.to_table(probabilities)
@@ -90,3 +90,11 @@ def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float) -> C
     if not counts.any():
         raise DataError("no event was drawn; ask for more shots")
     return replace(design, counts=counts.astype(float))
+
+
+def resample(data: Counts, rng: np.random.Generator) -> Counts:
+    """Counts drawn from the measured frequencies."""
+    if data.exposure is not None:
+        return replace(data, counts=rng.poisson(data.counts).astype(float))
+    table, shots = data.measurement.to_table(data.frequencies()), data.setting_totals.round().astype(np.int64)
+    return replace(data, counts=data.measurement.from_table(rng.multinomial(shots, table)).astype(float))

@@ -1,27 +1,39 @@
 """What every estimator takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.errors import number_between, whole_number
 from ketfit.limits import require_memory
-
-Progress = Callable[[float, str], None]
-"""Told, now and then, the share of the work that is done and a few words on it."""
+from ketfit.measurement.factor_cost import FactorCost, amplitudes_are_faster
+from ketfit.models.state import State
+from ketfit.training.trainer import Progress
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`gap` and `tolerance` are in nats, and None for a method without a certificate."""
+    """`gap` and `tolerance` are in nats. `gap` is None for a method without a certificate.
 
-    rho: Array
+    A trained model also leaves its `weights`, the `sizes` that it chose, and a `history` of rows (step, loss).
+    `determined` says whether the model's assumptions fix what the settings leave open; None leaves that to
+    the settings alone.
+    """
+
+    state: State
     converged: bool = True
     iterations: int = 0
     gap: float | None = None
     tolerance: float | None = None
+    history: Array | None = None
+    weights: dict[str, Array] = field(default_factory=dict)
+    sizes: dict[str, int | str] = field(default_factory=dict)
+    determined: bool | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,30 @@ class Method(ABC):
 
     @abstractmethod
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution: ...
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options as plain values. A user's code is not among them."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata.get("saved", True)}
+
+    def _check_whole(self, least: int, *names: str) -> None:
+        for name in names:
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value, least))
+
+    def _check_positive(self, *names: str) -> None:
+        for name in names:
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, number_between(name, value, 1e-300, 1e300))
+
+
+def factor_cost(data: Counts, rank: int) -> FactorCost:
+    """The cost of a factor with `rank` columns, by whichever route is faster."""
+    if data.exposure is None and amplitudes_are_faster(data.measurement, int(np.count_nonzero(data.counts)), rank):
+        return FactorCost(data.measurement, data.counts, None, by_amplitudes=True)
+    require_dense_memory(data, matrices=32, tables=2)
+    dense = data.likelihood
+    return FactorCost(dense.measurement, dense.counts[0], dense.coverage, by_amplitudes=False)
 
 
 def require_dense_memory(data: Counts, matrices: int, tables: int) -> None:

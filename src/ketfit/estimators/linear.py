@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from ketfit.arrays import Array, trace
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError
-from ketfit.estimators.base import Method, Progress, Solution, require_dense_memory
+from ketfit.estimators.base import Method, Solution, require_dense_memory
+from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import hermitian_part, nearest_state
+from ketfit.training.trainer import Progress
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Linear(Method):
     name = "linear"
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
-        return Solution(invert(data))
+        return Solution(MatrixState(data.dims, invert(data)))
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Projected(Method):
     name = "projected"
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
-        return Solution(nearest_state(invert(data)))
+        return Solution(MatrixState(data.dims, nearest_state(invert(data))))
 
 
 def invert(data: Counts) -> Array:

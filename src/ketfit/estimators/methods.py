@@ -7,8 +7,11 @@ from ketfit.errors import DataError, one_of
 from ketfit.estimators.base import Method
 from ketfit.estimators.linear import Linear, Projected
 from ketfit.estimators.mle import MLE
+from ketfit.estimators.networks import RBMComplex, RBMPositive, RBMPovm, RBMPurified
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (Linear, Projected, MLE)}
+METHODS: dict[str, type[Method]] = {
+    method.name: method for method in (Linear, Projected, MLE, RBMPositive, RBMComplex, RBMPurified, RBMPovm)
+}
 
 
 def method_named(name: str, options: Mapping[str, object]) -> Method:

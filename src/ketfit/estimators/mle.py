@@ -7,12 +7,13 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.errors import number_between, whole_number
 from ketfit.estimators.ascent import maximise
-from ketfit.estimators.base import Method, Progress, Solution, require_dense_memory
+from ketfit.estimators.base import Method, Solution, require_dense_memory
 from ketfit.estimators.linear import invert
 from ketfit.measurement.product import Grid
+from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import nearest_spectrum
+from ketfit.training.trainer import Progress
 
 _START_NOISE = 0.002  # leaves no outcome impossible
 
@@ -29,9 +30,8 @@ class MLE(Method):
     max_iterations: int = 50_000
 
     def __post_init__(self) -> None:
-        if self.tolerance is not None:
-            object.__setattr__(self, "tolerance", number_between("tolerance", self.tolerance, 1e-300, 1e300))
-        object.__setattr__(self, "max_iterations", whole_number("max_iterations", self.max_iterations))
+        self._check_whole(0, "max_iterations")
+        self._check_positive("tolerance")
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         require_dense_memory(data, matrices=40, tables=2)
@@ -44,7 +44,7 @@ class MLE(Method):
 
         ascent = maximise(data.likelihood, _start(data)[None], np.array([tolerance]), self.max_iterations, report)
         gap = float(ascent.gap[0])
-        return Solution(ascent.rho[0], gap <= tolerance, ascent.iterations, gap, tolerance)
+        return Solution(MatrixState(data.dims, ascent.rho[0]), gap <= tolerance, ascent.iterations, gap, tolerance)
 
 
 def default_tolerance(total: Array) -> Array:

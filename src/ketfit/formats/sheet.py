@@ -42,8 +42,8 @@ class Sheet:
         is_header = pl.all_horizontal(pl.nth(c) == cell for c, cell in enumerate(self.header))
         skipped = pl.all_horizontal(pl.all() == "") | first.str.contains(_FOOTER) | is_header
         kept = cells.select(~skipped).to_series()
-        if kept.any() and _is_row_of_units(row := cells.row(0)[: len(header)]):
-            self.units = [unit or cell.strip("()[]") for unit, cell in zip(self.units, row, strict=True)]
+        if kept.any() and _is_row_of_units(units := cells.row(0)[: len(header)]):
+            self.units = [unit or cell.strip("()[]") for unit, cell in zip(self.units, units, strict=True)]
             kept[0] = False
         self._cells = cells if kept.all() else cells.filter(kept)
         self._lines = first_line + np.flatnonzero(kept.to_numpy())

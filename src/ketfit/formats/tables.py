@@ -10,18 +10,21 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import DIGITS, basis_letters, impossible_outcome, outcome_digits, outcome_tally
-from ketfit.data.projectors import label_tally, projector_letters
+from ketfit.data.projectors import label_tally, projector_letters, projector_tally
 from ketfit.data.tally import Tally, checked_counts, letter_codes
 from ketfit.errors import DataError, expected, listed, quoted
+from ketfit.formats.bell_tables import are_bloch_angles
 from ketfit.formats.numbers import numbers
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.sheet import Sheet, find_sheet
+from ketfit.measurement.optics import linear_ket
 from ketfit.measurement.qubit import BASIS_LETTERS, OUTCOMES_OF_BASIS
-from ketfit.quantum.conventions import KET_LETTERS
+from ketfit.quantum.conventions import KET_LETTERS, Conventions
 
 PROJECTOR = ("projector", "projectors", "projection")
 BASIS = ("basis", "bases", "setting", "settings")
 OUTCOME = ("outcome", "outcomes", "bitstring", "bits", "result")
+ANGLE_A, ANGLE_B = ("angle a", "theta a", "alpha"), ("angle b", "theta b", "beta")
 COUNTS = ("counts", "count", "coincidences", "coincidence")
 RATE = ("rate", "rates", "count rate")
 UNCOUNTED = ("intensity", "intensities", "frequency", "frequencies", "probability", "probabilities", "power")
@@ -49,6 +52,8 @@ def read_table(text: str, options: ReadOptions) -> Counts:
             raise DataError("expected the counts of one state, got a table with several input states")
     if sheet.find(PROJECTOR) is not None:
         tally, shot_noise = _projector_table(sheet, options)
+    elif sheet.find(ANGLE_A) is not None:
+        tally, shot_noise = _bell_table(sheet, options)
     elif sheet.find(OUTCOME) is not None:
         tally, shot_noise = _long_table(sheet, options)
     else:
@@ -63,7 +68,7 @@ def _is_header(names: list[str]) -> bool:
     def has(*kinds: str) -> bool:
         return any(name in kinds for name in names)
 
-    if has(*COUNTS, *RATE, *UNCOUNTED) and (has(*PROJECTOR) or (has(*BASIS) and has(*OUTCOME))):
+    if has(*COUNTS, *RATE, *UNCOUNTED) and (has(*PROJECTOR, *ANGLE_A) or (has(*BASIS) and has(*OUTCOME))):
         return True
     return has(*BASIS) and sum(bool(_OUTCOME_HEADING.fullmatch(name)) for name in names) >= 2
 
@@ -75,6 +80,20 @@ def _projector_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
     counts, time, shot_noise = _amounts(sheet, options)
     exposure = np.ones(len(sheet)) if time is None else time
     return label_tally(letter_codes(labels, KET_LETTERS)[which], counts, exposure, options.conventions), shot_noise
+
+
+def _bell_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
+    columns = [_required(sheet, ANGLE_A), _required(sheet, ANGLE_B)]
+    units = " ".join(sheet.units[column] for column in columns).lower()
+    degrees = numbers(sheet, columns, options.decimal) * (180 / np.pi if "rad" in units else 1)
+    if "deg" not in units and "rad" not in units and np.abs(degrees).max() < 6.3:
+        raise DataError("expected angles in degrees; for radians, say so in the headings, as angle_a (rad)")
+    counts, time, shot_noise = _amounts(sheet, options)
+    rates = counts if time is None else counts / time
+    bloch = "bloch" in units or ("pol" not in units and are_bloch_angles(degrees, rates))
+    kets = linear_ket(degrees / 2 if bloch else degrees)
+    kets = kets[:, ::-1] if options.conventions.reverses_bases else kets
+    return projector_tally(kets, counts, time, None, Conventions()), shot_noise
 
 
 def _long_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:

@@ -14,14 +14,29 @@ from ketfit.errors import DataError, expected, listed, located
 from ketfit.formats.files import FilePath, decode, read_bytes
 from ketfit.formats.numpy_files import Archive, is_npy, is_npz, load_npy
 from ketfit.quantum.conventions import Conventions
-from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_state, state_name
+from ketfit.quantum.mps import MPS
+from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_chain, named_state, state_name
+
+_KET_QUBITS = 12
 
 Target = Any
-"""A state's name, a ket label, a ket or density matrix, a fit, or the path of a file that holds one."""
+"""A state's name, a ket label, a ket or density matrix, an MPS, a fit, or the path of a file that holds one."""
 
 
 def is_label(target: Target) -> bool:
     return isinstance(target, str) and is_state_text(target) and state_name(target) is None
+
+
+def resolve_target(target: Target, dims: Sequence[int], conventions: Conventions | None = None) -> Array | MPS:
+    """As `resolve_state`, but a chain where a ket would be large."""
+    if len(dims) <= _KET_QUBITS:
+        return resolve_state(target, dims, conventions)
+    if isinstance(target, str) and is_state_text(target):
+        chain = named_chain(target, len(dims))
+        return MPS([each.conj() for each in chain.tensors]) if conventions and conventions.conjugates else chain
+    if isinstance(target, MPS):
+        return _sized(target, dims)
+    return resolve_state(target, dims)
 
 
 def resolve_state(target: Target, dims: Sequence[int] | None, conventions: Conventions | None = None) -> Array:
@@ -33,6 +48,8 @@ def resolve_state(target: Target, dims: Sequence[int] | None, conventions: Conve
         assert dims is not None
         state = named_state(target, dims)
         return state.conj() if conventions and conventions.conjugates else state
+    if isinstance(target, MPS):
+        return _sized(target, dims).ket()
     dimension = prod(dims) if dims else None
     if not isinstance(target, str | os.PathLike):
         return checked_state(_as_array(target), dimension)
@@ -40,6 +57,12 @@ def resolve_state(target: Target, dims: Sequence[int] | None, conventions: Conve
         raise expected(f"a state's name ({', '.join(STATE_NAMES)}), a ket label such as HDR, or a file", str(target))
     with located(target):
         return checked_state(_load(target), dimension)
+
+
+def _sized(chain: MPS, dims: Sequence[int] | None) -> MPS:
+    if dims and tuple(dims) != (2,) * len(chain):
+        raise expected(f"a state of {len(dims)} qubits", f"a chain of {len(chain)}")
+    return chain
 
 
 def _as_array(target: Target) -> object:
@@ -58,6 +81,8 @@ def _load(path: FilePath) -> Array:
         return load_npy(content)
     if is_npz(content):
         archive = Archive(content)
+        if "ketfit" in archive and "factor" in archive:
+            return archive["factor"] @ archive["factor"].conj().T
         names = [name for name in ("target", "rho", "psi", "ket", "state") if name in archive] or list(archive)
         if len(names) != 1:
             raise expected("one array, or one named target, rho, psi, ket or state", listed(names) or "none")

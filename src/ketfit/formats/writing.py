@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.data.bell import bloch_angles
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, expected, located
 from ketfit.formats.files import FilePath, replacing
@@ -27,6 +28,8 @@ def write(data: Counts, path: FilePath, *, wide: bool = False) -> None:
     with located(path), replacing(path) as file:
         if suffix == ".npz":
             np.savez_compressed(file, allow_pickle=False, **_arrays(data))
+        elif not _has_labels(data) and suffix != ".json" and _is_bell_test(data):
+            file.write(_bell_table(data, "," if suffix == ".csv" else "\t").encode())
         elif not _has_labels(data):
             raise DataError("only .npz can hold effects that have no standard labels")
         elif suffix == ".json":
@@ -93,6 +96,20 @@ def _arrays(data: Counts) -> dict[str, Array]:
     rows = np.flatnonzero(data.frame.masked(np.ones(measurement.rows)))
     effects, counts = measurement.matrices()[rows], _numbers(data.counts[rows])
     return {"effects": effects, "counts": counts, name: column[rows], "dims": np.array(data.dims)}
+
+
+def _is_bell_test(data: Counts) -> bool:
+    found = bloch_angles(data)
+    return found is not None and len(found[0]) == data.settings and data.shot_noise
+
+
+def _bell_table(data: Counts, separator: str) -> str:
+    found = bloch_angles(data)
+    assert found is not None and data.exposure is not None
+    rows, angles = found
+    table = np.column_stack([(np.degrees(angles) / 2).round(9) % 180, data.counts[rows], data.exposure[rows]])
+    lines = [("angle_a (polariser)", "angle_b (polariser)", "counts", "exposure")]
+    return "".join(separator.join(line) + "\n" for line in [*lines, *(map("{:.15g}".format, row) for row in table)])
 
 
 def _json(data: Counts) -> str:

@@ -77,10 +77,8 @@ class Likelihood:
         logs = np.zeros(len(self.counts))
 
         def add_logs(probabilities: Array, rows: slice) -> Array:
-            counts = self.counts[:, rows]
             shares = probabilities if self.exposure is None else probabilities * self.exposure[rows]
-            with np.errstate(divide="ignore"):
-                logs[:] += np.vecdot(counts, np.log(np.where(counts > 0, shares.clip(min=0), 1)))
+            logs[:] += summed_logs(self.counts[:, rows], shares)
             return probabilities
 
         scale = trace(rho) if self.coverage is None else expectation(rho, self.coverage)
@@ -107,6 +105,12 @@ class Likelihood:
 
     def _unwhitened(self, sigma: Array) -> Array:
         return sigma if self.whitening is None else self.whitening @ sigma @ dagger(self.whitening)
+
+
+def summed_logs(counts: Array, shares: Array) -> Array:
+    """Σ n ln(share) over the last axis, where a row that was never seen counts for nothing."""
+    with np.errstate(divide="ignore"):
+        return np.vecdot(counts, np.log(np.where(counts > 0, shares.clip(min=0), 1)))
 
 
 def _whitening(coverage: Array) -> Array | None:

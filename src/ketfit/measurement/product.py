@@ -1,7 +1,7 @@
 """Effects that are products of one-qubit effects: a full grid of them, or a list of rows."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from math import prod
 
@@ -10,11 +10,11 @@ import numpy as np
 from ketfit.arrays import Array, unique_rows
 from ketfit.measurement.base import Measurement, Weigh
 from ketfit.measurement.qubit import QubitEffects
+from ketfit.measurement.split_rows import SplitRows, product_rows
 from ketfit.quantum.kronecker import Kronecker, interleaved
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
 
 _BLOCK_ROWS = 6**6  # a block's probabilities stay in the processor's cache
-_CHUNK_ENTRIES = 2**18
 
 
 class Product(Measurement):
@@ -54,7 +54,7 @@ class Product(Measurement):
         return from_pauli(self.transpose(weights))
 
     def matrices(self) -> Array:
-        return from_pauli(_product_rows(self.qubits, self.index(np.arange(self.rows))))
+        return from_pauli(product_rows([qubit.born for qubit in self.qubits], self.index(np.arange(self.rows))))
 
     def settings_and_outcomes(self, rows: Array) -> tuple[Array, Array]:
         """Each qubit's setting, and its outcome there; both of shape (len(rows), n)."""
@@ -149,11 +149,7 @@ class Grid(Product):
 
 
 class Rows(Product):
-    """Some of the grid's rows: `table` has shape (rows, n), sorted and distinct.
-
-    With the Pauli expectations as a matrix C between the two halves of the qubits, a row's
-    probability is lᵀ C r. Rows that share their left half share the costly product lᵀ C.
-    """
+    """Some of the grid's rows: `table` has shape (rows, n), sorted and distinct."""
 
     def __init__(self, qubits: Sequence[QubitEffects], table: Array) -> None:
         super().__init__(qubits)
@@ -185,42 +181,11 @@ class Rows(Product):
         return Rows(self.qubits, unique_rows(table)[0])
 
     @cached_property
-    def _halves(self) -> list[tuple[Array, Array]]:
-        """For each half of the qubits: its distinct Born vectors, and which of them each row has."""
-        halves = []
-        for part in (slice(self._split), slice(self._split, None)):
-            columns = self.table[:, part]
-            distinct, which = unique_rows(columns if columns.size else np.zeros_like(self.table))
-            halves.append((_product_rows(self.qubits[part], distinct), which))
-        return halves
-
-    def _chunks(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Runs of rows, each with the left half that its rows have, and their right vectors."""
-        (_, which_left), (right, which_right) = self._halves
-        step = max(1, _CHUNK_ENTRIES // right.shape[1])
-        for start in range(0, self.rows, step):
-            rows = slice(start, start + step)
-            yield rows, which_left[rows], right[which_right[rows]]
+    def _born(self) -> SplitRows:
+        return SplitRows([qubit.born for qubit in self.qubits], self.table)
 
     def apply(self, coefficients: Array) -> Array:
-        left = self._halves[0][0]
-        partial = left @ coefficients.reshape(*coefficients.shape[:-1], left.shape[1], -1)
-        pieces = [np.vecdot(partial[..., which, :], right) for _, which, right in self._chunks()]
-        return np.concatenate(pieces, axis=-1)
+        return self._born.apply(coefficients)
 
     def transpose(self, weights: Array) -> Array:
-        (left, _), (right, _) = self._halves
-        partial = np.zeros((*weights.shape[:-1], len(left), right.shape[1]))
-        for rows, which, vectors in self._chunks():
-            owners = np.arange(which[0], which[-1] + 1)
-            starts = np.searchsorted(which, owners)
-            partial[..., owners, :] += np.add.reduceat(weights[..., rows, None] * vectors, starts, axis=-2)
-        return (left.T @ partial).reshape(*weights.shape[:-1], -1)
-
-
-def _product_rows(qubits: Sequence[QubitEffects], table: Array) -> Array:
-    """The Born vector of each row of `table`, shape (len(table), 4ⁿ)."""
-    vectors = np.ones((len(table), 1))
-    for q, qubit in enumerate(qubits):
-        vectors = (vectors[:, :, None] * qubit.born[table[:, q], None, :]).reshape(len(table), -1)
-    return vectors
+        return self._born.adjoint(weights)

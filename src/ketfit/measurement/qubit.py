@@ -19,6 +19,8 @@ _POVMS = {
     "T": np.tensordot(_TETRAHEDRON / 12, PAULIS, 1),
     "F": np.array([*_EIGENSPACES[:, 0], _EIGENSPACES[:, 1].sum(axis=0)]) / 3,
 }
+POVM_TABLE = frozen(np.array([np.pad(_POVMS[b], ((0, 4 - len(_POVMS[b])), (0, 0), (0, 0))) for b in BASIS_LETTERS]))
+"""Every basis's effects, shape (5, 4, 2, 2), with zeros for the outcomes that a Pauli basis lacks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,12 @@ class QubitEffects:
     def inverse_born(self) -> Array:
         """The pseudo-inverse of `born`, shape (4, m)."""
         return np.linalg.pinv(self.born, rtol=1e-9)
+
+    @cached_property
+    def bras(self) -> Array | None:
+        """Shape (m, 2), with each effect equal to b†b; None unless all have rank one."""
+        values, vectors = np.linalg.eigh(self.effects)
+        return None if values[:, 0].max() > 1e-14 else vectors[:, :, 1].conj() * np.sqrt(values[:, 1:])
 
     @cached_property
     def setting(self) -> Array:

@@ -50,9 +50,8 @@ def purity(rho: Array) -> Array:
     return expectation(rho, rho)
 
 
-def entropy(rho: Array) -> Array:
-    """The von Neumann entropy -Tr(ρ log₂ ρ), in bits."""
-    values = np.linalg.eigvalsh(rho)
+def shannon_entropy(values: Array) -> Array:
+    """-Σ λ log₂ λ over the last axis: of eigenvalues, the von Neumann entropy in bits."""
     return 0.0 - (values * np.log2(np.where(values > 0, values, 1))).sum(axis=-1)
 
 

@@ -10,6 +10,7 @@ from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory
 from ketfit.quantum.conventions import PAULIS, ket, ket_letters, projector
 from ketfit.quantum.metrics import hermitian_part
+from ketfit.quantum.mps import MPS
 
 _BELL = {
     "bell": (1, 0, 0, 1),
@@ -60,14 +61,33 @@ def named_state(text: str, dims: Sequence[int]) -> Array:
         raise expected(f"a state of {size}", text)
     elif name is None:
         return ket(text)
-    elif name == "w":
-        vector[2 ** np.arange(count)] = 1
-    elif name == "cluster":
-        bits = np.arange(dimension)
-        vector[:] = (-1.0) ** np.bitwise_count(bits & bits >> 1)
+    elif name not in _BELL:
+        return named_chain(text, count).ket()
     else:
         vector[:] = _BELL[name]
     return vector / np.linalg.norm(vector)
+
+
+def named_chain(text: str, qubits: int) -> MPS:
+    """A pure state's name or a ket label as a chain, for any number of qubits."""
+    name = state_name(text)
+    if name == "mixed" or name in _BELL or implied_qubits(text) not in (None, qubits):
+        raise expected(f"a pure state of {qubits} qubits", text)
+    if name in (None, "zero", "plus"):
+        label = ket_letters(text) if name is None else "HD"[name == "plus"] * qubits
+        return MPS([ket(letter)[None, :, None] for letter in label])
+    # The bond holds the last bit; for W, whether a 1 has come yet.
+    site, first, last = np.zeros((2, 2, 2)), np.array([[1, 0]]), np.ones((2, 1))
+    if name == "w":
+        site[0, 0, 0] = site[0, 1, 1] = site[1, 0, 1] = 1
+        last[0] = 0
+    elif name == "ghz":
+        site[0, 0, 0] = site[1, 1, 1] = 1
+        first[:] = 1
+    else:
+        site[:, 0, 0], site[:, 1, 1] = 1, (1, -1)
+    tensors = [np.tensordot(first, site, 1), *[site] * (qubits - 1)]
+    return MPS([*tensors[:-1], tensors[-1] @ last])
 
 
 def checked_state(values: object, dimension: int | None = None) -> Array:

@@ -17,14 +17,20 @@ _WITH_BOTH_REVERSED = {None: "both", "none": "both", "both": "none", "outcomes":
 def unconverged(solution: Solution) -> str | None:
     if solution.converged:
         return None
+    if solution.gap is None:
+        cause = f"the log-likelihood was still gaining more than {solution.tolerance:.3g} nats at a time"
+    else:
+        cause = f"the log-likelihood may be {solution.gap:.3g} nats below its maximum, and the tolerance is "
+        cause += f"{solution.tolerance:.3g}"
     return (
-        f"Not converged after {solution.iterations:,} steps: the log-likelihood may be {solution.gap:.3g} nats "
-        f"below its maximum, and the tolerance is {solution.tolerance:.3g}. Allow more steps with "
-        "--max-iterations, or accept a larger gap with --tolerance."
+        f"Not converged after {solution.iterations:,} steps: {cause}. Allow more steps with --max-iterations, or "
+        "ask for less with --tolerance."
     )
 
 
-def unphysical(eigenvalues: Array) -> str:
+def unphysical(eigenvalues: Array | None) -> str:
+    if eigenvalues is None:
+        return "This model does not enforce positivity, so it may predict impossible values."
     negative = int((eigenvalues < -1e-10).sum())
     return (
         f"The estimate is not a physical state: it has {negative} negative eigenvalue{'s' * (negative > 1)}, "
@@ -38,11 +44,9 @@ def uncounted(data: Counts) -> str | None:
     return "The values are not counts of events, so nothing is claimed about shot noise, and nats have no scale."
 
 
-def unmeasured(data: Counts) -> str | None:
-    if data.frame.is_complete:
-        return None
+def unmeasured(data: Counts, name_them: bool) -> str:
     consequence = "Other matrices fit the data equally well, and what depends on the difference is not reported."
-    if (qubits := data.qubits) is None:
+    if (qubits := data.qubits) is None or not name_them:
         return f"The settings do not determine the state. {consequence}"
     missing = data.frame.open_paulis()
     if missing.size and missing[0] == 0:

@@ -8,7 +8,8 @@ class Estimate:
     """`value` is the best estimate, and `fitted` the plain value for the fitted state, never clipped.
 
     `low` and `high` bound a 95% interval; where there is none, they are None and `reason` says why.
-    `determined` is False where the measured settings do not fix the quantity.
+    `determined` is False where the measured settings do not fix the quantity. `sampling_error` is
+    the standard error of `fitted` itself, for a model so large that it can only be sampled.
     """
 
     value: float
@@ -17,6 +18,7 @@ class Estimate:
     high: float | None = None
     reason: str | None = None
     determined: bool = True
+    sampling_error: float | None = None
 
     def __float__(self) -> float:
         return self.value

@@ -1,26 +1,35 @@
 """A fitted state, and the quantities that follow from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import log2, prod, sqrt
+from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ketfit.arrays import Array, dagger, frozen, numeric
+from ketfit.arrays import Array, dagger, numeric
 from ketfit.data.counts import Counts
+from ketfit.data.outcomes import basis_letters
+from ketfit.data.tally import letter_codes
 from ketfit.errors import DataError, expected, number_between, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.formats.files import FilePath
-from ketfit.formats.targets import Target, resolve_state
+from ketfit.formats.targets import Target, resolve_target
+from ketfit.limits import require_memory
+from ketfit.measurement.likelihood import summed_logs
+from ketfit.measurement.qubit import BASIS_LETTERS
+from ketfit.models.state import MatrixState, Reading, Unavailable, as_array
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import pauli_letters, pauli_matrix
+from ketfit.quantum.mps import MPS
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import save_state
 
+_SMALL_DIMENSION = 2**10
 _NO_INTERVAL = "no interval of measured coverage is available"
 
 
@@ -36,7 +45,7 @@ class StateFit:
     @property
     def rho(self) -> Array:
         """The density matrix, complex128 of shape (d, d), with qubit 0 the leftmost factor. Read-only."""
-        return frozen(self.solution.rho)
+        return self.solution.state.matrix
 
     @property
     def converged(self) -> bool:
@@ -47,74 +56,122 @@ class StateFit:
         """For MLE, a proved bound on how many nats the log-likelihood is below its maximum."""
         return self.solution.gap
 
+    @property
+    def history(self) -> Array | None:
+        """For a trained model, rows of (step, least loss so far), with the loss in nats per count."""
+        return self.solution.history
+
+    @property
+    def weights(self) -> Mapping[str, Array]:
+        """A trained model's parameters, by name."""
+        return MappingProxyType(self.solution.weights)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether `rho` is at hand, or cheap to form."""
+        return isinstance(self.solution.state, MatrixState) or self.data.measurement.dimension <= _SMALL_DIMENSION
+
     @cached_property
     def log_likelihood(self) -> float:
         """Σ n ln p for whole bases, and Σ n ln(t p / Σ t p) for rows counted one at a time.
 
-        It is -inf if an unphysical estimate gives no positive probability to an outcome that was seen.
+        It is -inf if the estimate gives no positive probability to an outcome that was seen, and NaN if
+        a sampled model cannot predict all of the data.
         """
-        return float(self.data.likelihood.log_likelihood(self.rho[None])[0])
+        if self.is_small:
+            return float(self.data.likelihood.log_likelihood(self.rho[None])[0])
+        try:
+            probabilities = self.solution.state.probabilities(self.data.measurement)
+        except Unavailable:
+            return np.nan
+        if (exposure := self.data.exposure) is not None:
+            probabilities = probabilities * exposure / (probabilities @ exposure)
+        return float(summed_logs(self.data.counts, probabilities))
 
-    @cached_property
+    @property
     def eigenvalues(self) -> Array:
         """The eigenvalues of `rho`, largest first."""
-        return frozen(np.linalg.eigvalsh(self.rho)[::-1])
+        return self.solution.state.spectrum
 
     @property
     def physical(self) -> bool:
-        """Whether `rho` has no negative eigenvalue, beyond rounding."""
-        return bool(self.eigenvalues[-1] >= -1e-10)
+        """Whether `rho` is known to have no negative eigenvalue, beyond rounding."""
+        state = self.solution.state
+        return bool(self.eigenvalues[-1] >= -1e-10) if isinstance(state, MatrixState) else state.kind != "povm"
+
+    @cached_property
+    def is_determined(self) -> bool:
+        """Whether the settings, with the model's assumptions, fix the state."""
+        return (
+            self.is_small and self.data.frame.is_complete
+            if self.solution.determined is None
+            else self.solution.determined
+        )
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """What a reader of this fit should know before quoting it."""
         found = [
             cautions.unconverged(self.solution),
-            None if self.physical else cautions.unphysical(self.eigenvalues),
-            cautions.unmeasured(self.data),
+            None if self.physical else cautions.unphysical(self.eigenvalues if self.is_small else None),
+            None if self.is_determined else cautions.unmeasured(self.data, self.is_small),
             cautions.uncounted(self.data),
         ]
-        return (*filter(None, found), *self.data.notes)
+        return (*filter(None, found), *self.solution.notes, *self.data.notes)
 
     def convention_hint(self, target: Target) -> str | None:
         """A remark if the state is far closer to `target` with its qubits reversed or its phases conjugated."""
-        return cautions.convention_hint(self.rho, self.data, target, self._target(target))
+        if not self.is_small:
+            return None
+        return cautions.convention_hint(self.rho, self.data, target, as_array(self._target(target)))
+
+    def sample(self, basis: str | None = None, shots: int = 1000, *, seed: int = 0) -> Array:
+        """Outcomes drawn from the fitted state, shape (shots, n), in a basis such as "XZT"; all Z by default."""
+        qubits, shots = self._qubits("sampling"), whole_number("shots", shots, 1)
+        letters = basis_letters(basis or "Z" * qubits)
+        if len(letters) != qubits:
+            raise expected(f"a basis of {qubits} letters", basis)
+        require_memory(shots * (32 + 16 * qubits), f"{shots:,} shots")
+        bases = np.repeat(letter_codes([letters], BASIS_LETTERS), shots, axis=0)
+        return self.solution.state.sample(bases, np.random.default_rng(whole_number("seed", seed)))
 
     def fidelity(self, target: Target) -> Estimate:
         """The squared fidelity: ⟨ψ|ρ|ψ⟩ for a pure target, and (Tr √(√σ ρ √σ))² for a mixed one."""
         state = self._target(target)
-        pure = state.ndim == 1 or metrics.purity(state) > 1 - 1e-12
-        return self._estimate(metrics.fidelity(self.rho, state), 0, 1, state if pure else None)
+        pure = self.is_small and (as_array(state).ndim == 1 or metrics.purity(as_array(state)) > 1 - 1e-12)
+        projector = density_matrix(as_array(state)) if pure else None
+        return self._estimate(self.solution.state.fidelity(state), 0, 1, projector)
 
     def trace_distance(self, target: Target) -> Estimate:
         """½ Tr|ρ - σ|."""
-        return self._estimate(metrics.trace_distance(self.rho, self._target(target)), 0, 1)
+        return self._estimate(metrics.trace_distance(self.rho, as_array(self._target(target))), 0, 1)
 
     def purity(self) -> Estimate:
         """Tr ρ²."""
-        return self._estimate(metrics.purity(self.rho), 1 / len(self.rho), 1)
+        return self._estimate(self.solution.state.purity(), 1 / self.data.measurement.dimension, 1)
 
     def entropy(self, qubits: Sequence[int] | int | None = None) -> Estimate:
         """The von Neumann entropy in bits, of the whole state or of some `qubits`."""
-        rho = self.rho if qubits is None else self.reduced(qubits)
-        return self._estimate(metrics.entropy(rho), 0, log2(len(rho)))
+        values = self.eigenvalues if qubits is None else np.linalg.eigvalsh(self.reduced(qubits))
+        return self._estimate(metrics.shannon_entropy(values), 0, log2(len(values)))
 
     def expect(self, observable: str | ArrayLike) -> Estimate:
         """Tr(Oρ), for a Pauli string such as "ZXI" or a Hermitian matrix of shape (d, d)."""
         if isinstance(observable, str):
-            matrix, low, high = pauli_matrix(pauli_letters(observable, self._qubits("a Pauli string"))), -1, 1
-        else:
-            matrix = numeric("the observable", observable).astype(complex)
-            if matrix.shape != self.rho.shape:
-                raise expected(f"an observable of shape {self.rho.shape}", matrix.shape)
-            if np.abs(matrix - dagger(matrix)).max() > 1e-8 * np.abs(matrix).max():
-                raise DataError("expected an observable, got a matrix that is not Hermitian")
-            low, high = np.linalg.eigvalsh(matrix)[[0, -1]]
+            letters = pauli_letters(observable, self._qubits("a Pauli string"))
+            matrix = pauli_matrix(letters) if self.is_small else None
+            return self._estimate(self.solution.state.expect(letters), -1, 1, matrix)
+        matrix = numeric("the observable", observable).astype(complex)
+        if matrix.shape != self.rho.shape:
+            raise expected(f"an observable of shape {self.rho.shape}", matrix.shape)
+        if np.abs(matrix - dagger(matrix)).max() > 1e-8 * np.abs(matrix).max():
+            raise DataError("expected an observable, got a matrix that is not Hermitian")
+        low, high = np.linalg.eigvalsh(matrix)[[0, -1]]
         return self._estimate(metrics.expectation(self.rho, matrix), low, high, matrix)
 
     def reduced(self, qubits: Sequence[int] | int) -> Array:
         """The density matrix of some qubits (or qudits), in the order given."""
-        return np.array(metrics.reduced(self.rho, self.data.dims, self._subsystems(qubits)))
+        return self.solution.state.reduced(self._subsystems(qubits))
 
     def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
         """Wootters' concurrence. In a larger state, `qubits` names the pair."""
@@ -136,7 +193,8 @@ class StateFit:
         operator = metrics.chsh_operator(number_between("theta", theta, -1e6, 1e6))
         fitted = metrics.expectation(self._pair(qubits, "CHSH"), operator)
         bound = float(np.linalg.eigvalsh(operator)[-1])
-        whole = metrics.embedded(operator, self.data.dims, self._subsystems((0, 1) if qubits is None else qubits))
+        pair = self._subsystems((0, 1) if qubits is None else qubits)
+        whole = metrics.embedded(operator, self.data.dims, pair) if self.is_small else None
         return self._estimate(fitted, -bound, bound, whole)
 
     def chsh_curve(self, thetas: ArrayLike, qubits: Sequence[int] | None = None) -> Array:
@@ -161,16 +219,15 @@ class StateFit:
 
         return summary(self)
 
-    def _estimate(self, fitted: Array, low: float, high: float, linear_in: Array | None = None) -> Estimate:
-        """`linear_in` is the observable, or the ket of the projector, if the quantity is its expectation."""
-        determined = self.data.frame.is_complete or (
-            linear_in is not None and self.data.determines(density_matrix(linear_in))
-        )
+    def _estimate(self, found: Array | Reading, low: float, high: float, observable: Array | None = None) -> Estimate:
+        """`observable` is given if the quantity is its expectation."""
+        fitted, error = found if isinstance(found, Reading) else (float(found), None)
+        determined = self.is_determined or (observable is not None and self.data.determines(observable))
         reason = _NO_INTERVAL if determined else "the measured settings do not determine it"
-        return Estimate(float(np.clip(fitted, low, high)), float(fitted), reason=reason, determined=determined)
+        return Estimate(float(np.clip(fitted, low, high)), fitted, None, None, reason, determined, error)
 
-    def _target(self, target: Target) -> Array:
-        return resolve_state(target, self.data.dims, self.data.conventions)
+    def _target(self, target: Target) -> Array | MPS:
+        return resolve_target(target, self.data.dims, self.data.conventions)
 
     def _qubits(self, purpose: str) -> int:
         if self.data.qubits is None:

@@ -14,18 +14,20 @@ from ketfit.arrays import Array, numeric
 from ketfit.data.counts import Counts, Source
 from ketfit.errors import DataError, located
 from ketfit.estimators.base import Method, Solution
-from ketfit.estimators.methods import method_named
+from ketfit.estimators.methods import METHODS
+from ketfit.estimators.networks import Network
 from ketfit.formats.files import FilePath, read_bytes, replacing
 from ketfit.formats.numpy_files import Archive, is_npz
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.product import Grid, Product, Rows
 from ketfit.measurement.qubit import QubitEffects
+from ketfit.models.restoring import restore_state
 from ketfit.quantum.conventions import Conventions
 from ketfit.version import __version__
 
 FORMAT_VERSION = 1
-_SOLUTION_FIELDS = ("converged", "iterations", "gap", "tolerance")
+_SOLUTION_FIELDS = ("converged", "iterations", "gap", "tolerance", "sizes", "determined", "notes")
 
 
 def save_state(path: FilePath, data: Counts, method: Method, seed: int, solution: Solution) -> None:
@@ -35,14 +37,17 @@ def save_state(path: FilePath, data: Counts, method: Method, seed: int, solution
         "written_by": __version__,
         "kind": "state",
         "method": method.name,
-        "options": asdict(method),
+        "options": method.options,
         "seed": seed,
         "solution": {name: getattr(solution, name) for name in _SOLUTION_FIELDS},
+        "state": solution.state.kind,
+        "weights": list(solution.weights),
         "data": description,
     }
-    arrays |= {"ketfit": np.array(json.dumps(header)), "rho": solution.rho}
+    arrays |= {f"weights_{number}": array for number, array in enumerate(solution.weights.values())}
+    arrays |= {} if solution.history is None else {"history": solution.history}
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, allow_pickle=False, ketfit=json.dumps(header), **solution.state.arrays(), **arrays)
 
 
 def load_state(path: FilePath) -> tuple[Counts, Method, int, Solution]:
@@ -58,18 +63,30 @@ def load_state(path: FilePath) -> tuple[Counts, Method, int, Solution]:
                     "upgrade ketfit"
                 )
             data = _unpack_counts(header["data"], archive)
-            rho = _shaped(archive, "rho", (data.measurement.dimension,) * 2).astype(complex)
-            method = method_named(header["method"], header["options"])
-            return data, method, int(header["seed"]), _unpack_solution(rho, header["solution"])
+            method = Network if header["method"] == Network.name else METHODS[header["method"]]
+            return data, method(**header["options"]), int(header["seed"]), _unpack_solution(header, archive, data.dims)
         except DataError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError) as error:
             raise DataError(f"the saved fit is damaged: {type(error).__name__} {error}") from None
 
 
-def _unpack_solution(rho: Array, fields: Mapping[str, Any]) -> Solution:
+def _unpack_solution(header: Mapping[str, Any], archive: Archive, dims: tuple[int, ...]) -> Solution:
+    fields = header["solution"]
     gap, tolerance = (None if fields[name] is None else float(fields[name]) for name in ("gap", "tolerance"))
-    return Solution(rho, bool(fields["converged"]), int(fields["iterations"]), gap, tolerance)
+    weights = {str(name): numeric(name, archive[f"weights_{k}"]) for k, name in enumerate(header["weights"])}
+    return Solution(
+        restore_state(header["state"], dims, archive, weights),
+        bool(fields["converged"]),
+        int(fields["iterations"]),
+        gap,
+        tolerance,
+        archive.get("history"),
+        weights,
+        dict(fields["sizes"]),
+        fields["determined"],
+        tuple(map(str, fields["notes"])),
+    )
 
 
 def _pack_counts(data: Counts) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -60,6 +60,12 @@ class LBFGS:
         if value is not None and self.value is not None:
             self.value = np.where(accepted, value, self.value)
 
+    def keep(self, chosen: Array) -> None:
+        """Go on with only some of the problems."""
+        for name, held in vars(self).items():
+            if isinstance(held, np.ndarray):
+                setattr(self, name, held[chosen])
+
     def _direction(self) -> Array:
         """Minus the estimated inverse Hessian times the gradient."""
         held = min(self._pairs, self._memory)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.photons import PHOTON_MEASUREMENTS, photon_counts, photon_source
 from ketfit.data.simulation import draw, effects_design, named_design
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
 from ketfit.formats.targets import Target, resolve_state
@@ -17,6 +18,7 @@ from ketfit.quantum.states import (
     implied_qubits,
     is_state_text,
     random_state,
+    state_name,
 )
 
 
@@ -56,6 +58,29 @@ def simulate(
         design = effects_design(povm, shots)
         rho = _noisy(_ideal(state, design.dims, seed), noise, noise_model)
     return draw(design, rho, rng, shots)
+
+
+def simulate_photons(
+    state: Target = None, *, measurement: str = "pauli", counts: float = 60_000, angle_error: float = 2.0, seed: int = 0
+) -> Counts:
+    """Poisson counts behind a quarter-wave plate and a polariser in each arm, one projector at a time.
+
+    `measurement` is "pauli" (6ⁿ projectors) or "tetrahedral" (4ⁿ), with about `counts` in all; or "bell", with
+    the 16 settings of S(θ) at eleven angles and `counts` for each angle. At every setting each polariser has
+    its own Gaussian error of `angle_error` degrees. `state` is by default `photon_source(0.91)`; a name
+    stands for two qubits.
+    """
+    named = isinstance(state, str) and (_is_haar(state) or state_name(state))
+    rho = photon_source(0.91) if state is None else noisy_state(state, 2 if named else None, seed=seed)
+    if len(rho) not in (2, 4, 8, 16, 32, 64):
+        raise expected("a state of 1 to 6 photons", f"one of dimension {len(rho)}")
+    return photon_counts(
+        rho,
+        one_of("measurement", measurement, PHOTON_MEASUREMENTS),
+        number_between("counts", counts, 1, 1e15),
+        number_between("angle_error", angle_error, 0, 90),
+        np.random.default_rng([whole_number("seed", seed), 1]),
+    )
 
 
 def noisy_state(

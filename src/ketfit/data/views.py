@@ -1,0 +1,134 @@
+"""The same counts seen another way: as whole bases, as one basis, as one four-outcome POVM, or split in two."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ketfit.arrays import Array, trace
+from ketfit.data.counts import Counts
+from ketfit.data.tally import tally_rows
+from ketfit.errors import DataError
+from ketfit.measurement.product import Product
+from ketfit.measurement.qubit import POVM_TABLE, QubitEffects, basis_effects
+
+_OTHERS = "The methods mle, rbm-purified and rbm-complex take any data"
+
+
+def whole_bases(data: Counts) -> Counts | None:
+    """Rows that were counted one at a time, gathered into bases; None if they hold no whole basis.
+
+    Rows outside a whole basis are dropped. Within one, counts are scaled to its shortest exposure.
+    """
+    product = data.measurement
+    if data.exposure is None:
+        return data
+    if not isinstance(product, Product):
+        return None
+    rows, regrouped = np.flatnonzero(data.exposure), [_regroup(qubit) for qubit in product.qubits]
+    table = np.stack([place[column] for (_, place), column in zip(regrouped, product.index(rows).T, strict=True)], 1)
+    usable = (table >= 0).all(axis=1)
+    if not usable.any():
+        return None
+    qubits = [qubit for qubit, _ in regrouped]
+    grouped, counts, exposure, _ = tally_rows(
+        qubits, table[usable], data.counts[rows[usable]], data.exposure[rows[usable]]
+    )
+    assert isinstance(grouped, Product) and exposure is not None
+    settings, _ = grouped.settings_and_outcomes(np.arange(grouped.rows))
+    sizes = np.prod([np.array(q.sizes, float)[column] for q, column in zip(qubits, settings.T, strict=True)], axis=0)
+    whole = grouped.per_row(grouped.per_setting((exposure > 0) * 1.0)) == sizes
+    shortest = np.full(grouped.setting.max() + 1, np.inf)
+    np.minimum.at(shortest, grouped.setting, exposure)
+    scaled = np.where(whole, counts * grouped.per_row(shortest) / np.where(whole, exposure, 1), 0)
+    return replace(data, measurement=grouped, counts=scaled, exposure=None) if scaled.any() else None
+
+
+def reference_basis(data: Counts) -> Counts:
+    """The part of `data` in which every qubit was measured in Z."""
+    product, table, counts = _seen_rows(data, "shots with every qubit in the Z basis")
+    bits = np.stack([_match(q.effects, POVM_TABLE[2, :2])[c] for q, c in zip(product.qubits, table.T, strict=True)], 1)
+    if not (in_z := (bits >= 0).all(axis=1)).any():
+        raise DataError(f"this model needs shots with every qubit in the Z basis, and there are none. {_OTHERS}")
+    return _with_rows(data, [basis_effects("Z")] * len(data.dims), bits[in_z], counts[in_z])
+
+
+def four_outcomes(data: Counts) -> Counts:
+    """`data` as shots of one four-outcome POVM per qubit.
+
+    Pauli bases become the Pauli-4 POVM: every basis gets the same weight, and the -1 outcomes are merged.
+    """
+    wanted = "a four-outcome POVM on each qubit, or every Pauli basis, or a fresh random one for each shot"
+    product, table, counts = _seen_rows(data, wanted)
+    qubits, columns, bases = [], [], 1
+    for qubit, column in zip(product.qubits, table.T, strict=True):
+        six = _match(qubit.effects, POVM_TABLE[:3, :2].reshape(6, 2, 2))
+        if qubit.sizes == (4,) and np.linalg.matrix_rank(qubit.born) == 4:
+            qubits.append(qubit)
+            columns.append(column)
+        elif sorted(six) == list(range(6)):
+            qubits.append(basis_effects("F"))
+            columns.append(np.array([0, 3, 1, 3, 2, 3], np.uint8)[six][column])
+            bases *= 3
+        else:
+            raise DataError(f"this model needs {wanted}. {_OTHERS}")
+    grouped = whole_bases(data)
+    assert grouped is not None
+    if grouped.settings == bases:
+        counts = grouped.frequencies()[np.flatnonzero(grouped.counts)] * (grouped.total / bases)
+    elif not _look_random(product, table, counts, -bases * np.expm1(-grouped.total / bases), grouped.settings):
+        raise DataError(f"this model needs {wanted}; these data have {grouped.settings:,} of the bases. {_OTHERS}")
+    return _with_rows(data, qubits, np.stack(columns, axis=1), counts)
+
+
+def split(data: Counts, held_share: float, rng: np.random.Generator) -> tuple[Counts, Counts]:
+    """Each event goes to the second part with probability `held_share`, and to the first otherwise."""
+    whole = np.floor(data.counts).astype(np.int64)
+    held = rng.binomial(whole, held_share) + (data.counts - whole) * held_share
+    if not 0 < held.sum() < data.total:
+        raise DataError("there are too few counts to hold some out")
+    return replace(data, counts=data.counts - held), replace(data, counts=held)
+
+
+def _seen_rows(data: Counts, wanted: str) -> tuple[Product, Array, Array]:
+    grouped = whole_bases(data)
+    if grouped is None or not isinstance(grouped.measurement, Product):
+        raise DataError(f"this model needs {wanted}. {_OTHERS}")
+    seen = np.flatnonzero(grouped.counts)
+    return grouped.measurement, grouped.measurement.index(seen), grouped.counts[seen]
+
+
+def _with_rows(data: Counts, qubits: list[QubitEffects], table: Array, counts: Array) -> Counts:
+    tally = tally_rows(qubits, table, counts, None)
+    return replace(data, measurement=tally.measurement, counts=tally.counts, exposure=None)
+
+
+def _match(effects: Array, known: Array) -> Array:
+    """For each of `effects`, its place among `known`, or -1."""
+    same = np.abs(effects[:, None] - known).max(axis=(2, 3)) < 1e-9
+    return np.where(same.any(axis=1), same.argmax(axis=1), -1).astype(np.int16)
+
+
+def _look_random(product: Product, table: Array, counts: Array, expected_bases: float, bases: int) -> bool:
+    """Whether each shot could have had a basis of its own, drawn uniformly."""
+    total = counts.sum()
+    shares = [
+        np.bincount(q.setting[column], counts) * len(q.sizes) for q, column in zip(product.qubits, table.T, strict=True)
+    ]
+    return bool(bases > 0.9 * expected_bases and np.abs(np.concatenate(shares) - total).max() < 8 * np.sqrt(total))
+
+
+def _regroup(qubit: QubitEffects) -> tuple[QubitEffects, Array]:
+    """The qubit's effects that form POVMs, and for each old effect its new place, or -1."""
+    if max(qubit.sizes) > 1:
+        return qubit, np.arange(len(qubit))
+    total = qubit.effects.sum(axis=0)
+    partner = _match(np.eye(2) - qubit.effects, qubit.effects)
+    if len(qubit) == 4 and (partner < 0).all() and np.allclose(total, trace(total) / 2 * np.eye(2), atol=1e-6):
+        return QubitEffects(qubit.effects * 2 / trace(total), ("[POVM]",), (4,)), np.arange(4)
+    axis = np.abs(qubit.born[:, 1:]).argmax(axis=1)
+    plus = np.flatnonzero((partner >= 0) & (qubit.born[np.arange(len(qubit)), 1 + axis] > 0))
+    order, place = np.stack([plus, partner[plus]], axis=1).ravel(), np.full(len(qubit), -1)
+    place[order] = np.arange(len(order))
+    pauli = _match(qubit.effects[plus], POVM_TABLE[:3, 0])
+    names = tuple("XYZ"[p] if p >= 0 else f"[{k}]" for k, p in enumerate(pauli))
+    return QubitEffects(qubit.effects[order], names, (2,) * len(plus)), place

@@ -1,0 +1,147 @@
+"""The neural quantum states and their options. JAX is imported only when one is trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ketfit.data.counts import Counts
+from ketfit.data.views import four_outcomes, reference_basis
+from ketfit.errors import DataError, expected, one_of
+from ketfit.estimators.base import Method, Solution
+from ketfit.training.trainer import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained(Method):
+    """Training ends once the log-likelihood gains less than `tolerance` nats in 50 steps.
+
+    By default that is a small share of what shot noise is worth. The best of `restarts` random starts is kept.
+    """
+
+    restarts: int | None = None
+    tolerance: float | None = None
+    max_iterations: int = 20_000
+
+    def __post_init__(self) -> None:
+        self._check_whole(1, "restarts", "max_iterations")
+        self._check_positive("tolerance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Machine(Trained):
+    hidden: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "hidden")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMComplex(_Machine):
+    """A pure state: one machine for the amplitudes and one for the phases, each with `hidden` units."""
+
+    name = "rbm-complex"
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        from ketfit.estimators.amplitude_training import train_purification
+
+        return train_purification(data, self, self.hidden, 0, False, seed, progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMPurified(_Machine):
+    """A mixed state: a pure one of the system and `ancillas` spins, which are traced out.
+
+    With `coupled`, the hidden units see the ancillas too; that is the default while it is affordable.
+    `coupled=False` is the form of Torlai and Melko.
+    """
+
+    name = "rbm-purified"
+    ancillas: int | None = None
+    coupled: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "ancillas")
+        if not isinstance(self.coupled, bool | None):
+            raise expected("coupled to be true or false", self.coupled)
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        from ketfit.estimators.amplitude_training import train_purification
+
+        return train_purification(data, self, self.hidden, self.ancillas, self.coupled, seed, progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutcomeMachine(_Machine):
+    """`training` is "exact", or "cd" for contrastive divergence with `sweeps` Gibbs sweeps on `batch` shots.
+
+    The default is exact while the outcomes can be listed.
+    """
+
+    training: str | None = None
+    sweeps: int | None = None
+    batch: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "sweeps", "batch")
+        if self.training is not None:
+            object.__setattr__(self, "training", one_of("training", self.training, ("exact", "cd")))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMPositive(OutcomeMachine):
+    """A pure state with amplitudes √Q(v), where the machine Q is fitted to the Z-basis shots alone."""
+
+    name = "rbm-positive"
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        shots = reference_basis(data)
+        from ketfit.estimators.outcome_training import train_machine
+
+        note = "The model assumes a pure state with positive amplitudes"
+        if data.settings > (1 if data.exposure is None else data.measurement.dimension):
+            note += f", and uses only the Z basis: {shots.total / data.total:.1%} of the counts."
+        else:
+            note += ". The Z basis cannot test that, so whatever involves X or Y rests on it."
+        solution = train_machine(shots, self, seed, progress)
+        return replace(solution, notes=(note, *solution.notes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMPovm(OutcomeMachine):
+    """A machine Q over the outcomes of a four-outcome POVM, and ρ = Σ Q(a) T⁻¹(a, b) E_b, with T the overlaps.
+
+    The matrix may have negative eigenvalues.
+    """
+
+    name = "rbm-povm"
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        shots = four_outcomes(data)
+        from ketfit.estimators.outcome_training import train_machine
+
+        return train_machine(shots, self, seed, progress)
+
+
+@dataclass(frozen=True)
+class Network(Trained):
+    """A model of your own. `build(rng)` gives fresh parameters from a NumPy generator.
+
+    They are a JAX pytree, such as an Equinox module or a NamedTuple, whose method `amplitudes()` gives a ket
+    of shape (d,) or a factor A of ρ ∝ A A†, of shape (d, rank). Neither needs to be normalised. The fit keeps
+    the trained weights and the state, and not your code.
+    """
+
+    name = "network"
+    build: Callable[[np.random.Generator], Any] | None = field(default=None, metadata={"saved": False})
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        if self.build is None:
+            raise DataError("a model of your own needs its code: in Python, pass ketfit.Network(build)")
+        from ketfit.estimators.amplitude_training import train_amplitudes
+
+        return train_amplitudes(data, self, self.build, seed, progress)

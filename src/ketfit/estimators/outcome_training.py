@@ -1,0 +1,112 @@
+"""Training a Boltzmann machine on the outcomes of one measurement: bits in Z, or a four-outcome POVM."""
+
+from functools import partial
+from math import prod
+from typing import Any
+
+import jax
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.errors import DataError
+from ketfit.estimators.base import Solution
+from ketfit.estimators.exact_training import tolerance_in_nats, train_exactly
+from ketfit.estimators.networks import OutcomeMachine
+from ketfit.limits import require_memory
+from ketfit.measurement.inversion import Frame
+from ketfit.measurement.product import Grid, Product
+from ketfit.models.annealing import AnnealedMachine
+from ketfit.models.boltzmann import Boltzmann, ContrastiveDivergence, cross_entropy, pseudo_loss
+from ketfit.models.sampled import Distribution, PositiveState, POVMState
+from ketfit.models.state import FactorState, MatrixState, State
+from ketfit.quantum.metrics import hermitian_part
+from ketfit.training.gradients import Layout, double_precision, loss_objective, named_arrays
+from ketfit.training.trainer import Progress, Training, train
+
+_EXACT_OUTCOMES, LISTED_OUTCOMES = 2**16, 2**20
+_SCORED_SHOTS = 4096
+
+_log_probabilities = jax.jit(Boltzmann.log_probabilities)
+
+
+def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Progress | None) -> Solution:
+    """`shots` has one setting, with the same number of outcomes on every qubit."""
+    product = shots.measurement
+    assert isinstance(product, Product)
+    qubits, options, outcomes = len(product.shape), product.shape[0], prod(product.shape)
+    hidden = method.hidden or (qubits if options == 2 else max(2 * qubits + 2, min(outcomes // (2 * qubits), 40)))
+    how = method.training or ("exact" if outcomes <= _EXACT_OUTCOMES else "cd")
+    if how == "exact" and outcomes > LISTED_OUTCOMES:
+        raise DataError(f"exact training lists at most {LISTED_OUTCOMES:,} outcomes; use the training cd")
+    for option in ("sweeps", "batch") if how == "exact" else ("restarts",):
+        if getattr(method, option) is not None:
+            raise DataError(f"{option} has no effect on the training {how}")
+    require_memory(64 * hidden * (min(outcomes, LISTED_OUTCOMES) + 16 * qubits), f"{hidden:,} hidden units")
+
+    seen = np.flatnonzero(shots.counts)
+    table, shares = product.index(seen).astype(np.uint8), shots.counts[seen] / shots.total
+    marginals = np.array([np.bincount(column, shares, options) for column in table.T])
+    draw = partial(Boltzmann.random, marginals, hidden, np.random.default_rng(seed))
+    sizes: dict[str, int | str] = {"hidden": hidden, "training": how}
+    with double_precision():
+        if how == "exact":
+            sizes["restarts"] = restarts = method.restarts or (4 if outcomes <= 256 else 1)
+            frequencies = np.bincount(np.ravel_multi_index(tuple(table.T), product.shape), shares, outcomes)
+            objective = partial(loss_objective, cross_entropy, arguments=(frequencies,))
+            # With more outcomes than parameters, the last nats only fit the shot noise.
+            gain = 0.002 if outcomes <= 256 else 0.05
+            starts = [draw() for _ in range(restarts)]
+            training, layout, tolerance = train_exactly(shots, method, starts, objective, outcomes, progress, gain)
+        else:
+            training, layout, tolerance = _contrast(shots, method, draw(), table, shares, seed, progress)
+        machine = layout.unflatten(training.point)
+        logs = np.array(_log_probabilities(machine)) if outcomes <= LISTED_OUTCOMES else None
+    weights = named_arrays(machine)
+    state = outcome_state(product, AnnealedMachine(weights) if logs is None else logs)
+    return Solution(
+        state, training.converged, training.steps, None, tolerance, training.history, weights, sizes, determined=True
+    )
+
+
+def outcome_state(product: Product, model: Distribution | Array) -> State:
+    """The state behind a distribution over the outcomes of `product`, or behind the list of all its logarithms."""
+    positive = product.shape[0] == 2
+    if not isinstance(model, np.ndarray):
+        effects = np.array([qubit.effects for qubit in product.qubits])
+        return (PositiveState if positive else POVMState)(product.dims, model, effects)
+    if positive:
+        return FactorState(product.dims, np.exp(model / 2))
+    return MatrixState(product.dims, hermitian_part(Frame(Grid(product.qubits), None).dual.adjoint(np.exp(model))))
+
+
+def _contrast(
+    shots: Counts,
+    method: OutcomeMachine,
+    start: Boltzmann,
+    table: Array,
+    shares: Array,
+    seed: int,
+    progress: Progress | None,
+) -> tuple[Training, Layout, float]:
+    """The trainer watches the exact loss where outcomes can be listed, and the pseudo-likelihood elsewhere."""
+    from ketfit.training.noisy import NoisySteps
+
+    shape = (len(start.codes),) * table.shape[1]
+    if prod(shape) <= _EXACT_OUTCOMES:
+        places = np.ravel_multi_index(tuple(table.T), shape)
+
+        def score(machine: Boltzmann) -> Any:
+            return -shares @ np.asarray(_log_probabilities(machine))[places]
+
+    else:
+        scored = np.random.default_rng(seed).permutation(len(table))[:_SCORED_SHOTS]
+        score = partial(pseudo_loss, outcomes=table[scored], shares=shares[scored] / shares[scored].sum())
+    loss = ContrastiveDivergence(method.batch or 256, method.sweeps or 10)
+    arguments = (table, shares.cumsum().astype(np.float32))
+    stepper = NoisySteps(loss, score, start, arguments, rate=0.01, window=min(100, method.max_iterations), seed=seed)
+    tolerance = tolerance_in_nats(shots, method, 0.02 * min(prod(shape), stepper.points.size))
+    training = train(
+        stepper, tolerance=tolerance / shots.total, patience=4, max_steps=method.max_iterations, progress=progress
+    )
+    return training, stepper.layout, tolerance

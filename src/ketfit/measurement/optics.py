@@ -1,0 +1,30 @@
+"""Wave plates and polarisers. Angles are in degrees from H."""
+
+import numpy as np
+
+from ketfit.arrays import Array
+
+QUARTER_WAVE, HALF_WAVE = 90.0, 180.0
+
+
+def linear_ket(angle: Array) -> Array:
+    """What a polariser at `angle` transmits, shape (..., 2)."""
+    return np.stack([np.cos(np.radians(angle)), np.sin(np.radians(angle))], axis=-1) + 0j
+
+
+def through_plate(ket: Array, angle: Array, retardance: float) -> Array:
+    """Rot(x) diag(1, e^(-iΓ)) Rot(-x) applied to kets (..., 2). The inverse has the opposite retardance."""
+    slow = linear_ket(angle + 90)
+    return ket + np.expm1(-1j * np.radians(retardance)) * np.vecdot(slow, ket)[..., None] * slow
+
+
+def analysed_ket(plate: Array, polariser: Array) -> Array:
+    """The ket that passes a quarter-wave plate and then a polariser without loss."""
+    return through_plate(linear_ket(polariser), plate, -QUARTER_WAVE)
+
+
+def analyser_angles(bloch: Array) -> tuple[Array, Array]:
+    """The quarter-wave plate and polariser that select each Bloch vector, shape (..., 3)."""
+    x, y, z = np.moveaxis(bloch, -1, 0)
+    azimuth = np.degrees(np.arctan2(x.round(12) + 0.0, z.round(12) + 0.0)) / 2
+    return azimuth, azimuth + np.degrees(np.arctan2(y, np.hypot(x, z))) / 2

@@ -1,0 +1,56 @@
+"""Chosen rows of a Kronecker product, as a linear map."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ketfit.arrays import Array, unique_rows
+
+_CHUNK_ENTRIES = 2**17
+
+
+class SplitRows:
+    """Row k is ⊗_q factors[q][table[k, q]]. `table` must be sorted.
+
+    With the input as a matrix X between the two halves of the factors, a row gives lᵀ X r. Rows that
+    share their left half share the costly product lᵀ X.
+    """
+
+    def __init__(self, factors: Sequence[Array], table: Array) -> None:
+        split = (len(factors) + 1) // 2
+        self._left, self._which_left = _distinct_products(factors[:split], table[:, :split])
+        self._right, self._which_right = _distinct_products(factors[split:], table[:, split:])
+
+    def apply(self, x: Array) -> Array:
+        """Shape (..., columns) to (..., rows)."""
+        partial = self._left @ x.reshape(*x.shape[:-1], self._left.shape[1], -1)
+        pieces = [np.vecdot(right, partial[..., which, :]) for _, which, right in self._chunks(x)]
+        return np.concatenate(pieces, axis=-1)
+
+    def adjoint(self, y: Array) -> Array:
+        """The conjugate transpose of `apply`."""
+        partial = np.zeros((*y.shape[:-1], len(self._left), self._right.shape[1]), self._left.dtype)
+        for rows, which, right in self._chunks(y):
+            starts = np.searchsorted(which, np.arange(which[0], which[-1] + 1))
+            partial[..., which[0] : which[-1] + 1, :] += np.add.reduceat(y[..., rows, None] * right, starts, axis=-2)
+        return (self._left.conj().T @ partial).reshape(*y.shape[:-1], -1)
+
+    def _chunks(self, batch: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """Runs of rows, each with the left half that its rows have, and their right vectors, conjugated."""
+        step = max(1, _CHUNK_ENTRIES // (self._right.shape[1] * batch[..., 0].size))
+        for start in range(0, len(self._which_left), step):
+            rows = slice(start, start + step)
+            yield rows, self._which_left[rows], self._right[self._which_right[rows]].conj()
+
+
+def product_rows(factors: Sequence[Array], table: Array) -> Array:
+    """The rows themselves, shape (len(table), Π columns)."""
+    vectors = np.ones((len(table), 1))
+    for q, factor in enumerate(factors):
+        vectors = (vectors[:, :, None] * factor[table[:, q], None, :]).reshape(len(table), -1)
+    return vectors
+
+
+def _distinct_products(factors: Sequence[Array], table: Array) -> tuple[Array, Array]:
+    distinct, which = unique_rows(table if factors else np.zeros((len(table), 1), np.uint8))
+    return product_rows(factors, distinct), which

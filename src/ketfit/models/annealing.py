@@ -1,0 +1,83 @@
+"""A Boltzmann machine too large to list, sampled and normalised by annealing from independent sites."""
+
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.models.boltzmann import Boltzmann
+from ketfit.models.sampled import GROUP_SIZE, GROUPS
+from ketfit.training.gradients import double_precision
+
+_TEMPERATURES = 400
+_CHUNK = GROUPS * GROUP_SIZE
+
+
+class AnnealedMachine:
+    """Sequential Monte Carlo: raise the couplings from zero in small steps, reweighting and resampling.
+
+    Chains started from the data would stay near the data, and so flatter the model. This finds the
+    model's own modes, and its partition function with them.
+    """
+
+    name: ClassVar[str] = "boltzmann"
+
+    def __init__(self, weights: dict[str, Array]) -> None:
+        self.weights, self._machine = weights, Boltzmann(**weights)
+
+    def log_probability(self, outcomes: Array) -> Array:
+        with double_precision():
+            logs = [_log_weight(self._machine, outcomes[k : k + _CHUNK]) for k in range(0, len(outcomes), _CHUNK)]
+        return np.concatenate(logs) - self._log_partition
+
+    def population(self) -> tuple[Array, Array]:
+        return self._run[0], np.exp(self._run[1] - self._log_partition)
+
+    def draw(self, shots: int, rng: np.random.Generator) -> Array:
+        draws, weights = self.population()
+        starts = draws[rng.choice(GROUPS, shots, p=weights / weights.sum()), rng.integers(GROUP_SIZE, size=shots)]
+        with jax.enable_x64(False):
+            return np.asarray(_walk(self._machine, starts, jax.random.key(rng.integers(2**31)), 100))
+
+    @cached_property
+    def _run(self) -> tuple[Array, Array]:
+        with jax.enable_x64(False):
+            draws, log_partitions = _anneal(self._machine, jax.random.split(jax.random.key(0), GROUPS))
+        return np.asarray(draws), np.asarray(log_partitions, float)
+
+    @property
+    def _log_partition(self) -> float:
+        return float(np.logaddexp.reduce(self._run[1]) - np.log(GROUPS))
+
+
+_walk = jax.jit(Boltzmann.gibbs, static_argnums=3)
+
+
+@jax.jit
+def _log_weight(machine: Boltzmann, outcomes: Any) -> Any:
+    return machine.log_weight(machine.encode(outcomes))
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, 0))
+def _anneal(machine: Boltzmann, key: Any) -> tuple[Any, Any]:
+    def at(strength: Any) -> Boltzmann:
+        return Boltzmann(*(strength * part for part in machine))
+
+    def step(carry: tuple[Any, Any], inputs: Any) -> tuple[tuple[Any, Any], None]:
+        (outcomes, log_partition), (before, after, step_key) = carry, inputs
+        pick, walk = jax.random.split(step_key)
+        gains = _log_weight(at(after), outcomes) - _log_weight(at(before), outcomes)
+        marks = (jnp.arange(GROUP_SIZE) + jax.random.uniform(pick)) / GROUP_SIZE
+        kept = jnp.searchsorted(jnp.cumsum(jax.nn.softmax(gains)), marks).clip(max=GROUP_SIZE - 1)
+        log_partition += jax.nn.logsumexp(gains) - np.log(GROUP_SIZE)
+        return (at(after).gibbs(outcomes[kept], walk, 1), log_partition), None
+
+    sites, options = len(machine.visible), len(machine.codes)
+    keys, strengths = jax.random.split(key, _TEMPERATURES + 1), jnp.linspace(0, 1, _TEMPERATURES + 1)
+    uniform = jax.random.randint(keys[0], (GROUP_SIZE, sites), 0, options).astype(jnp.uint8)
+    start = (uniform, jnp.float32(sites * np.log(options) + len(machine.hidden) * np.log(2)))
+    return jax.lax.scan(step, start, (strengths[:-1], strengths[1:], keys[1:]))[0]

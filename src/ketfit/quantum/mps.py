@@ -1,0 +1,204 @@
+"""Matrix product states, pure or locally purified. Nothing here has size 2ⁿ unless it is asked for."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from ketfit.arrays import Array, frozen, numeric
+from ketfit.errors import DataError
+from ketfit.limits import require_memory, require_qubits
+
+_CHUNK_ENTRIES = 2**18
+
+
+class Chain:
+    """ρ = Tr_k |Ψ⟩⟨Ψ|, where Ψ has one tensor of shape (left, 2, kraus, right) for each qubit.
+
+    The first left bond has size 1, and the last right bond is traced out with the Kraus indices. The
+    tensors are brought to right-canonical form, so ρ has unit trace and everything to the right of a
+    site traces to the identity.
+    """
+
+    def __init__(self, sites: Sequence[Array]) -> None:
+        canonical, carry = [], np.eye(sites[-1].shape[-1])
+        for site in reversed(sites):
+            joined = site @ carry
+            isometry, rest = np.linalg.qr(joined.reshape(len(site), -1).T)
+            if not (size := np.linalg.norm(rest)) > 0:
+                raise DataError("expected a state, got tensors whose product is zero")
+            canonical.append(frozen(isometry.T.reshape(-1, *joined.shape[1:]).astype(complex)))
+            carry = rest.T / size
+        self.sites = tuple(reversed(canonical))
+
+    def __len__(self) -> int:
+        return len(self.sites)
+
+    def with_noise(self, kraus: Array) -> "Chain":
+        """The state after the channel with the operators `kraus`, shape (k, 2, 2), on every qubit."""
+        noisy = [np.einsum("jts,askb->atjkb", kraus, site) for site in self.sites]
+        return Chain([site.reshape(len(site), 2, -1, site.shape[-1]) for site in noisy])
+
+    def expectation(self, operators: Sequence[Array]) -> complex:
+        """Tr(ρ ⊗_q O_q) for one 2 × 2 operator per qubit."""
+        head = np.ones((1, 1), complex)
+        for site, operator in zip(self.sites, operators, strict=True):
+            head = np.einsum("ts,stbd->bd", operator, _advance(head, site))
+        return complex(np.trace(head))
+
+    def reduced(self, qubits: Sequence[int]) -> Array:
+        """The density matrix of `qubits`, in the order given."""
+        bond, size = max(site.shape[-1] for site in self.sites), 2 ** len(qubits)
+        require_memory(64 * (size * bond) ** 2, f"the density matrix of {len(qubits)} qubits")
+        head = self._heads[min(qubits)][None, None]
+        for q in range(min(qubits), max(qubits) + 1):
+            opened = _advance(head, self.sites[q])
+            if q in qubits:
+                head = opened.swapaxes(1, 2).reshape(2 * len(head), 2 * len(head), *opened.shape[-2:])
+            else:
+                head = opened[:, :, 0, 0] + opened[:, :, 1, 1]
+        order = np.argsort(np.argsort(qubits))
+        tensor = head.trace(axis1=2, axis2=3).reshape((2,) * 2 * len(qubits))
+        return tensor.transpose(*order, *(order + len(qubits))).reshape(size, size)
+
+    def overlap(self, other: "Chain", qubits: Sequence[int] | None = None) -> float:
+        """Tr(ρ_A σ_A) on the `qubits` A, or on all: the fidelity if `other` is pure, and the purity with itself."""
+        chosen = range(len(self)) if qubits is None else qubits
+        sizes = [max(site.shape[-1] for site in chain.sites) for chain in (self, other)]
+        require_memory(256 * (sizes[0] * sizes[1]) ** 2, "the overlap of two chains")
+        first = min(chosen)
+        head = self._heads[first][:, :, None, None] * other._heads[first]
+        for q in range(first, max(chosen) + 1):
+            mine = _advance(head.transpose(2, 3, 0, 1), self.sites[q])
+            if q not in chosen:
+                mine = np.einsum("ceuubd,st->cestbd", mine, np.eye(2))
+            theirs = other.sites[q]
+            half = np.tensordot(mine, theirs, ((0, 3), (0, 1)))
+            head = np.tensordot(half, theirs.conj(), ((0, 1, 4), (0, 1, 2)))
+        return float(np.einsum("aacc->", head).real)
+
+    def log_probabilities(self, operators: Sequence[Array], table: Array) -> Array:
+        """ln Tr(ρ ⊗_q operators[q][table[k, q]]) for each row k; complex where the operators are not positive."""
+        transfers = [self._transfers(q, each) for q, each in enumerate(operators)]
+        step = max(1, _CHUNK_ENTRIES // max(len(transfer) * transfer.shape[2] for transfer in transfers))
+        logs = []
+        for start in range(0, len(table), step):
+            rows = np.ascontiguousarray(table[start : start + step].T)
+            heads, log = np.ones((rows.shape[1], 1)), np.zeros(rows.shape[1])
+            for transfer, column in zip(transfers, rows, strict=True):
+                heads = _branches(heads, transfer)[np.arange(len(heads)), column]
+                sizes = np.sqrt(np.vecdot(heads, heads)).clip(min=1e-300)
+                heads /= sizes[:, None]
+                log += np.log(sizes)
+            with np.errstate(divide="ignore"):
+                logs.append(log + np.log(_traces(heads) + 0j))
+        return np.concatenate(logs)
+
+    def sample(self, effects: Array, choices: Array, rng: np.random.Generator) -> Array:
+        """Exact outcomes, shape (shots, n), where qubit q of a shot is measured with effects[choices[shot, q]].
+
+        `effects` has shape (settings, outcomes, 2, 2), padded with zeros.
+        """
+        transfers = [self._transfers(q, effects.reshape(-1, 2, 2)) for q in range(len(self))]
+        outcomes, width = np.empty(choices.shape, np.uint8), effects.shape[1]
+        step = max(1, _CHUNK_ENTRIES // max(len(transfer) * transfer.shape[2] for transfer in transfers))
+        for start in range(0, len(choices), step):
+            part = slice(start, start + step)
+            heads = np.ones((len(choices[part]), 1))
+            shots = np.arange(len(heads))
+            for q, transfer in enumerate(transfers):
+                branches = _branches(heads, transfer).reshape(len(heads), len(effects), width, -1)
+                branches = branches[shots, choices[part, q]]
+                weights = _traces(branches).clip(min=0)
+                cumulative = weights.cumsum(axis=1)
+                seen = (cumulative[:, :-1] <= rng.random((len(heads), 1)) * cumulative[:, -1:]).sum(axis=1)
+                outcomes[part, q], heads = seen, branches[shots, seen] / weights[shots, seen, None]
+        return outcomes
+
+    @cached_property
+    def _heads(self) -> list[Array]:
+        """For each site, the state of its left bond with everything before it traced out."""
+        heads = [np.ones((1, 1), complex)]
+        for site in self.sites[:-1]:
+            heads.append(_advance(heads[-1], site).trace())
+        return heads
+
+    def _transfers(self, q: int, operators: Array) -> Array:
+        """Shape (operators, left², right²): real maps between Hermitian bond states, each kept as Re + Im."""
+        site = self.sites[q]
+        require_memory(64 * len(operators) * (len(site) * site.shape[-1]) ** 2, "a chain's transfer matrices")
+        return real_transfers(site, operators)
+
+
+def real_transfers(site: Array, operators: Array) -> Array:
+    """For tensors (..., left, 2, kraus, right) and operators (..., m, 2, 2). It works on JAX's arrays too."""
+    einsum = site.__array_namespace__().einsum
+    full = einsum("...mts,...actsbd->...macbd", operators, einsum("...askb,...ctkd->...actsbd", site, site.conj()))
+    packed = full.real + full.imag.swapaxes(-3, -4)
+    return packed.reshape(*full.shape[:-4], site.shape[-4] ** 2, -1)
+
+
+class MPS(Chain):
+    """A ket ψ(s₀, s₁, ...) = A₀[s₀] A₁[s₁] ..., from one array of shape (left, 2, right) for each qubit.
+
+    It is normalised here. The end bonds have size 1; where they are wider, index 0 is taken.
+    """
+
+    def __init__(self, tensors: Sequence[Array]) -> None:
+        arrays = [numeric(f"tensors[{q}]", tensor) for q, tensor in enumerate(tensors)]
+        require_qubits(len(arrays))
+        for q, array in enumerate(arrays):
+            if array.ndim != 3 or array.shape[1] != 2 or not array.size:
+                raise DataError(f"expected tensors[{q}] of shape (left, 2, right), got {array.shape}")
+        for q, (left, right) in enumerate(pairwise(arrays)):
+            if left.shape[2] != len(right):
+                raise DataError(f"expected tensors[{q}] and the next to share a bond, got {left.shape}, {right.shape}")
+        arrays[0] = arrays[0][:1]
+        arrays[-1] = arrays[-1][:, :, :1]
+        super().__init__([array[:, :, None] for array in arrays])
+
+    @classmethod
+    def from_ket(cls, ket: Array) -> "MPS":
+        """The exact chain of a ket of shape (2ⁿ,)."""
+        tensors, rest = [], ket[None]
+        while rest.shape[1] > 1:
+            left, values, right = np.linalg.svd(rest.reshape(2 * len(rest), -1), full_matrices=False)
+            kept = values > 1e-13 * values[0]
+            tensors.append(left[:, kept].reshape(len(rest), 2, -1))
+            rest = values[kept, None] * right[kept]
+        return cls(tensors)
+
+    @property
+    def tensors(self) -> list[Array]:
+        return [site[:, :, 0] for site in self.sites]
+
+    def ket(self) -> Array:
+        """The state vector, shape (2ⁿ,)."""
+        require_memory(64 * 2 ** len(self), f"the ket of {len(self)} qubits")
+        vector = np.ones((1, 1), complex)
+        for tensor in self.tensors:
+            vector = (vector @ tensor.reshape(len(tensor), -1)).reshape(-1, tensor.shape[2])
+        return vector[:, 0]
+
+    def amplitudes(self, bits: Array) -> Array:
+        """ψ at each row of `bits`, shape (rows, n)."""
+        heads = np.ones((len(bits), 1), complex)
+        for tensor, column in zip(self.tensors, bits.T, strict=True):
+            heads = _branches(heads, tensor.swapaxes(0, 1))[np.arange(len(heads)), column]
+        return heads[:, 0]
+
+
+def _advance(head: Array, site: Array) -> Array:
+    """From a bond's state (..., left, left) to that of the qubit and the next bond, (..., 2, 2, right, right)."""
+    half = np.tensordot(head, site, (-2, 0))
+    return np.moveaxis(np.tensordot(half, site.conj(), ((-4, -2), (0, 2))), -2, -3)
+
+
+def _branches(heads: Array, transfer: Array) -> Array:
+    """Each of `heads` (rows, left) through each of `transfer` (m, left, right): shape (rows, m, right)."""
+    return (heads @ transfer.swapaxes(0, 1).reshape(transfer.shape[1], -1)).reshape(len(heads), len(transfer), -1)
+
+
+def _traces(heads: Array) -> Array:
+    return heads[..., :: round(heads.shape[-1] ** 0.5) + 1].sum(axis=-1)

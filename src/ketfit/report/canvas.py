@@ -1,0 +1,32 @@
+"""What every plot shares. It uses no pyplot, so it opens no window and changes no global state."""
+
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ketfit.errors import one_of
+from ketfit.formats.files import FilePath, replacing
+
+FIGURE_FORMATS = ("png", "svg", "pdf")
+
+
+def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    """`ax`, or the axis of a new figure of `size` inches."""
+    return Figure(size, layout="constrained").add_subplot() if ax is None else ax
+
+
+def save_figure(ax: Axes, path: FilePath) -> None:
+    """Write the figure of `ax` as PNG, SVG or PDF, by the path's suffix."""
+    form, figure = one_of("a figure's suffix", Path(path).suffix[1:], FIGURE_FORMATS), ax.get_figure(root=True)
+    assert figure is not None
+    with replacing(path) as file:
+        figure.savefig(file, format=form, dpi=130)
+
+
+def chsh_frame(ax: Axes) -> None:
+    """Grey where no local model reaches, and red where no quantum state does."""
+    for sign in (1, -1):
+        ax.axhspan(2 * sign, 8**0.5 * sign, color="0.93", zorder=0)
+        ax.axhspan(8**0.5 * sign, 3.3 * sign, color="#fbe3e0", zorder=0)
+    ax.set(xlim=(0, 180), ylim=(-3.3, 3.3), xticks=range(0, 181, 45), xlabel="θ on the Bloch sphere (°)", ylabel="S")

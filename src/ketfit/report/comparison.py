@@ -1,0 +1,62 @@
+"""A comparison as text and as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+from ketfit.report import summary
+from ketfit.report.record import data_record
+from ketfit.results.comparison import Comparison, Row
+
+_COLUMNS = {
+    "kl": ("Mean KL", ".2e"),
+    "held_out": ("Held-out", ".5f"),
+    "fidelity": ("Fidelity", "z.4f"),
+    "purity": ("Purity", ".4f"),
+    "min_eigenvalue": ("Min eigenvalue", "z.4f"),
+    "chsh": ("CHSH", ".4f"),
+    "seconds": ("Seconds", ".3f"),
+}
+
+
+def comparison_cells(rows: Sequence[Row]) -> list[list[str]]:
+    """The table, headings first, without the columns that are empty."""
+    shown = {name: form for name, form in _COLUMNS.items() if any(getattr(row, name) is not None for row in rows)}
+    cells = [["Method", *(heading for heading, _ in shown.values())]]
+    for row in rows:
+        values = ["-" if (x := getattr(row, name)) is None else format(x, spec) for name, (_, spec) in shown.items()]
+        cells.append([row.method + " (not converged)" * (not row.converged), *values])
+    return cells
+
+
+def comparison_notes(comparison: Comparison) -> list[tuple[str, str]]:
+    notes = [("Pure", comparison.pure.text), ("Positive real", comparison.positive_real.text)]
+    negative = ", ".join(f"{row.negative:,} by {row.method}" for row in comparison if row.negative) or "none"
+    notes.append(("Floor", f"Probabilities are floored at {comparison.floor:.2g}. Predicted below zero: {negative}."))
+    return notes + [("Skipped", f"{name}: {why.partition('. ')[0]}.") for name, why in comparison.skipped.items()]
+
+
+def comparison_summary(comparison: Comparison) -> str:
+    key = "KL and held-out log-likelihood are in nats per count; CHSH is at the best settings."
+    blocks = [
+        summary.fields(summary.data_fields(comparison.data)),
+        f"{summary.table(comparison_cells(comparison.rows))}\n{key}",
+        summary.fields(comparison_notes(comparison)),
+    ]
+    return "\n\n".join(blocks)
+
+
+def row_record(row: Row) -> dict[str, Any]:
+    return {each.name: getattr(row, each.name) for each in fields(row) if each.name != "fit"}
+
+
+def comparison_record(comparison: Comparison) -> dict[str, Any]:
+    return {
+        **data_record(comparison.data),
+        "rows": [row_record(row) for row in comparison],
+        "skipped": comparison.skipped,
+        "pure": asdict(comparison.pure),
+        "positive_real": asdict(comparison.positive_real),
+        "floor": comparison.floor,
+        "warnings": comparison.warnings,
+    }

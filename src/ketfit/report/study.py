@@ -1,0 +1,125 @@
+"""The study as text, as JSON and as figures."""
+
+import csv
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ketfit.formats.files import FilePath, replacing
+from ketfit.report import summary
+from ketfit.report.comparison import comparison_cells, comparison_record, row_record
+from ketfit.results.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FIGURES = {"pauli": "figure-2a", "tetrahedral": "figure-2b", "synthetic": "figure-3"}
+_BY_COST = ("rbm-positive", "linear", "rbm-povm", "rbm-complex", "rbm-purified", "mle")
+_STYLES: dict[str, tuple[str, Any]] = {
+    "linear": ("#CC79A7", "-"),
+    "linear, Pauli-4": ("#7B3294", (0, (4, 4))),
+    "rbm-povm": ("#009E73", "-"),
+    "mle": ("#0072B2", "-"),
+    "rbm-positive": ("#D55E00", "-."),
+    "rbm-complex": ("#6B4226", ":"),
+    "rbm-purified": ("#E69F00", "--"),
+}
+
+
+def study_summary(study: Study) -> str:
+    blocks = []
+    for name, panel in study.panels.items():
+        heading = f"{_title(study, name)}: {summary.describe_data(panel.comparison.data)}"
+        verdicts = [("Pure", panel.comparison.pure.text), ("Positive real", panel.comparison.positive_real.text)]
+        blocks.append(
+            f"{heading}\n{summary.table(comparison_cells(panel.comparison.rows))}\n{summary.fields(verdicts)}"
+        )
+    if (bell := study.bell) is not None:
+        best = int(np.abs(bell.s).argmax())
+        error = "" if bell.error is None else f" ± {bell.error[best]:.4f} (shot noise)"
+        blocks.append(
+            f"Direct Bell measurement{', simulated' * study.simulated}: S = {bell.s[best]:.4f}{error} at "
+            f"θ = {np.degrees(bell.theta[best]):.1f}°, the largest in size of {len(bell.s)}"
+        )
+    return "\n\n".join(blocks)
+
+
+def study_record(study: Study) -> dict[str, Any]:
+    panels = {
+        name: {
+            **comparison_record(panel.comparison),
+            "curves": {method: curve.tolist() for method, curve in panel.curves.items()},
+            "bands": {method: band.tolist() for method, band in panel.bands.items()},
+            "four_outcome": panel.four_outcome,
+        }
+        for name, panel in study.panels.items()
+    }
+    bell = study.bell and {name: None if x is None else x.tolist() for name, x in study.bell._asdict().items()}
+    return {"simulated": study.simulated, "thetas": study.thetas.tolist(), "panels": panels, "bell": bell}
+
+
+def save_study(study: Study, folder: FilePath, suffix: str = "png") -> list[Path]:
+    """Write the figures and table.csv into an existing `folder`."""
+    from ketfit.report.canvas import save_figure
+
+    paths = [Path(folder, f"{_FIGURES[name]}.{suffix}") for name in study.panels]
+    for name, path in zip(study.panels, paths, strict=True):
+        save_figure(plot_predictions(study, name), path)
+    if "pauli" in study.panels:
+        paths.append(Path(folder, f"figure-4.{suffix}"))
+        save_figure(plot_divergences(study), paths[-1])
+    rows = [
+        {"data": name, "simulated": study.simulated or name == "synthetic", **row_record(row)}
+        for name, panel in study.panels.items()
+        for row in panel.comparison
+    ]
+    writer = csv.DictWriter(text := io.StringIO(), rows[0], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    with replacing(table := Path(folder, "table.csv")) as file:
+        file.write(text.getvalue().encode())
+    return [*paths, table]
+
+
+def plot_predictions(study: Study, panel: str = "pauli", ax: "Axes | None" = None) -> "Axes":
+    """S(θ) as each estimator predicts it, with bands of one standard deviation, and the direct measurements."""
+    from ketfit.report.canvas import axes, chsh_frame
+
+    ax, degrees, shown = axes(ax, (7.5, 5)), np.degrees(study.thetas), study.panels[panel]
+    inset = ax.inset_axes((0.15, 0.21, 0.29, 0.36))
+    for each in (ax, inset):
+        chsh_frame(each)
+        for method, curve in shown.curves.items():
+            colour, dashes = _STYLES[method]
+            each.plot(degrees, curve, linestyle=dashes, color=colour, label=method, linewidth=1.4)
+            if (band := shown.bands.get(method)) is not None:
+                each.fill_between(degrees, curve - band, curve + band, color=colour, alpha=0.2, linewidth=0)
+        if study.bell is not None and panel != "synthetic":
+            theta, value, error = study.bell
+            each.errorbar(np.degrees(theta), value, error, fmt="o", color="black", markersize=3.5, label="direct")
+    near = np.array([curve[(degrees >= 35) & (degrees <= 55)] for curve in shown.curves.values()])
+    inset.set(xlim=(33, 57), ylim=(near.min() - 0.03, near.max() + 0.08), xlabel="", ylabel="", xticks=(35, 45, 55))
+    inset.tick_params(labelsize=8)
+    ax.set_title(_title(study, panel))
+    ax.legend(loc="upper right", fontsize=8, framealpha=1)
+    return ax
+
+
+def plot_divergences(study: Study, ax: "Axes | None" = None) -> "Axes":
+    """The mean KL divergence from the Pauli data, with the estimators in order of their cost at scale."""
+    from ketfit.report.canvas import axes
+
+    ax, comparison = axes(ax, (7.5, 3.6)), study.panels["pauli"].comparison
+    found = {row.method: row.kl for row in comparison if row.kl}
+    names = [name for name in _BY_COST if name in found]
+    bars = ax.bar(names, [found[name] for name in names], color=[_STYLES[name][0] for name in names], log=True)
+    ax.bar_label(bars, fmt="%.2g", fontsize=9)
+    ax.set(ylabel="mean KL divergence (nats)", title=_title(study, "pauli"))
+    ax.margins(y=0.15)
+    return ax
+
+
+def _title(study: Study, panel: str) -> str:
+    return study.panels[panel].title + (" (simulated data)" if study.simulated or panel == "synthetic" else "")

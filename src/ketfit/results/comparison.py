@@ -1,0 +1,56 @@
+"""Several estimators on the same data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ketfit.data.counts import Counts
+from ketfit.results.state_fit import StateFit
+from ketfit.statistics.assumptions import Verdict
+
+
+@dataclass(frozen=True)
+class Row:
+    """One estimator. Figures are plain fitted values, which show its bias; None where they do not apply.
+
+    `kl` is the mean KL divergence over the bases. `held_out` is the log-likelihood per count, of counts that
+    a second fit did not see. `negative` is how many predicted probabilities were below zero, and were floored.
+    """
+
+    method: str
+    kl: float | None
+    held_out: float | None
+    fidelity: float | None
+    purity: float | None
+    min_eigenvalue: float | None
+    chsh: float | None
+    negative: int | None
+    seconds: float
+    converged: bool
+    fit: StateFit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Iterate for the rows, or index by a method's name. `skipped` says why each other method does not apply."""
+
+    data: Counts
+    rows: tuple[Row, ...]
+    skipped: dict[str, str]
+    pure: Verdict
+    positive_real: Verdict
+    floor: float
+    warnings: tuple[str, ...]
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, method: str) -> Row:
+        return {row.method: row for row in self.rows}[method]
+
+    def __repr__(self) -> str:
+        from ketfit.report.comparison import comparison_summary
+
+        return comparison_summary(self)

@@ -1,0 +1,1 @@
+"""Scores, tests and intervals, from data and something that predicts them."""

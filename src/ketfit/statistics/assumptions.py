@@ -1,0 +1,83 @@
+"""Do the data support a pure state, or one with positive real amplitudes? Likelihood-ratio tests against the MLE."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.estimators.kets import likeliest_ket
+from ketfit.quantum.conventions import projector
+from ketfit.quantum.states import add_noise
+from ketfit.statistics.scores import saturated_log_likelihood
+
+SIGNIFICANCE = 0.001
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`supported` is None where the data cannot tell. `shortfall` is how many nats the assumption costs."""
+
+    supported: bool | None
+    text: str
+    shortfall: float | None = None
+
+
+def judge(data: Counts, rho: Array, guesses: list[Array], seed: int) -> tuple[Verdict, Verdict]:
+    """The verdicts on "pure" and on "positive real", given the maximum-likelihood `rho`.
+
+    The best such ket is set against two rivals: the MLE, and itself with white noise, which has one more
+    parameter and so shows slight mixing in many qubits. Twice the shortfall is compared with χ² for the
+    parameters that the rival adds. Positivity makes their true number smaller, so the test errs towards acceptance.
+    """
+    from scipy.special import chdtri
+
+    def score(matrix: Array) -> float:
+        return float(data.likelihood.log_likelihood(matrix[None])[0])
+
+    rng, dimension, best = np.random.default_rng(seed), len(rho), score(rho)
+    values, vectors = np.linalg.eigh(rho)
+    scatter = _scatter(data, best, int((values > 1e-6).sum()))
+
+    def test(name: str, positive: bool, parameters: int) -> Verdict:
+        starts = [vectors[:, -1], np.sqrt(rho.diagonal().real.clip(0)), *guesses]
+        pure = projector(likeliest_ket(data, starts, positive, rng))
+        own, noisy = score(pure), max(score(add_noise(pure, "white", share)) for share in np.geomspace(1e-5, 1, 16))
+        rivals = [("the MLE", best, dimension**2 - 1 - parameters), ("itself with white noise", noisy, 1)]
+        contests = [(rival, max(0.0, theirs - own), chdtri(added, SIGNIFICANCE) / 2) for rival, theirs, added in rivals]
+        rival, shortfall, allowed = max(contests, key=lambda contest: max(1.0, contest[1] / contest[2]))
+        found = f"the best {name} state fits {shortfall:{',.0f' if shortfall > 9 else '.2g'}} nats worse than {rival}"
+        return Verdict(*_weigh(data, found, shortfall, allowed, scatter), max(0.0, best - own))
+
+    pure, positive = test("pure", False, 2 * dimension - 2), test("positive real", True, dimension - 1)
+    if pure.supported is False and positive.supported is not False:
+        positive = Verdict(False, "Rejected, since such a state is pure.", positive.shortfall)
+    return pure, positive
+
+
+def _scatter(data: Counts, log_likelihood: float, rank: int) -> float | None:
+    """The deviance for each degree of freedom that a state of this rank leaves; None if it leaves none."""
+    rows = data.frame.masked(np.ones(data.tabulated.measurement.rows)).sum()
+    freedom = (
+        rows - (data.settings if data.exposure is None else 1) - rank * (2 * data.measurement.dimension - rank) + 1
+    )
+    return 2 * (saturated_log_likelihood(data) - log_likelihood) / freedom if freedom > 0 else None
+
+
+def _weigh(
+    data: Counts, found: str, shortfall: float, allowed: float, scatter: float | None
+) -> tuple[bool | None, str]:
+    if not data.shot_noise:
+        allowed = max(allowed * (scatter or 0), 1e-6 * data.total)
+        if scatter is None and shortfall > allowed:
+            return None, f"Cannot tell: {found}, but these values have no known noise."
+    elif scatter and allowed < shortfall <= allowed * scatter:
+        return None, (
+            f"Not supported, and not ruled out: {found}. Shot noise explains {allowed:.3g}, but these counts vary "
+            f"{scatter:.3g} times more than shot noise, so the apparatus may explain the rest."
+        )
+    if shortfall > allowed:
+        return False, f"Rejected: {found}, and noise explains at most {allowed:.3g}."
+    if not data.frame.is_complete:
+        return None, f"Cannot tell: {found}, but the settings leave the state open."
+    return True, f"Supported: {found}, within the {allowed:.3g} that noise explains."

@@ -1,0 +1,134 @@
+"""JAX's derivatives for the trainer, which sees parameters as flat NumPy vectors."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.errors import DataError
+from ketfit.training.lbfgs import Objective
+
+Tree = Any
+"""Parameters: a JAX pytree, such as a NamedTuple or an Equinox module. Its float and complex arrays are trained."""
+
+
+@contextmanager
+def double_precision() -> Iterator[None]:
+    """Float64 for this thread and this block alone, so that the user's JAX settings stay as they are."""
+    with jax.enable_x64(True):
+        yield
+
+
+class _Slot(NamedTuple):
+    shape: tuple[int, ...]
+    is_complex: bool
+
+
+class _Fixed:
+    """A leaf that is not trained. It compares by value, so that equal layouts share their compiled code."""
+
+    def __init__(self, leaf: Any) -> None:
+        self.leaf = leaf
+        self._key = (leaf.shape, np.asarray(leaf).tobytes()) if hasattr(leaf, "shape") else leaf
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Fixed) and self._key == other._key
+
+
+class Layout(NamedTuple):
+    """Where each array of a tree lies in the flat vector."""
+
+    structure: Any
+    slots: tuple[_Slot | _Fixed, ...]
+
+    @classmethod
+    def of(cls, tree: Tree) -> "Layout":
+        leaves, structure = jax.tree.flatten(tree)
+        if not any(map(_is_trained, leaves)):
+            raise DataError("expected parameters that hold arrays of floats, in tuples, dicts or an Equinox module")
+        slots = (_Slot(x.shape, x.dtype.kind == "c") if _is_trained(x) else _Fixed(x) for x in leaves)
+        return cls(structure, tuple(slots))
+
+    def flatten(self, tree: Tree) -> Array:
+        arrays = [np.ravel(np.asarray(leaf)) for leaf in jax.tree.leaves(tree) if _is_trained(leaf)]
+        return np.concatenate(
+            [x.astype(complex).view(float) if x.dtype.kind == "c" else x.astype(float) for x in arrays]
+        )
+
+    def unflatten(self, vector: Any) -> Tree:
+        leaves, start = [], 0
+        for slot in self.slots:
+            if isinstance(slot, _Fixed):
+                leaves.append(slot.leaf)
+                continue
+            part = vector[start : (start := start + prod(slot.shape) * (1 + slot.is_complex))]
+            leaves.append((part[::2] + 1j * part[1::2] if slot.is_complex else part).reshape(slot.shape))
+        return jax.tree.unflatten(self.structure, leaves)
+
+
+def named_arrays(tree: Tree) -> dict[str, Array]:
+    """The trained arrays of `tree`, by their path in it."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): np.array(x) for path, x in leaves if _is_trained(x)}
+
+
+def loss_objective(loss: Callable[..., Any], layout: Layout, arguments: tuple[Any, ...]) -> Objective:
+    """The objective loss(tree, *arguments). Its code is compiled once for each `loss` and set of shapes."""
+    on_device = jax.device_put(arguments)
+
+    def objective(points: Array) -> tuple[Array, Array]:
+        both = np.array([_value_and_gradient(loss, layout, point, on_device) for point in points])
+        return both[:, 0], both[:, 1:]
+
+    return objective
+
+
+def chained_objective(
+    inner: Callable[[Tree], Any], layout: Layout, outer: Callable[[Array], tuple[Array, Array]]
+) -> Objective:
+    """The objective outer(inner(tree)), where JAX differentiates `inner` and `outer` brings its own gradient.
+
+    `outer` takes a batch of complex arrays z, and gives values and gradients ∂/∂Re z + i ∂/∂Im z.
+    """
+
+    def objective(points: Array) -> tuple[Array, Array]:
+        passes = [_forward(inner, layout, point) for point in points]
+        values, slopes = outer(np.array([output for output, _ in passes]))
+        return values, np.array(
+            [_backward(back, slope) for (_, back), slope in zip(passes, slopes.conj(), strict=True)]
+        )
+
+    return objective
+
+
+def evaluate(inner: Callable[[Tree], Any], layout: Layout, point: Array) -> Array:
+    """inner(tree), by the code that `chained_objective` has compiled."""
+    return np.array(_forward(inner, layout, point)[0])
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _value_and_gradient(loss: Callable[..., Any], layout: Layout, point: Any, arguments: Any) -> Any:
+    value, gradient = jax.value_and_grad(lambda vector: loss(layout.unflatten(vector), *arguments))(point)
+    return jax.numpy.concatenate([value[None], gradient])
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _forward(inner: Callable[[Tree], Any], layout: Layout, point: Any) -> Any:
+    return jax.vjp(lambda vector: inner(layout.unflatten(vector)).astype(complex), point)
+
+
+@jax.jit
+def _backward(back: Any, cotangent: Any) -> Any:
+    return back(cotangent)[0]
+
+
+def _is_trained(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray | np.generic | jax.Array) and leaf.dtype.kind in "fc"

@@ -1,0 +1,120 @@
+"""The one training loop: restarts, a stopping rule, a history and progress."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.errors import DataError
+from ketfit.training.lbfgs import LBFGS, Objective
+
+Progress = Callable[[float, str], None]
+"""Told, now and then, the share of the work that is done and a few words on it."""
+
+_CATCH_UP_WINDOWS = 15
+_HISTORY_NUMBERS = 2**22
+
+
+class Stepper(Protocol):
+    """Moves some restarts downhill. `points` has one row for each of those that are left."""
+
+    window: int
+
+    @property
+    def points(self) -> Array: ...
+
+    def advance(self) -> Array:
+        """Take `window` steps, and give each restart's loss."""
+
+    def keep(self, chosen: Array) -> None:
+        """Go on with only some of the restarts."""
+
+    def refine(self) -> bool:
+        """On a plateau, take finer steps from here on; False if they cannot be finer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The best point found. `history` has a row (step, least loss so far) for each window of steps."""
+
+    point: Array
+    history: Array
+    converged: bool
+
+    @property
+    def steps(self) -> int:
+        return int(self.history[-1, 0])
+
+    @property
+    def loss(self) -> float:
+        return float(self.history[-1, 1])
+
+
+def train(
+    stepper: Stepper,
+    *,
+    tolerance: float,
+    patience: int,
+    max_steps: int,
+    progress: Progress | None = None,
+    watch: Callable[[Array], None] | None = None,
+) -> Training:
+    """Step until no restart has lowered its loss by `tolerance` in `patience` windows.
+
+    A restart is dropped once it is too far behind the best to catch up at its present pace. `watch` is
+    shown the best point after each window.
+    """
+    best_point, best_loss, history = stepper.points[0], np.inf, []
+    recent = np.full((len(stepper.points), patience + 1), np.inf)  # each restart's least loss, window by window
+    for step in range(stepper.window, max_steps + stepper.window, stepper.window):
+        losses = np.nan_to_num(stepper.advance(), nan=np.inf, posinf=np.inf)
+        if losses.min() < best_loss:
+            best_point, best_loss = stepper.points[losses.argmin()].copy(), float(losses.min())
+        if not np.isfinite(best_loss):
+            raise DataError("the loss is not finite from any starting point")
+        history.append((step, best_loss))
+        recent = np.column_stack([recent[:, 1:], np.minimum(recent[:, -1], losses)])
+        with np.errstate(invalid="ignore"):
+            gains, behind = recent[:, 0] - recent[:, -1], recent[:, -1] - best_loss
+            going = (gains > tolerance) & (behind <= gains * _CATCH_UP_WINDOWS / patience)
+        if watch:
+            watch(best_point)
+        if progress:
+            progress(step / max_steps, f"step {step}, loss {best_loss:.7g}")
+        if not going.any():
+            if not stepper.refine():
+                return Training(best_point, np.array(history), converged=True)
+            going, recent[:, :-1] = recent[:, -1] == recent[:, -1].min(), np.inf
+        if not going.all():
+            stepper.keep(going)
+            recent = recent[going]
+    return Training(best_point, np.array(history), converged=False)
+
+
+class ExactSteps:
+    """L-BFGS, for a loss whose gradient has no noise. `objective` must give values."""
+
+    def __init__(self, objective: Objective, points: Array, window: int) -> None:
+        self.window = window
+        memory = int(np.clip(_HISTORY_NUMBERS // points.size, 8, min(60, max(8, points.shape[1]))))
+        self._solver = LBFGS(objective, points, memory=memory, scale=1.0)
+        self._solver.scale = 0.3 / np.linalg.norm(self._solver.gradient, axis=1).clip(min=0.3)
+
+    @property
+    def points(self) -> Array:
+        return self._solver.point
+
+    def advance(self) -> Array:
+        with np.errstate(all="ignore"):  # a step too far gives an infinite loss, and is taken back
+            for _ in range(self.window):
+                self._solver.step()
+        assert self._solver.value is not None
+        return self._solver.value
+
+    def keep(self, chosen: Array) -> None:
+        self._solver.keep(chosen)
+
+    def refine(self) -> bool:
+        return False

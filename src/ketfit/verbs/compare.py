@@ -1,0 +1,103 @@
+"""`compare`: every estimator that applies, side by side."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import numpy as np
+
+from ketfit.data.counts import Counts
+from ketfit.data.views import split
+from ketfit.errors import DataError
+from ketfit.estimators.base import Method
+from ketfit.estimators.methods import METHODS
+from ketfit.formats.targets import Target, resolve_target
+from ketfit.models.state import FactorState
+from ketfit.results.comparison import Comparison, Row
+from ketfit.results.estimate import Estimate
+from ketfit.results.state_fit import StateFit
+from ketfit.statistics.assumptions import Verdict, judge
+from ketfit.statistics.scores import FLOOR, mean_kl, mean_log_likelihood
+from ketfit.training.trainer import Progress
+from ketfit.verbs.fitting import checked_data, checked_method, fit_state
+
+HELD_OUT_SHARE = 0.2
+T = TypeVar("T")
+
+
+def compare(
+    data: Counts,
+    target: Target = None,
+    *,
+    methods: Sequence[str | Method] | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Fit `data` by each of `methods`, or by all that apply, and test the assumptions "pure" and "positive real".
+
+    Each method is fitted twice: to all counts, and to four fifths of them, to be scored on the rest.
+    """
+    data = checked_data(data)
+    chosen = [checked_method(method) for method in ([methods] if isinstance(methods, str) else methods or METHODS)]
+    if target is not None:
+        resolve_target(target, data.dims)
+    parts = _attempt(lambda: split(data, HELD_OUT_SHARE, np.random.default_rng(seed))) if data.shot_noise else None
+    rows, skipped = [], {}
+    for number, method in enumerate(chosen):
+        if progress:
+            progress(number / len(chosen), method.name)
+        start = time.perf_counter()
+        try:
+            fit = fit_state(data, method, seed=seed)
+        except DataError as error:
+            skipped[method.name] = error.reason
+        else:
+            rows.append(_row(fit, time.perf_counter() - start, target, parts))
+    if not rows:
+        raise DataError("; ".join(f"{name}: {reason}" for name, reason in skipped.items()))
+    fits = [row.fit for row in rows]
+    leader = next((fit for fit in fits if fit.gap is not None), fits[0])
+    hint = None if target is None else leader.convention_hint(target)
+    warnings = [text for text in (*leader.warnings, hint) if text and (leader.gap is not None or text in data.notes)]
+    floor = FLOOR / data.measurement.dimension
+    return Comparison(data, tuple(rows), skipped, *_verdicts(data, fits, seed), floor, tuple(warnings))
+
+
+def _attempt(work: Callable[[], T]) -> T | None:
+    with suppress(DataError):
+        return work()
+    return None
+
+
+def _row(fit: StateFit, seconds: float, target: Target, parts: tuple[Counts, Counts] | None) -> Row:
+    def fitted(quantity: Callable[[], Estimate]) -> float | None:
+        estimate = _attempt(quantity)
+        return estimate.fitted if estimate and estimate.determined else None
+
+    def held_out(kept: Counts, held: Counts) -> float:
+        return mean_log_likelihood(fit.method.solve(kept, fit.seed, None).state, held)
+
+    kl, negative = _attempt(lambda: mean_kl(fit.solution.state, fit.data)) or (None, None)
+    return Row(
+        fit.method.name,
+        kl,
+        None if parts is None else _attempt(lambda: held_out(*parts)),
+        None if target is None else fitted(lambda: fit.fidelity(target)),
+        fitted(fit.purity),
+        float(fit.eigenvalues[-1]) if fit.is_small else None,
+        fitted(fit.chsh_max) if fit.data.qubits == 2 else None,
+        negative,
+        seconds,
+        fit.converged,
+        fit,
+    )
+
+
+def _verdicts(data: Counts, fits: list[StateFit], seed: int) -> tuple[Verdict, Verdict]:
+    if not fits[0].is_small:
+        return (Verdict(None, "Cannot tell: the test needs a dense maximum-likelihood fit."),) * 2
+    certified = next((fit for fit in fits if fit.gap is not None and fit.converged), None) or fit_state(data, "mle")
+    states = [fit.solution.state for fit in fits]
+    kets = [state.factor[:, 0] for state in states if isinstance(state, FactorState) and state.factor.shape[1] == 1]
+    return judge(data, certified.rho, kets, seed)

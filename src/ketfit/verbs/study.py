@@ -1,0 +1,100 @@
+"""`study`: the comparison of Neugebauer et al. on a two-photon source, simulated or measured."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.bell import measured_chsh
+from ketfit.data.counts import Counts
+from ketfit.data.photons import photon_counts, photon_source
+from ketfit.data.simulation import draw, resample
+from ketfit.data.views import four_outcomes
+from ketfit.errors import DataError, number_between, whole_number
+from ketfit.estimators.base import Method
+from ketfit.estimators.linear import Linear
+from ketfit.estimators.mle import MLE
+from ketfit.estimators.networks import RBMComplex, RBMPositive, RBMPovm, RBMPurified
+from ketfit.results.study import Panel, Study
+from ketfit.statistics.scores import mean_kl
+from ketfit.training.trainer import Progress
+from ketfit.verbs.compare import compare
+from ketfit.verbs.fitting import checked_data, fit_state
+
+THETAS = np.linspace(0, np.pi, 181)
+PAULI_PURITY, TETRAHEDRAL_PURITY = 0.91, 0.87
+_TITLES = {"pauli": "Pauli bases", "tetrahedral": "Tetrahedral POVM", "synthetic": "Pauli bases, drawn from the MLE"}
+_FOUR_OUTCOME_METHODS = (Linear(), RBMPovm(hidden=3), MLE())
+_METHODS = (
+    *_FOUR_OUTCOME_METHODS,
+    RBMPositive(hidden=3),
+    RBMComplex(hidden=3),
+    RBMPurified(hidden=3, ancillas=2, coupled=False),
+)
+
+
+def study(
+    pauli: Counts | None = None,
+    tetrahedral: Counts | None = None,
+    bell: Counts | None = None,
+    *,
+    angle_error: float | None = None,
+    resamples: int = 20,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Study:
+    """Fit two-qubit data by every estimator, with the paper's network sizes, and predict the CHSH curve from each.
+
+    With no data, all three sets are simulated, with polariser errors of `angle_error` degrees (2 by default).
+    Error bands come from `resamples` refits to counts drawn from the measured frequencies.
+    """
+    rng, resamples = np.random.default_rng(whole_number("seed", seed)), whole_number("resamples", resamples)
+    if simulated := pauli is None and tetrahedral is None and bell is None:
+        error = number_between("angle_error", 2.0 if angle_error is None else angle_error, 0, 90)
+        pauli = photon_counts(photon_source(PAULI_PURITY), "pauli", 60_000, error, rng)
+        tetrahedral = photon_counts(photon_source(TETRAHEDRAL_PURITY), "tetrahedral", 27_000, error, rng)
+        bell = photon_counts(photon_source(PAULI_PURITY), "bell", 25_000, error, rng)
+    elif angle_error is not None:
+        raise DataError("angle_error has an effect only on simulated data")
+    sets = {name: checked_data(data) for name, data in (("pauli", pauli), ("tetrahedral", tetrahedral)) if data}
+    if not sets or any(data.qubits != 2 or not data.frame.is_complete for data in sets.values()):
+        raise DataError("the study needs complete tomography of two qubits, as Pauli or tetrahedral counts")
+    measured = None if bell is None else measured_chsh(checked_data(bell))
+    if pauli is not None and pauli.shot_noise:
+        design = replace(pauli.tabulated, source=None, notes=())
+        sets["synthetic"] = draw(design, fit_state(pauli).rho, rng)
+    panels = {}
+    for number, (name, data) in enumerate(sets.items()):
+        if progress:
+            progress(number / len(sets), _TITLES[name])
+        methods = _FOUR_OUTCOME_METHODS if name == "tetrahedral" else _METHODS
+        panels[name] = _panel(_TITLES[name], data, methods, resamples * data.shot_noise, seed, rng)
+    return Study(simulated, THETAS, panels, measured)
+
+
+def _panel(
+    title: str, data: Counts, methods: tuple[Method, ...], resamples: int, seed: int, rng: np.random.Generator
+) -> Panel:
+    comparison = compare(data, "bell", methods=methods, seed=seed)
+    curves = {row.method: row.fit.chsh_curve(THETAS) for row in comparison}
+    bands: dict[str, Array] = {}
+    copies = [resample(data, rng) for _ in range(resamples)]
+    for row in comparison if resamples > 1 else ():
+        refits = [fit_state(copy, row.fit.method, seed=seed).chsh_curve(THETAS) for copy in copies]
+        bands[row.method] = np.std(refits, axis=0, ddof=1)
+    four_outcome = {}
+    if RBMPovm.name in curves:
+        merged, network = four_outcomes(data), comparison[RBMPovm.name].fit
+        inverted = fit_state(merged, "linear")
+        if merged.measurement.rows < data.measurement.rows:
+            curves["linear, Pauli-4"] = inverted.chsh_curve(THETAS)
+            if resamples > 1:
+                refits = [fit_state(four_outcomes(copy), "linear").chsh_curve(THETAS) for copy in copies]
+                bands["linear, Pauli-4"] = np.std(refits, axis=0, ddof=1)
+        four_outcome = {
+            "kl": mean_kl(network.solution.state, merged)[0],
+            "from_linear": float(np.abs(network.rho - inverted.rho).max()),
+            "linear_min_eigenvalue": float(inverted.eigenvalues[-1]),
+            "linear_max_s": float(np.abs(inverted.chsh_curve(THETAS)).max()),
+        }
+    return Panel(title, comparison, curves, bands, four_outcome)
