@@ -15,7 +15,7 @@ import ketfit as kf
 from ketfit.data.views import four_outcomes
 from ketfit.estimators import outcome_training
 from ketfit.estimators.base import factor_cost
-from ketfit.report.record import record
+from ketfit.report.views import view
 
 
 def shortfall(data, method):
@@ -176,7 +176,7 @@ def test_fits_are_saved_loaded_and_sampled(tmp_path, method):
     fit = kf.fit_state(kf.simulate("haar", 2, noise=0.1), method)
     fit.save(tmp_path / "fit.npz")
     loaded = kf.load(tmp_path / "fit.npz")
-    assert record(loaded, "bell") == record(fit, "bell") and np.array_equal(loaded.history, fit.history)
+    assert view(loaded, "bell").record() == view(fit, "bell").record() and np.array_equal(loaded.history, fit.history)
     assert loaded.weights.keys() == fit.weights.keys() and loaded.fidelity(tmp_path / "fit.npz").fitted > 0.99
     shares = np.bincount(loaded.sample("YT", 10**5) @ [4, 1], minlength=8) / 1e5
     assert shares == pytest.approx(oracle.born(oracle.effects("YT").values(), fit.rho).clip(0), abs=0.006)
@@ -209,7 +209,7 @@ def test_contrastive_divergence_takes_over_beyond_enumeration(tmp_path):
     pair, flip = fit.expect("I" * 9 + "ZZ" + "I" * 13), fit.expect("I" * 9 + "X" + "I" * 14)
     assert (pair.fitted, flip.fitted) == pytest.approx((0.6, 0.64), abs=0.06) and 0 < pair.sampling_error < 0.02
     assert (np.diff(fit.sample(shots=2000), axis=1) != 0).mean() == pytest.approx(0.2, abs=0.02)
-    assert "Purity" in str(fit) and record(fit)["rho"] is None
+    assert "Purity" in str(fit) and view(fit).record()["rho"] is None
 
 
 class Perceptron(eqx.Module):

@@ -9,7 +9,7 @@ import oracle
 import pytest
 
 import ketfit as kf
-from ketfit.report.record import record
+from ketfit.report.views import view
 
 SAVED = Path(__file__).parent / "saved"
 DATA = {
@@ -26,7 +26,7 @@ def test_a_loaded_fit_is_the_same_fit(tmp_path, kind, method):
     fit = kf.fit_state(DATA[kind](), method, seed=7)
     fit.save(tmp_path / "fit.npz")
     loaded = kf.load(tmp_path / "fit.npz")
-    assert record(loaded, "zero") == record(fit, "zero") and str(loaded) == str(fit)
+    assert view(loaded, "zero").record() == view(fit, "zero").record() and str(loaded) == str(fit)
     assert (loaded.method, loaded.seed, loaded.data.conventions) == (fit.method, 7, fit.data.conventions)
     assert np.abs(kf.fit_state(loaded.data, loaded.method).rho - fit.rho).max() < 1e-12
 

@@ -2,35 +2,49 @@
 
 from ketfit.data.bell import measured_chsh
 from ketfit.data.counts import Counts
+from ketfit.data.pairs import KetPairs
 from ketfit.data.photons import photon_source
 from ketfit.errors import ConvergenceWarning, DataError
 from ketfit.estimators.linear import Linear, Projected
 from ketfit.estimators.mle import MLE
 from ketfit.estimators.networks import Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
-from ketfit.formats.reading import read
+from ketfit.estimators.parametrisations import Alternating, Givens, Parametrised
+from ketfit.formats.reading import read, read_pairs
 from ketfit.formats.writing import write
+from ketfit.quantum.differentiable import expectation, fidelity
+from ketfit.quantum.gates import random_unitary
 from ketfit.quantum.mps import MPS
 from ketfit.quantum.states import random_state
+from ketfit.quantum.unitaries import alternating_unitary, givens_angles, givens_unitary
 from ketfit.results.comparison import Comparison
 from ketfit.results.estimate import Estimate
+from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.study import Study
+from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.verbs.compare import compare
 from ketfit.verbs.fitting import fit_state, load
+from ketfit.verbs.gates import fit_process, fit_unitary
 from ketfit.verbs.simulate import noisy_state, simulate, simulate_photons
+from ketfit.verbs.simulate_gates import noisy_channel, simulate_pairs, simulate_process
 from ketfit.verbs.study import study
 from ketfit.version import __version__
 
 __all__ = [
     "MLE",
     "MPS",
+    "Alternating",
     "Comparison",
     "ConvergenceWarning",
     "Counts",
     "DataError",
     "Estimate",
+    "Givens",
+    "KetPairs",
     "Linear",
     "Network",
+    "Parametrised",
+    "ProcessFit",
     "Projected",
     "RBMComplex",
     "RBMPositive",
@@ -38,17 +52,30 @@ __all__ = [
     "RBMPurified",
     "StateFit",
     "Study",
+    "UnitaryFit",
     "__version__",
+    "alternating_unitary",
     "compare",
+    "expectation",
+    "fidelity",
+    "fit_process",
     "fit_state",
+    "fit_unitary",
+    "givens_angles",
+    "givens_unitary",
     "load",
     "measured_chsh",
+    "noisy_channel",
     "noisy_state",
     "photon_source",
     "random_state",
+    "random_unitary",
     "read",
+    "read_pairs",
     "simulate",
+    "simulate_pairs",
     "simulate_photons",
+    "simulate_process",
     "study",
     "write",
 ]

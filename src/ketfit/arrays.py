@@ -10,6 +10,12 @@ from ketfit.errors import DataError, expected
 Array = NDArray[Any]
 
 
+def namespace(*arrays: object) -> Any:
+    """jax.numpy if any of `arrays` is JAX's, and NumPy otherwise."""
+    spaces = (array.__array_namespace__() for array in arrays if hasattr(array, "__array_namespace__"))
+    return next((space for space in spaces if space is not np), np)
+
+
 def dagger(matrix: Array) -> Array:
     """The conjugate transpose of the last two axes."""
     return matrix.conj().mT

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ketfit.cli import compare, simulate, state
+from ketfit.cli import compare, gates, simulate, state
 from ketfit.version import __version__
 
 app = typer.Typer(
@@ -18,7 +18,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (state.state, compare.compare, state.show, simulate.simulate, compare.study, state.demo):
+for command in (
+    state.state,
+    compare.compare,
+    gates.process,
+    gates.unitary,
+    state.show,
+    simulate.simulate,
+    compare.study,
+    state.demo,
+):
     app.command()(command)
 
 

@@ -13,6 +13,11 @@ import typer
 
 from ketfit.errors import ConvergenceWarning, DataError, expected, printable
 from ketfit.formats.files import require_writable
+from ketfit.report.common import json_line
+from ketfit.report.views import view
+from ketfit.results.process_fit import ProcessFit
+from ketfit.results.state_fit import StateFit
+from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.training.trainer import Progress
 
 NOT_CONVERGED, BAD_INPUT = 1, 2
@@ -23,6 +28,8 @@ TargetOption = Annotated[
     typer.Option("--target", "-t", help="A name (bell, psi-minus, ghz, w, ...), a ket label (HDR) or a file."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+OutOption = Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")]
+StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]
 SeedOption = Annotated[int, typer.Option(help="The seed of everything random.")]
 ReverseOption = Annotated[
     str | None,
@@ -45,6 +52,15 @@ def finish(remarks: Iterable[str], converged: bool) -> int:
     for text in remarks:
         typer.echo(f"warning: {printable(text)}", err=True)
     return 0 if converged else NOT_CONVERGED
+
+
+def deliver(fit: StateFit | ProcessFit | UnitaryFit, target: str | None, as_json: bool, out: str | None = None) -> int:
+    """Save and print a fit, and give the exit status."""
+    if out is not None:
+        fit.save(out)
+    shown = view(fit, target)
+    typer.echo(json_line(shown.record()) if as_json else shown.summary(with_warnings=False))
+    return finish(shown.remarks(), fit.converged)
 
 
 def complain(error: DataError | MemoryError) -> None:

@@ -8,8 +8,8 @@ import typer
 from ketfit.cli import common
 from ketfit.errors import DataError, located, one_of, printable
 from ketfit.formats.reading import read
+from ketfit.report.common import json_line
 from ketfit.report.comparison import comparison_record, comparison_summary
-from ketfit.report.record import json_line
 from ketfit.report.study import save_study, study_record, study_summary
 from ketfit.verbs.compare import compare as compare_methods
 from ketfit.verbs.study import study as run_study

@@ -1,19 +1,22 @@
 """`ketfit simulate`."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
 
 from ketfit.cli.common import SeedOption, check_outputs, clean_errors
+from ketfit.data.counts import Counts
+from ketfit.data.pairs import KetPairs
 from ketfit.data.simulation import POVM_NAMES
 from ketfit.errors import DataError, printable
 from ketfit.formats.files import replacing
 from ketfit.formats.writing import checked_suffix, write
 from ketfit.quantum.states import NOISE_MODELS
-from ketfit.report.summary import describe_data
+from ketfit.report.common import describe_data
 from ketfit.verbs import simulate as verb
+from ketfit.verbs import simulate_gates as gates
 
 _PHOTONS = (
     "Simulate a photon experiment, with this error on each polariser in degrees. "
@@ -31,28 +34,36 @@ def simulate(
     noise: Annotated[float, typer.Option(help="The strength of the noise, from 0 to 1.")] = 0.0,
     noise_model: Annotated[str, typer.Option(help=f"One of {', '.join(NOISE_MODELS)}.")] = "white",
     angle_error: Annotated[float | None, typer.Option(help=_PHOTONS)] = None,
+    inputs: Annotated[str | None, typer.Option(metavar="HVDR", help="STATE is a gate: send in these kets.")] = None,
+    pairs: Annotated[int | None, typer.Option(help="STATE is a gate: write so many ket pairs.")] = None,
     seed: SeedOption = 0,
     wide: Annotated[bool, typer.Option("--wide", help="Give the table a column for each outcome.")] = False,
-    truth: Annotated[str | None, typer.Option(metavar="FILE.npy", help="Also write the true density matrix.")] = None,
+    truth: Annotated[str | None, typer.Option(metavar="FILE.npy", help="Also write the true matrix.")] = None,
 ) -> None:
-    """Write simulated counts for a known state."""
+    """Write simulated counts for a known state or gate."""
     with clean_errors():
         checked_suffix(out, wide)
         check_outputs([out, truth], [state])
-        truth_of = partial(verb.noisy_state, state, qubits, noise=noise, noise_model=noise_model, seed=seed)
-        if angle_error is None and povm != "bell":
-            chosen = int(bases) if bases and bases.isdecimal() else bases
-            data = verb.simulate(
-                state, qubits, povm=povm, bases=chosen, shots=shots, noise=noise, noise_model=noise_model, seed=seed
-            )
-        elif bases is not None:
-            raise DataError("--bases has no effect on a photon experiment")
+        kinds = {"--bases": bases, "--angle-error": angle_error, "--inputs": inputs, "--pairs": pairs}
+        if len(given := [name for name, value in kinds.items() if value is not None]) > 1:
+            raise DataError(f"{given[0]} has no effect together with {given[1]}")
+        noisy: dict[str, Any] = {"noise": noise, "noise_model": noise_model, "seed": seed}
+        truth_of = partial(verb.noisy_state if inputs is None else gates.noisy_channel, state, qubits, **noisy)
+        data: Counts | KetPairs
+        if pairs is not None:
+            data = gates.simulate_pairs(state, qubits, pairs=pairs, noise=noise, seed=seed)
+            truth_of = partial(gates.ideal_unitary, state, qubits, seed)
+        elif inputs is not None:
+            data = gates.simulate_process(state, qubits, inputs=inputs, povm=povm, shots=shots, **noisy)
+        elif angle_error is not None or povm == "bell":
+            error = angle_error or 0
+            data = verb.simulate_photons(truth_of(), measurement=povm, counts=shots, angle_error=error, seed=seed)
         else:
-            data = verb.simulate_photons(
-                truth_of(), measurement=povm, counts=shots, angle_error=angle_error or 0, seed=seed
-            )
+            chosen = int(bases) if bases and bases.isdecimal() else bases
+            data = verb.simulate(state, qubits, povm=povm, bases=chosen, shots=shots, **noisy)
         write(data, out, wide=wide)
         if truth is not None:
             with replacing(truth) as file:
                 np.save(file, truth_of())
-        typer.echo(f"Wrote {printable(out)}: simulated, {describe_data(data)}", err=True)
+        what = describe_data(data) if isinstance(data, Counts) else f"{len(data):,} ket pairs"
+        typer.echo(f"Wrote {printable(out)}: simulated, {what}", err=True)

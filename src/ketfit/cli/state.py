@@ -11,13 +11,14 @@ from ketfit.cli.common import (
     DecimalOption,
     HandednessOption,
     JsonOption,
+    OutOption,
     ReverseOption,
     SeedOption,
     TargetOption,
     check_outputs,
     clean_errors,
     complain,
-    finish,
+    deliver,
     named_values,
     progress_on_stderr,
 )
@@ -25,10 +26,7 @@ from ketfit.errors import DataError, located
 from ketfit.estimators.methods import METHODS, method_named
 from ketfit.formats.reading import read
 from ketfit.formats.targets import resolve_target
-from ketfit.report.record import json_line, record
-from ketfit.report.summary import remarks, summary
-from ketfit.results.state_fit import StateFit
-from ketfit.verbs.fitting import fit_state, load
+from ketfit.verbs.fitting import checked_data, fit_state, load
 
 _OPTIONS = "Another option of the method; may be repeated. " + " ".join(
     f"{name}: {', '.join(own)}."
@@ -49,7 +47,7 @@ def state(
     option: Annotated[list[str] | None, typer.Option("--option", "-O", metavar="NAME=VALUE", help=_OPTIONS)] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
-    out: Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")] = None,
+    out: OutOption = None,
 ) -> None:
     """Fit a density matrix to each file of counts."""
     status = 0
@@ -62,13 +60,13 @@ def state(
         for number, path in enumerate(paths):
             try:
                 with located(path), progress_on_stderr() as progress:
-                    data = read(path, reverse=reverse, handedness=handedness, decimal=decimal)
+                    data = checked_data(read(path, reverse=reverse, handedness=handedness, decimal=decimal))
                     if target is not None:
                         resolve_target(target, data.dims)  # a wrong target should not cost a long fit
                     fit = fit_state(data, chosen, seed=seed, progress=progress)
-                if out is not None:
-                    fit.save(out)
-                status = max(status, _print(fit, target, as_json, after_another=number > 0))
+                if number and not as_json:
+                    typer.echo()
+                status = max(status, deliver(fit, target, as_json, out))
             except DataError as error:
                 complain(error)
                 status = BAD_INPUT
@@ -82,7 +80,7 @@ def show(
 ) -> None:
     """Print a saved fit."""
     with clean_errors():
-        raise typer.Exit(_print(load(path), target, as_json))
+        raise typer.Exit(deliver(load(path), target, as_json))
 
 
 def demo(as_json: JsonOption = False) -> None:
@@ -94,12 +92,3 @@ def demo(as_json: JsonOption = False) -> None:
     )
     with as_file(files("ketfit") / "examples" / "james2001.csv") as path:
         state([str(path)], target="bell", handedness="minus", as_json=as_json)
-
-
-def _print(fit: StateFit, target: str | None, as_json: bool, after_another: bool = False) -> int:
-    """Results to standard output and warnings to standard error. Gives the exit status."""
-    if as_json:
-        typer.echo(json_line(record(fit, target)))
-    else:
-        typer.echo("\n" * after_another + summary(fit, target, with_warnings=False))
-    return finish(remarks(fit, target), fit.converged)

@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, unique_rows
 from ketfit.data.tally import Tally
 from ketfit.measurement.product import Grid, Product
 
@@ -18,20 +18,20 @@ _ALL_STRINGS_UP_TO = 6  # qubits; beyond that only short strings are compared
 _MOST_ENTRIES = 2**22
 
 
-def reversed_reading_wins(tally: Tally, shot_noise: bool) -> tuple[float, float, int] | None:
+def reversed_reading_wins(tally: Tally, shot_noise: bool, inputs: int) -> tuple[float, float, int] | None:
     """χ² as read, χ² with the outcomes reversed, and the degrees of freedom, if reversed is far better."""
     measurement = tally.measurement
-    if not isinstance(measurement, Product) or tally.exposure is not None or len(measurement.dims) < 2:
+    if not isinstance(measurement, Product) or tally.exposure is not None or len(measurement.dims) - inputs < 2:
         return None
     if not measurement.bases or measurement.bases.strip("XYZ"):
         return None
-    supports = _supports(len(measurement.dims))
-    bases, shots, parities = _parity_sums(measurement, tally.counts, supports)
+    supports = _supports(len(measurement.dims) - inputs)
+    prepared, bases, shots, parities = _parity_sums(measurement, tally.counts, supports, inputs)
     if len(bases) < 2:
         return None
     total = (parities**2 / shots[:, None]).sum()
-    as_read, strings = _explained(bases, shots, parities, supports)
-    turned, _ = _explained(bases[:, ::-1], shots, parities, supports)
+    as_read, strings = _explained(prepared, bases, shots, parities, supports)
+    turned, _ = _explained(prepared, bases[:, ::-1], shots, parities, supports)
     if (freedom := parities.size - strings) <= 0:
         return None
     # Real data scatter more than shot noise allows, and parities of one basis scatter together.
@@ -58,15 +58,17 @@ def _supports(qubits: int) -> Array:
     return supports
 
 
-def _parity_sums(measurement: Product, counts: Array, supports: Array) -> tuple[Array, Array, Array]:
-    """For a sample of the measured bases: letters (B, n), shots (B,) and summed signs (B, sets)."""
-    qubits, members = len(measurement.dims), np.sign(supports)
+def _parity_sums(measurement: Product, counts: Array, supports: Array, inputs: int) -> tuple[Array, ...]:
+    """For a sample of the measured bases: input state (B,), letters (B, n), shots (B,) and summed signs (B, sets)."""
+    qubits, members = len(supports), np.sign(supports)
     if isinstance(measurement, Grid):
         sizes = [len(qubit.names) for qubit in measurement.qubits]
         settings = np.stack(np.unravel_index(_sample(prod(sizes), 2**qubits), sizes), axis=1)
         outcomes = np.arange(2**qubits)[:, None] >> np.arange(qubits)[::-1] & 1
         strides = np.cumprod([1, *measurement.shape[:0:-1]])[::-1]
-        table = counts[(2 * settings @ strides)[:, None] + outcomes @ strides].astype(float)
+        table = counts[
+            (settings * ([1] * inputs + [2] * qubits) @ strides)[:, None] + outcomes @ strides[inputs:]
+        ].astype(float)
         shots, parities = table.sum(axis=1), table @ (1 - 2 * (outcomes @ members % 2))
     else:
         count = int(measurement.setting.max()) + 1
@@ -75,13 +77,14 @@ def _parity_sums(measurement: Product, counts: Array, supports: Array) -> tuple[
         rows = rows[np.argsort(measurement.setting[rows], kind="stable")]
         settings, outcomes = measurement.settings_and_outcomes(rows)
         starts = np.flatnonzero(np.diff(measurement.setting[rows], prepend=-1))
-        signs = 1 - 2 * ((outcomes @ members).astype(np.int8) & 1)
+        signs = 1 - 2 * ((outcomes[:, inputs:] @ members).astype(np.int8) & 1)
         weights = counts[rows].astype(float)
         settings, shots = settings[starts], np.add.reduceat(weights, starts)
         parities = np.add.reduceat(signs * weights[:, None], starts)
-    letters = [np.array(["XYZ".index(name) for name in qubit.names]) for qubit in measurement.qubits]
-    bases = np.stack([codes[column] for codes, column in zip(letters, settings.T, strict=True)], axis=1)
-    return bases[shots > 0], shots[shots > 0], parities[shots > 0]
+    letters = [np.array(["XYZ".index(name) for name in qubit.names]) for qubit in measurement.qubits[inputs:]]
+    prepared = unique_rows(settings[:, :inputs])[1] if inputs else np.zeros(len(settings), np.intp)
+    bases = np.stack([codes[column] for codes, column in zip(letters, settings.T[inputs:], strict=True)], axis=1)
+    return prepared[shots > 0], bases[shots > 0], shots[shots > 0], parities[shots > 0]
 
 
 def _sample(count: int, cost_of_each: int) -> Array:
@@ -90,11 +93,13 @@ def _sample(count: int, cost_of_each: int) -> Array:
     return np.arange(count) if count <= most else np.random.default_rng(0).choice(count, most, replace=False)
 
 
-def _explained(bases: Array, shots: Array, parities: Array, supports: Array) -> tuple[float, int]:
+def _explained(prepared: Array, bases: Array, shots: Array, parities: Array, supports: Array) -> tuple[float, int]:
     """Σ (summed signs)² / shots over the Pauli strings, pooled over their bases, and how many there are."""
     sizes = 3 * supports.max(axis=0).astype(np.intp)
     offsets = sizes.cumsum() - sizes
-    strings = ((bases.astype(np.float32) @ supports).astype(np.intp) + offsets).ravel()
+    strings = (
+        (bases.astype(np.float32) @ supports).astype(np.intp) + offsets + sizes.sum() * prepared[:, None]
+    ).ravel()
     pooled_shots = np.bincount(strings, np.repeat(shots, supports.shape[1]))
     seen = np.flatnonzero(pooled_shots)
     return float((np.bincount(strings, parities.ravel())[seen] ** 2 / pooled_shots[seen]).sum()), len(seen)

@@ -1,21 +1,24 @@
 """`Counts`: what was measured, what was seen, and where it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, frozen
 from ketfit.data.bit_order import reversed_reading_wins
+from ketfit.data.inputs import process_tally
 from ketfit.data.outcomes import checked_shots, outcome_tally, pauli_tally
 from ketfit.data.projectors import effects_tally, projector_tally
 from ketfit.data.tally import Tally, checked_column, tally_rows
 from ketfit.errors import DataError
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement
+from ketfit.measurement.channel_likelihood import ChannelLikelihood
 from ketfit.measurement.inversion import Frame
 from ketfit.measurement.likelihood import Likelihood
 from ketfit.measurement.product import Grid, Rows
@@ -40,7 +43,8 @@ class Counts:
     were counted one at a time from a source of unknown rate (Poisson), and a row with no exposure was
     not measured. Without it, each setting's outcomes were counted together (multinomial); `coverage` is
     then the sum of a setting's effects, where that is not the identity. `shot_noise` is False for
-    intensities, frequencies and other values that are not numbers of events.
+    intensities, frequencies and other values that are not numbers of events. For a process, the first
+    `inputs` subsystems of the measurement hold the transposed input state.
 
     In every `from_` method, `reverse` names the labels to read from right to left ("outcomes", "bases",
     "both", or "none" to insist on them as written), and `handedness="minus"` takes R, the outcome 0
@@ -55,6 +59,7 @@ class Counts:
     conventions: Conventions = field(default_factory=Conventions)
     source: Source | None = None
     notes: tuple[str, ...] = ()
+    inputs: int = 0
 
     def __post_init__(self) -> None:
         for array in (self.counts, self.exposure, self.coverage):
@@ -134,12 +139,40 @@ class Counts:
         return cls.from_tally(effects_tally(effects, counts, groups, time, dims), Conventions(), shot_noise)
 
     @classmethod
-    def from_tally(cls, tally: Tally, conventions: Conventions, shot_noise: bool) -> Self:
+    def from_process(
+        cls,
+        inputs: Sequence[Any] | Array,
+        counts: Sequence[Any] | Array,
+        *,
+        reverse: str | None = None,
+        handedness: str = "plus",
+        shot_noise: bool = True,
+    ) -> Self:
+        """Process tomography. `inputs` lists the states sent in: ket labels, kets or density matrices.
+
+        `counts` has a Pauli table for each, shape (inputs, 3ⁿ, 2ⁿ), or is a list with any `Counts` for each.
+        """
+        conventions = Conventions(reverse, handedness)
+        if isinstance(inputs, str) or not hasattr(inputs, "__len__") or not hasattr(counts, "__len__"):
+            raise DataError("expected a list of input states, and counts for each")
+        if not 0 < len(inputs) == len(counts):
+            raise DataError(f"expected counts for each of {len(inputs)} inputs, got {len(counts)}")
+        if isinstance(counts, list | tuple) and all(isinstance(part, Counts) and not part.inputs for part in counts):
+            parts = [Tally(each.measurement, each.counts, each.exposure, each.coverage) for each in counts]
+            shot_noise = shot_noise and all(each.shot_noise for each in counts)
+        else:
+            grid, tables, _, _ = pauli_tally(counts, conventions, leading=1)
+            parts = [Tally(grid, table) for table in tables]
+        tally = process_tally(list(inputs), parts, conventions)
+        return cls.from_tally(tally, conventions, shot_noise, len(tally.measurement.dims) // 2)
+
+    @classmethod
+    def from_tally(cls, tally: Tally, conventions: Conventions, shot_noise: bool, inputs: int = 0) -> Self:
         """What every constructor and reader ends in. It refuses outcomes that are plainly reversed."""
         counts = tally.counts
         shot_noise = shot_noise and (counts.dtype == np.float32 or bool((counts == counts.round()).all()))
         notes: tuple[str, ...] = ()
-        if evidence := reversed_reading_wins(tally, shot_noise):
+        if evidence := reversed_reading_wins(tally, shot_noise, inputs):
             finding = (
                 "the bases contradict each other, and agree far better with each outcome read the other way "
                 "round (χ² {:,.4g} against {:,.4g}, on {:,} degrees of freedom)".format(*evidence)
@@ -151,7 +184,7 @@ class Counts:
                     "last, --reverse bases. To insist on the order as written, use --reverse none"
                 )
             notes = (f"With --reverse {conventions.reverse}, {finding}.",)
-        return cls(*tally, shot_noise=shot_noise, conventions=conventions, notes=notes)
+        return cls(*tally, shot_noise=shot_noise, conventions=conventions, notes=notes, inputs=inputs)
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -160,8 +193,8 @@ class Counts:
 
     @property
     def qubits(self) -> int | None:
-        """The number of qubits, or None if some subsystem is not one."""
-        return len(self.dims) if set(self.dims) == {2} else None
+        """The number of qubits (that a process acts on), or None if some subsystem is not one."""
+        return len(self.dims) - self.inputs if set(self.dims) == {2} else None
 
     @cached_property
     def total(self) -> float:
@@ -184,9 +217,11 @@ class Counts:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        """The likelihood of a density matrix, as a batch of one."""
+        """The likelihood of a density matrix, or of a Choi matrix over its trace, as a batch of one."""
         data = self._on_grid() if self._grid_is_faster(self.measurement.rows) else self
-        return Likelihood(data.measurement, data.counts[None], data.exposure, data.coverage)
+        return (ChannelLikelihood if self.inputs else Likelihood)(
+            data.measurement, data.counts[None], data.exposure, data.coverage
+        )
 
     @property
     def tabulated(self) -> "Counts":

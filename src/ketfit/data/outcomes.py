@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ketfit.arrays import Array, numeric, require_all
-from ketfit.data.tally import Tally, checked_counts, letter_codes, letters_in_use, tally_rows
+from ketfit.data.tally import Columns, Tally, checked_counts, joined, letter_codes, letters_in_use, tally_rows
 from ketfit.errors import DataError, expected
 from ketfit.limits import require_qubits
 from ketfit.measurement.product import Grid
@@ -54,21 +54,28 @@ def impossible_outcome(bases: Array, outcomes: Array, conventions: Conventions) 
     return row, reason
 
 
-def pauli_tally(counts: object, conventions: Conventions) -> Tally:
+def pauli_tally(counts: object, conventions: Conventions, leading: int = 0) -> Tally:
+    """With `leading` axes before the table, the tally's counts keep them."""
     table = checked_counts(counts)
-    qubits = table.shape[-1].bit_length() - 1 if table.ndim == 2 else 0
-    if not qubits or table.shape != (3**qubits, 2**qubits):
-        raise DataError(f"expected counts of shape (3ⁿ, 2ⁿ), one row per Pauli basis, got {table.shape}")
+    qubits = table.shape[-1].bit_length() - 1 if table.ndim == 2 + leading else 0
+    if not qubits or table.shape[leading:] != (3**qubits, 2**qubits):
+        shape = "(inputs, 3ⁿ, 2ⁿ)" if leading else "(3ⁿ, 2ⁿ)"
+        raise DataError(f"expected counts of shape {shape}, one row per Pauli basis, got {table.shape}")
     if conventions.reverses_bases:
-        table = table[np.arange(len(table)).reshape((3,) * qubits).T.ravel()]
+        table = table[..., np.arange(3**qubits).reshape((3,) * qubits).T.ravel(), :]
     if conventions.reverses_outcomes:
-        table = table[:, np.arange(2**qubits).reshape((2,) * qubits).T.ravel()]
+        table = table[..., np.arange(2**qubits).reshape((2,) * qubits).T.ravel()]
     grid = Grid([_effects("XYZ", conventions)] * qubits)
     return Tally(grid, grid.from_table(table))
 
 
 def outcome_tally(
-    bases: Array, outcomes: Array, counts: Array, conventions: Conventions, exposure: Array | None = None
+    bases: Array,
+    outcomes: Array,
+    counts: Array,
+    conventions: Conventions,
+    exposure: Array | None = None,
+    before: Columns | None = None,
 ) -> Tally:
     """`bases` (indices into BASIS_LETTERS) and `outcomes` are uint8 arrays of shape (rows, n), as written."""
     if impossible := impossible_outcome(bases, outcomes, conventions):
@@ -80,7 +87,7 @@ def outcome_tally(
         letters, place = letters_in_use(codes, BASIS_LETTERS)
         qubits.append(_effects(letters, conventions))
         column += qubits[-1].first[place][codes]
-    return tally_rows(qubits, table.T, counts, exposure)
+    return tally_rows(*joined(before, (qubits, table.T)), counts, exposure)
 
 
 def checked_shots(bases: object, outcomes: object) -> tuple[Array, Array]:

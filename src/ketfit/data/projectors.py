@@ -1,15 +1,25 @@
 """From projectors and general effects to a tally."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from ketfit.arrays import Array, dagger, numeric, require_all, trace
-from ketfit.data.tally import Tally, checked_column, checked_exposure, letter_codes, letters_in_use, tally_rows
+from ketfit.data.tally import (
+    Columns,
+    Tally,
+    checked_column,
+    checked_exposure,
+    joined,
+    letter_codes,
+    letters_in_use,
+    tally_rows,
+)
 from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.measurement.matrices import Matrices
-from ketfit.measurement.qubit import label_effects, projector_effects
+from ketfit.measurement.qubit import QubitEffects, label_effects
 from ketfit.quantum.conventions import KET_LETTERS, Conventions, ket_letters, projector
 from ketfit.quantum.metrics import hermitian_part
 
@@ -25,16 +35,22 @@ def projector_letters(label: str, qubits: int | None = None) -> str:
     return letters
 
 
-def label_tally(codes: Array, counts: Array, exposure: Array, conventions: Conventions) -> Tally:
-    """`codes` has shape (rows, n) and indexes KET_LETTERS, as written."""
-    if conventions.reverse == "outcomes":
-        raise DataError("a projector has one label and no outcome to reverse; use --reverse both to turn it round")
+def label_columns(codes: Array, conventions: Conventions) -> tuple[list[QubitEffects], Array]:
+    """Each qubit's projectors and which each row has, for `codes` (rows, n) that index KET_LETTERS, as written."""
     qubits, columns = [], []
     for column in codes.T[::-1] if conventions.reverses_bases else codes.T:
         letters, place = letters_in_use(column, KET_LETTERS)
         qubits.append(label_effects(letters).conjugated() if conventions.conjugates else label_effects(letters))
         columns.append(place[column])
-    return tally_rows(qubits, np.stack(columns, axis=1), counts, exposure)
+    return qubits, np.stack(columns, axis=1)
+
+
+def label_tally(
+    codes: Array, counts: Array, exposure: Array, conventions: Conventions, before: Columns | None = None
+) -> Tally:
+    if conventions.reverse == "outcomes":
+        raise DataError("a projector has one label and no outcome to reverse; use --reverse both to turn it round")
+    return tally_rows(*joined(before, label_columns(codes, conventions)), counts, exposure)
 
 
 def projector_tally(projectors: object, counts: object, time: object, dims: object, conventions: Conventions) -> Tally:
@@ -59,7 +75,7 @@ def projector_tally(projectors: object, counts: object, time: object, dims: obje
     sizes = _checked_dims(dims, kets.shape[1] if kets.ndim == 2 else 2 ** kets.shape[1])
     factors = kets if kets.ndim == 3 else _qubit_factors(kets, sizes)
     if factors is not None:
-        return _product_tally(factors, values, exposure)
+        return tally_rows(*distinct_effects(list(projector(factors).swapaxes(0, 1))), values, exposure)
     require_memory(32 * rows * kets.shape[1] ** 2, f"{rows:,} entangled projectors")
     return Tally(Matrices(projector(kets), sizes), values, exposure)
 
@@ -140,13 +156,13 @@ def _qubit_factors(kets: Array, dims: tuple[int, ...]) -> Array | None:
     return np.stack(factors, axis=1)
 
 
-def _product_tally(kets: Array, counts: Array, exposure: Array) -> Tally:
-    """`kets` has shape (rows, n, 2). Those that differ only by a phase are the same setting."""
-    require_qubits(kets.shape[1])
-    qubits, columns = [], []
-    for column in kets.swapaxes(0, 1):
-        entries = projector(column).reshape(-1, 4).view(float).round(11) + 0.0
+def distinct_effects(columns: Sequence[Array]) -> Columns:
+    """From each qubit's matrix in every row, (rows, 2, 2), to its distinct ones and which each row has."""
+    require_qubits(len(columns))
+    qubits, places = [], []
+    for column in columns:
+        entries = np.ascontiguousarray(column).reshape(-1, 4).view(float).round(11) + 0.0
         _, first, place = np.unique(entries, axis=0, return_index=True, return_inverse=True)
-        qubits.append(projector_effects(column[first], [f"[{k}]" for k in range(len(first))]))
-        columns.append(place)
-    return tally_rows(qubits, np.stack(columns, axis=1), counts, exposure)
+        qubits.append(QubitEffects(column[first], tuple(f"[{k}]" for k in range(len(first))), (1,) * len(first)))
+        places.append(place)
+    return qubits, np.stack(places, axis=1)

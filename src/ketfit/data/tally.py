@@ -16,6 +16,9 @@ from ketfit.measurement.qubit import QubitEffects
 _SMALL_GRID = 6**5
 _LARGE_TABLE = 2**20
 
+Columns = tuple[list[QubitEffects], Array]
+"""Each qubit's effects, and a table (rows, qubits) of which one each row has."""
+
 
 class Tally(NamedTuple):
     """`counts` and `exposure` have one entry for each row of `measurement`."""
@@ -77,6 +80,11 @@ def tally_rows(
         np.bincount(place, counts, measurement.rows),
         None if exposure is None else np.bincount(place, exposure, measurement.rows),
     )
+
+
+def joined(before: Columns | None, after: Columns) -> Columns:
+    """`after`, with the input qubits of a process in front if there are any."""
+    return after if before is None else (before[0] + after[0], np.hstack([before[1], after[1]]))
 
 
 def letters_in_use(codes: Array, alphabet: str) -> tuple[str, Array]:

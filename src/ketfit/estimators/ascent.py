@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ketfit.arrays import Array, dagger
-from ketfit.measurement.likelihood import Likelihood
+from ketfit.measurement.likelihood import ROUNDING, Likelihood
 from ketfit.training.lbfgs import LBFGS
 
 _FIRST_ROUND, _ROUND_GROWTH, _LONGEST_ROUND = 18, 1.5, 300
@@ -58,7 +58,7 @@ def maximise(
     report: Callable[[int, float], None] | None = None,
 ) -> Ascent:
     """Climb from σ = factor factor† until every gap is under its `tolerance`, in nats."""
-    whole, active = likelihood, np.arange(len(factor))
+    whole, factor, active = likelihood, likelihood.normalised(factor), np.arange(len(factor))
     best_sigma = np.zeros((len(factor), likelihood.dimension, likelihood.dimension), complex)
     best_gap = np.full(len(factor), np.inf)
     scale = np.full(len(factor), 0.3)
@@ -67,7 +67,7 @@ def maximise(
         sigma = factor @ dagger(factor)
         slopes, axes = np.linalg.eigh(likelihood.gradient(sigma))
         gap = likelihood.gap(sigma, slopes[:, 0])
-        point = _Point(factor, slopes, axes, gap / likelihood.total)
+        point, distance = _Point(factor, slopes, axes, (-slopes[:, 0]).clip(min=ROUNDING)), tolerance[active] / gap
         careful = slow_rounds >= _CAREFUL_AFTER
         if careful:
             sigma, gap = _try_interior(likelihood, sigma, gap, tolerance[active])
@@ -83,10 +83,9 @@ def maximise(
             return Ascent(whole.state(best_sigma), best_gap, iterations)
         if not going.all():
             likelihood, point = likelihood.select(going), point.select(going)
-            active, scale = active[going], scale[going]
+            active, scale, distance = active[going], scale[going], distance[going]
         steps = min(int(budget), max_iterations - iterations)
-        aim = tolerance[active] / likelihood.total
-        factor, scale, taken = _round(likelihood, point, aim, steps, scale, careful)
+        factor, scale, taken = _round(likelihood, point, distance, steps, scale, careful)
         iterations, budget = iterations + taken, min(budget * _ROUND_GROWTH, _LONGEST_ROUND)
 
 
@@ -103,9 +102,9 @@ def _try_interior(likelihood: Likelihood, sigma: Array, gap: Array, tolerance: A
 
 
 def _round(
-    likelihood: Likelihood, point: _Point, aim: Array, steps: int, scale: Array, careful: bool
+    likelihood: Likelihood, point: _Point, shrink: Array, steps: int, scale: Array, careful: bool
 ) -> tuple[Array, Array, int]:
-    """Up to `steps` steps towards a gap per count of `aim`. Gives the factor, step scale and steps taken."""
+    """Up to `steps` steps that aim to multiply the gap by `shrink`. Gives the factor, step scale and steps taken."""
     gap = point.gap_per_count.clip(max=1)
     columns, weights = _adapt_rank(point, gap, drop=not careful and likelihood.dimension > _SMALL_DIMENSION)
     worthwhile = likelihood.has_single_precision and likelihood.dimension >= _SINGLE_FROM_DIMENSION
@@ -127,14 +126,13 @@ def _round(
     memory = max(4, min(60 if careful else 14, steps, _HISTORY_NUMBERS // start.size))
     solver = LBFGS(objective, start, memory=memory, scale=scale)
     # The gap shrinks roughly as the gradient does, and the gradient is free to look at.
-    shrink = (np.maximum(aim, _SINGLE_BEST_GAP if single else 0) / point.gap_per_count).clip(max=0.3)
+    shrink = np.maximum(shrink, _SINGLE_BEST_GAP / gap if single else 0).clip(max=0.3)
     goal = np.vecdot(solver.gradient, solver.gradient) * (0.7 * shrink) ** 2
     taken = 0
     while taken == 0 or (taken < steps and (np.vecdot(solver.gradient, solver.gradient) > goal).any()):
         solver.step()
         taken += 1
-    factor = columns + shift(solver.point)
-    return factor / np.linalg.norm(factor, axis=(1, 2), keepdims=True), solver.scale.clip(1e-4, 1), taken
+    return likelihood.normalised(columns + shift(solver.point)), solver.scale.clip(1e-4, 1), taken
 
 
 def _adapt_rank(point: _Point, gap: Array, drop: bool) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from ketfit.data.counts import Counts
 from ketfit.estimators.ascent import maximise
 from ketfit.estimators.base import Method, Solution, require_dense_memory
 from ketfit.estimators.linear import invert
+from ketfit.measurement.likelihood import Likelihood
 from ketfit.measurement.product import Grid
 from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import nearest_spectrum
@@ -35,6 +36,9 @@ class MLE(Method):
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         require_dense_memory(data, matrices=40, tables=2)
+        return self.climb(data, data.likelihood, progress)
+
+    def climb(self, data: Counts, likelihood: Likelihood, progress: Progress | None) -> Solution:
         tolerance = self.tolerance or float(default_tolerance(np.array(data.total)))
 
         def report(iterations: int, gap: float) -> None:
@@ -42,7 +46,9 @@ class MLE(Method):
                 done = log(first / min(max(gap, tolerance), first)) / log(first / tolerance)
                 progress(done, f"step {iterations}, within {gap:.3g} nats")
 
-        ascent = maximise(data.likelihood, _start(data)[None], np.array([tolerance]), self.max_iterations, report)
+        ascent = maximise(
+            likelihood, _start(data, likelihood)[None], np.array([tolerance]), self.max_iterations, report
+        )
         gap = float(ascent.gap[0])
         return Solution(MatrixState(data.dims, ascent.rho[0]), gap <= tolerance, ascent.iterations, gap, tolerance)
 
@@ -51,10 +57,10 @@ def default_tolerance(total: Array) -> Array:
     return np.maximum(np.minimum(1, 1e-6 * total), 1e-9 * total)
 
 
-def _start(data: Counts) -> Array:
+def _start(data: Counts, likelihood: Likelihood) -> Array:
     """A factor of the projected linear estimate where that is cheap, and of I/d otherwise."""
-    dimension = data.likelihood.dimension
-    if isinstance(data.measurement, Grid) and data.exposure is None and data.setting_totals.all():
+    dimension = likelihood.dimension
+    if isinstance(data.measurement, Grid) and likelihood.exposure is None and data.setting_totals.all():
         values, vectors = np.linalg.eigh(invert(data))
         return vectors * np.sqrt((1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / dimension)
     return np.eye(dimension, dtype=complex) / np.sqrt(dimension)

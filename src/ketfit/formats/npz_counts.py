@@ -11,6 +11,12 @@ from ketfit.formats.options import ReadOptions
 
 def read_npz(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
     reverse, handedness = options.conventions.reverse, options.conventions.handedness
+    if "inputs" in archive and "counts" in archive:
+        inputs = archive["inputs"]
+        states = inputs.astype(str).tolist() if inputs.dtype.kind in "US" else inputs
+        return Counts.from_process(states, archive["counts"], reverse=reverse, handedness=handedness)
+    if "inputs" in archive and "outputs" in archive and "ketfit" not in archive:
+        raise DataError("expected counts, got ket pairs; fit them with `ketfit unitary`, or ketfit.read_pairs")
     if "effects" in archive and "counts" in archive:
         refuse_conventions(options.conventions)
         effects, counts, groups = archive["effects"], archive["counts"], archive.get("groups")

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ketfit.data.counts import Counts, Source
-from ketfit.errors import located
+from ketfit.data.pairs import KetPairs
+from ketfit.errors import DataError, located
 from ketfit.formats.files import FilePath, decode, read_bytes
 from ketfit.formats.json_counts import is_json, read_json
 from ketfit.formats.npz_counts import read_npz
@@ -25,8 +26,23 @@ def read(path: FilePath, *, reverse: str | None = None, handedness: str = "plus"
     content = read_bytes(path)
     with located(path):
         data = _parse(content, options)
-    # The name alone: a saved fit gets passed around, and the folders are nobody else's business.
-    return replace(data, source=Source(Path(path).name, hashlib.sha256(content).hexdigest()))
+    return replace(data, source=_source(path, content))
+
+
+def read_pairs(path: FilePath) -> KetPairs:
+    """Read the arrays `inputs` and `outputs`, kets as rows, from an .npz file."""
+    content = read_bytes(path)
+    with located(path):
+        if not is_npz(content) or not {"inputs", "outputs"} <= (archive := Archive(content)).keys():
+            raise DataError(
+                "expected an .npz file with the arrays inputs and outputs; for counts, use `ketfit process`"
+            )
+        return KetPairs.checked(archive["inputs"], archive["outputs"], _source(path, content))
+
+
+def _source(path: FilePath, content: bytes) -> Source:
+    """The name alone: a saved fit gets passed around, and the folders are nobody else's business."""
+    return Source(Path(path).name, hashlib.sha256(content).hexdigest())
 
 
 def _parse(content: bytes, options: ReadOptions) -> Counts:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, unique_rows
 from ketfit.data.counts import Counts
+from ketfit.data.inputs import input_columns
 from ketfit.data.outcomes import DIGITS, basis_letters, impossible_outcome, outcome_digits, outcome_tally
 from ketfit.data.projectors import label_tally, projector_letters, projector_tally
-from ketfit.data.tally import Tally, checked_counts, letter_codes
+from ketfit.data.tally import Columns, Tally, checked_counts, letter_codes
 from ketfit.errors import DataError, expected, listed, quoted
 from ketfit.formats.bell_tables import are_bloch_angles
 from ketfit.formats.numbers import numbers
@@ -22,6 +23,7 @@ from ketfit.measurement.qubit import BASIS_LETTERS, OUTCOMES_OF_BASIS
 from ketfit.quantum.conventions import KET_LETTERS, Conventions
 
 PROJECTOR = ("projector", "projectors", "projection")
+INPUT = ("input", "inputs", "input state", "preparation", "prepared", "prep")
 BASIS = ("basis", "bases", "setting", "settings")
 OUTCOME = ("outcome", "outcomes", "bitstring", "bits", "result")
 ANGLE_A, ANGLE_B = ("angle a", "theta a", "alpha"), ("angle b", "theta b", "beta")
@@ -47,18 +49,20 @@ def read_table(text: str, options: ReadOptions) -> Counts:
         number, line = next(((n, line) for n, line in enumerate(text.split("\n", 100), 1) if line.strip()), (1, ""))
         wanted = "a header such as projector,counts or basis,outcome,counts or basis,00,01,10,11"
         raise DataError(f"expected {wanted}, got {quoted(line) if line else 'an empty file'}", line=number)
-    if (column := sheet.find(("input",))) is not None:
-        with sheet.at(None, column):
-            raise DataError("expected the counts of one state, got a table with several input states")
+    before = _inputs(sheet, options)
     if sheet.find(PROJECTOR) is not None:
-        tally, shot_noise = _projector_table(sheet, options)
-    elif sheet.find(ANGLE_A) is not None:
+        tally, shot_noise = _projector_table(sheet, options, before)
+    elif sheet.find(ANGLE_A) is not None and before is None:
         tally, shot_noise = _bell_table(sheet, options)
     elif sheet.find(OUTCOME) is not None:
-        tally, shot_noise = _long_table(sheet, options)
+        tally, shot_noise = _long_table(sheet, options, before)
     else:
-        tally, shot_noise = _wide_table(sheet, options)
-    data = Counts.from_tally(tally, options.conventions, shot_noise)
+        tally, shot_noise = _wide_table(sheet, options, before)
+    inputs = len(before[0]) if before else 0
+    if inputs and len(tally.measurement.dims) != 2 * inputs:
+        with sheet.at(0, _required(sheet, INPUT)):
+            raise expected(f"inputs of {len(tally.measurement.dims) - inputs} qubits, like the outputs", inputs)
+    data = Counts.from_tally(tally, options.conventions, shot_noise, inputs)
     if unused := sheet.unused():
         data = replace(data, notes=(*data.notes, f"Columns that were not used: {listed(unused)}."))
     return data
@@ -73,13 +77,23 @@ def _is_header(names: list[str]) -> bool:
     return has(*BASIS) and sum(bool(_OUTCOME_HEADING.fullmatch(name)) for name in names) >= 2
 
 
-def _projector_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
-    column = _required(sheet, PROJECTOR)
+def _ket_labels(sheet: Sheet, column: int) -> Array:
+    """Shape (rows, n), as indices into KET_LETTERS."""
     qubits = _size_of_first(sheet, column, projector_letters)
     labels, which = sheet.labels(column, lambda cell: projector_letters(cell, qubits))
+    return letter_codes(labels, KET_LETTERS)[which]
+
+
+def _inputs(sheet: Sheet, options: ReadOptions) -> Columns | None:
+    column = sheet.find(INPUT)
+    return None if column is None else input_columns(_ket_labels(sheet, column), options.conventions)
+
+
+def _projector_table(sheet: Sheet, options: ReadOptions, before: Columns | None) -> tuple[Tally, bool]:
+    codes = _ket_labels(sheet, _required(sheet, PROJECTOR))
     counts, time, shot_noise = _amounts(sheet, options)
     exposure = np.ones(len(sheet)) if time is None else time
-    return label_tally(letter_codes(labels, KET_LETTERS)[which], counts, exposure, options.conventions), shot_noise
+    return label_tally(codes, counts, exposure, options.conventions, before), shot_noise
 
 
 def _bell_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
@@ -96,7 +110,7 @@ def _bell_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
     return projector_tally(kets, counts, time, None, Conventions()), shot_noise
 
 
-def _long_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
+def _long_table(sheet: Sheet, options: ReadOptions, before: Columns | None) -> tuple[Tally, bool]:
     labels, which = _bases(sheet)
     bases, column = labels[which], _required(sheet, OUTCOME)
     cells = sheet.column(column).unique().to_list()
@@ -109,13 +123,14 @@ def _long_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
     counts, time, shot_noise = _amounts(sheet, options)
     if time is not None:
         # Outcomes with times of their own were counted one at a time; a time per basis changes nothing.
-        of_basis = np.zeros(len(labels))
+        which = which if before is None else unique_rows(np.column_stack([before[1], which]))[1]
+        of_basis = np.zeros(which.max() + 1)
         of_basis[which] = time
-        time = None if (of_basis[which] == time).all() else time
-    return outcome_tally(bases, outcomes, counts, options.conventions, time), shot_noise
+        time = None if (of_basis[which] == time).all() and (before is None or np.ptp(time) == 0) else time
+    return outcome_tally(bases, outcomes, counts, options.conventions, time, before), shot_noise
 
 
-def _wide_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
+def _wide_table(sheet: Sheet, options: ReadOptions, before: Columns | None) -> tuple[Tally, bool]:
     labels, which = _bases(sheet)
     qubits = labels.shape[1]
     headings = {c: match for c, name in enumerate(sheet.names) if (match := _OUTCOME_HEADING.fullmatch(name))}
@@ -142,7 +157,8 @@ def _wide_table(sheet: Sheet, options: ReadOptions) -> tuple[Tally, bool]:
         row, place = divmod(int(cells[impossible[0]]), len(columns))
         with sheet.at(row, columns[place]):
             raise DataError(impossible[1])
-    return outcome_tally(bases[cells], outcomes[cells], counts[cells], options.conventions), shot_noise
+    before = before and (before[0], before[1][cells // len(columns)])
+    return outcome_tally(bases[cells], outcomes[cells], counts[cells], options.conventions, None, before), shot_noise
 
 
 def _required(sheet: Sheet, names: tuple[str, ...]) -> int:

@@ -56,7 +56,7 @@ def resolve_state(target: Target, dims: Sequence[int] | None, conventions: Conve
     if not os.path.exists(target):
         raise expected(f"a state's name ({', '.join(STATE_NAMES)}), a ket label such as HDR, or a file", str(target))
     with located(target):
-        return checked_state(_load(target), dimension)
+        return checked_state(load_array(target, ("target", "rho", "psi", "ket", "state")), dimension)
 
 
 def _sized(chain: MPS, dims: Sequence[int] | None) -> MPS:
@@ -75,7 +75,8 @@ def _as_array(target: Target) -> object:
     return getattr(target, "rho", target)
 
 
-def _load(path: FilePath) -> Array:
+def load_array(path: FilePath, usual: tuple[str, ...]) -> Array:
+    """The numbers in a file. Of several arrays, the one with a `usual` name is taken."""
     content = read_bytes(path)
     if is_npy(content):
         return load_npy(content)
@@ -83,9 +84,9 @@ def _load(path: FilePath) -> Array:
         archive = Archive(content)
         if "ketfit" in archive and "factor" in archive:
             return archive["factor"] @ archive["factor"].conj().T
-        names = [name for name in ("target", "rho", "psi", "ket", "state") if name in archive] or list(archive)
+        names = [name for name in usual if name in archive] or list(archive)
         if len(names) != 1:
-            raise expected("one array, or one named target, rho, psi, ket or state", listed(names) or "none")
+            raise expected(f"one array, or one named {' or '.join(usual)}", listed(names) or "none")
         return archive[names[0]]
     text = re.sub(r"(?<=[\d.])[ij]", "j", re.sub(r"[,;]", " ", decode(content)))
     if not re.search(r"(?m)^[^#\n]*\d", text):

@@ -9,6 +9,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.bell import bloch_angles
 from ketfit.data.counts import Counts
+from ketfit.data.pairs import KetPairs
 from ketfit.errors import DataError, expected, located
 from ketfit.formats.files import FilePath, replacing
 from ketfit.limits import require_memory
@@ -19,14 +20,20 @@ from ketfit.quantum.conventions import KET_LETTERS
 _SUFFIXES = (".csv", ".tsv", ".json", ".npz")
 
 
-def write(data: Counts, path: FilePath, *, wide: bool = False) -> None:
+def write(data: Counts | KetPairs, path: FilePath, *, wide: bool = False) -> None:
     """Write `data` in the format of the path's suffix: .csv, .tsv, .json or .npz.
 
     `wide` gives a table one column per outcome. Labels are written with qubit 0 first.
     """
     suffix = checked_suffix(path, wide)
     with located(path), replacing(path) as file:
-        if suffix == ".npz":
+        if isinstance(data, KetPairs):
+            if suffix != ".npz":
+                raise DataError("only .npz can hold ket pairs")
+            np.savez(file, inputs=data.inputs, outputs=data.outputs)
+        elif data.inputs and (suffix in (".npz", ".json") or not _has_labels(data)):
+            raise DataError("a process is written as a .csv or .tsv table, so its inputs and bases need labels")
+        elif suffix == ".npz":
             np.savez_compressed(file, allow_pickle=False, **_arrays(data))
         elif not _has_labels(data) and suffix != ".json" and _is_bell_test(data):
             file.write(_bell_table(data, "," if suffix == ".csv" else "\t").encode())
@@ -47,7 +54,9 @@ def checked_suffix(path: FilePath, wide: bool) -> str:
 
 
 def _has_labels(data: Counts) -> bool:
-    return isinstance(data.measurement, Product) and all(map(_is_standard, data.measurement.qubits))
+    if not isinstance(data.measurement, Product):
+        return False
+    return all(_is_standard(q.conjugated() if k < data.inputs else q) for k, q in enumerate(data.measurement.qubits))
 
 
 def _is_standard(qubit: QubitEffects) -> bool:
@@ -130,13 +139,15 @@ def _table(data: Counts, file: BinaryIO, separator: str, wide: bool) -> None:
     if wide and data.exposure is not None:
         raise DataError("a wide table holds whole bases, not rows that were counted one at a time")
     rows, letters, digits = _rows(data)
-    labels, outcomes = (pl.Series(_joined(part)).cast(pl.String) for part in (letters, digits))
-    columns = {"basis": labels, "outcome": outcomes} if data.measurement.bases else {"projector": labels}
+    split = data.inputs
+    labels, outcomes = (pl.Series(_joined(part[:, split:])).cast(pl.String) for part in (letters, digits))
+    columns = {"input": pl.Series(_joined(letters[:, :split])).cast(pl.String)} if split else {}
+    columns |= {"basis": labels, "outcome": outcomes} if data.measurement.bases else {"projector": labels}
     name, amounts = ("counts", data.counts) if data.shot_noise or wide else ("intensity", data.frequencies())
     table = pl.DataFrame({**columns, name: _numbers(amounts[rows])})
     if data.shot_noise and data.exposure is not None and (data.exposure[rows] != 1).any():
         table = table.with_columns(exposure=data.exposure[rows])
     if wide:
         require_memory(16 * data.settings * outcomes.n_unique(), "a wide table")
-        table = table.pivot("outcome", index="basis", sort_columns=True).fill_null(0)
+        table = table.pivot("outcome", index=list(columns)[:-1], sort_columns=True).fill_null(0)
     table.write_csv(file, separator=separator)

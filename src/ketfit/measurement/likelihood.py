@@ -11,7 +11,7 @@ from ketfit.measurement.product import Grid
 from ketfit.quantum.metrics import expectation, hermitian_part
 
 _ONE_MATRIX_ENTRIES = 216 * 64  # up to here one matrix product beats the factored map
-_ROUNDING = 1e-14  # per count: no smaller gap can be told from zero
+ROUNDING = 1e-14  # per count: no smaller gap can be told from zero
 _FLOOR = {4: 1e-12, 8: 1e-18}  # by bytes per number: below the rounding error of a probability
 
 
@@ -32,7 +32,7 @@ class Likelihood:
         self, measurement: Measurement, counts: Array, exposure: Array | None, coverage: Array | None = None
     ) -> None:
         if measurement.rows * measurement.dimension**2 <= _ONE_MATRIX_ENTRIES:
-            measurement = Matrices(measurement.matrices(), measurement.dims)
+            measurement = Matrices(measurement.matrices(), measurement.dims, measurement.setting)
         self.measurement, self.counts, self.exposure = measurement, counts, exposure
         self.coverage = coverage if exposure is None else measurement.adjoint(exposure)
         self.total: Array = counts.sum(axis=-1, dtype=float)
@@ -42,39 +42,44 @@ class Likelihood:
 
     def select(self, chosen: Array) -> "Likelihood":
         """The likelihood of some of the batch."""
-        return Likelihood(self.measurement, self.counts[chosen], self.exposure, self.coverage)
+        return type(self)(self.measurement, self.counts[chosen], self.exposure, self.coverage)
 
     def state(self, sigma: Array) -> Array:
         """The density matrix ρ that σ stands for."""
         rho = hermitian_part(self._unwhitened(sigma))
         return rho / trace(rho)[..., None, None]
 
-    def gradient(self, sigma: Array) -> Array:
-        """The cost's gradient I - W† R W / N, with R = Σ n_k E_k / p_k, for σ of shape (batch, d, d).
+    def normalised(self, factor: Array) -> Array:
+        """A factor of σ, rescaled to where the solver should keep it."""
+        return factor / np.linalg.norm(factor, axis=(1, 2), keepdims=True)
 
-        If `has_single_precision`, σ may be complex64, and the work is then done in that.
-        """
-        counts, share, identity = self._in_single if sigma.dtype == np.complex64 else self._in_double
+    def ratios(self, rho: Array) -> Array:
+        """R / N, with R = Σ n_k E_k / p_k. If `has_single_precision`, ρ may be complex64, and so is the work."""
+        counts, share, _ = self._in_single if rho.dtype == np.complex64 else self._in_double
 
-        def ratios(probabilities: Array, rows: slice) -> Array:
+        def divide(probabilities: Array, rows: slice) -> Array:
             probabilities.clip(_FLOOR[probabilities.itemsize], np.inf, out=probabilities)  # faster than np.maximum
             return np.divide(counts[:, rows], probabilities, out=probabilities)
 
-        summed = self._rescaled.sweep(self._unwhitened(sigma), ratios)
+        return self._rescaled.sweep(rho, divide) * share
+
+    def gradient(self, sigma: Array) -> Array:
+        """The cost's gradient I - W† R W / N, for σ of shape (batch, d, d)."""
+        ratios = self.ratios(self._unwhitened(sigma))
         if self.whitening is not None:
-            summed = dagger(self.whitening) @ summed @ self.whitening
-        return identity - summed * share
+            ratios = dagger(self.whitening) @ ratios @ self.whitening
+        return (self._in_single if sigma.dtype == np.complex64 else self._in_double)[2] - ratios
 
     def gap(self, sigma: Array, least_slope: Array) -> Array:
         """At most how many nats σ is below the maximum: Tr σ λ_max(W† R W) - N, by concavity.
 
         `least_slope` is the smallest eigenvalue of the cost's gradient at σ.
         """
-        return self.total * (trace(sigma) * (1 - least_slope) - 1).clip(min=_ROUNDING)
+        return self.total * (trace(sigma) * (1 - least_slope) - 1).clip(min=ROUNDING)
 
     def log_likelihood(self, rho: Array) -> Array:
         """L(ρ), shape (batch,); -inf where an outcome that was seen has no positive probability."""
-        logs = np.zeros(len(self.counts))
+        logs = np.zeros(len(rho))
 
         def add_logs(probabilities: Array, rows: slice) -> Array:
             shares = probabilities if self.exposure is None else probabilities * self.exposure[rows]

@@ -1,6 +1,5 @@
 """What can be measured on one qubit: Pauli bases, four-outcome POVMs and single projectors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -89,12 +88,8 @@ def basis_effects(letters: str) -> QubitEffects:
     return QubitEffects(frozen(np.concatenate(povms)), tuple(letters), tuple(map(len, povms)))
 
 
-def projector_effects(kets: Array, names: Sequence[str]) -> QubitEffects:
-    """One setting for each of the unit `kets`, shape (m, 2)."""
-    return QubitEffects(frozen(projector(kets)), tuple(names), (1,) * len(names))
-
-
 @cache
 def label_effects(letters: str) -> QubitEffects:
     """The projectors on the kets `letters`, from HVDARL."""
-    return projector_effects(KETS[[KET_LETTERS.index(letter) for letter in letters]], letters)
+    kets = KETS[[KET_LETTERS.index(letter) for letter in letters]]
+    return QubitEffects(frozen(projector(kets)), tuple(letters), (1,) * len(letters))

@@ -10,19 +10,20 @@ from math import prod
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger
+from ketfit.arrays import Array, dagger, namespace
 from ketfit.quantum.conventions import PAULIS, pauli_matrix, projector
-
-_ROUNDING = 1e-14  # the square root of a rounding error would be a visible 1e-8
 
 
 def _root(values: Array) -> Array:
-    return np.sqrt(np.where(values > _ROUNDING, values, 0))
+    """Zero, with zero slope, for what is only rounding: its square root would be visible."""
+    xp = namespace(values)
+    real = values > 45 * np.finfo(values.dtype).eps
+    return xp.where(real, xp.sqrt(xp.where(real, values, 1)), 0)
 
 
 def square_root_factor(matrix: Array) -> Array:
     """B with B B† equal to the positive part of `matrix`."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = namespace(matrix).linalg.eigh(matrix)
     return vectors * _root(values)[..., None, :]
 
 
@@ -36,7 +37,7 @@ def fidelity(rho: Array, target: Array) -> Array:
     if target.ndim == 1:
         return (rho @ target @ target.conj()).real
     factor = square_root_factor(target)
-    return _root(np.linalg.eigvalsh(dagger(factor) @ rho @ factor)).sum(axis=-1) ** 2
+    return _root(namespace(rho, target).linalg.eigvalsh(dagger(factor) @ rho @ factor)).sum(axis=-1) ** 2
 
 
 def trace_distance(rho: Array, target: Array) -> Array:

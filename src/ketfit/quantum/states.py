@@ -142,13 +142,15 @@ def noise_operators(model: str, strength: float) -> Array:
     return (np.sqrt(flips)[:, None, None] * PAULIS)[flips > 0]
 
 
-def add_noise(rho: Array, model: str, strength: float) -> Array:
-    """(1 - p) ρ + p I/d for "white" noise; the other models act on each qubit in turn."""
+def add_noise(rho: Array, model: str, strength: float, skip: int = 0) -> Array:
+    """(1 - p) ρ + p I/d for "white" noise; the other models act on each qubit after the first `skip`."""
     if model == "white":
         return (1 - strength) * rho + strength / len(rho) * np.eye(len(rho))
+    if len(rho).bit_count() != 1:
+        raise DataError(f"{model} noise acts on qubits; for other dimensions use white noise")
     kraus = noise_operators(model, strength)
     channel = np.einsum("kab,kcd->acbd", kraus, kraus.conj())
-    for qubit in range(len(rho).bit_length() - 1):
+    for qubit in range(skip, len(rho).bit_length() - 1):
         sides = (2**qubit, 2, len(rho) >> qubit + 1)
         rho = np.einsum("acbd,ibjkdl->iajkcl", channel, rho.reshape(sides * 2), optimize=True).reshape(rho.shape)
     return rho

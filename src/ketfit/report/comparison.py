@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from ketfit.report import summary
-from ketfit.report.record import data_record
+from ketfit.report import common, text
+from ketfit.report.common import data_record
 from ketfit.results.comparison import Comparison, Row
 
 _COLUMNS = {
@@ -39,9 +39,9 @@ def comparison_notes(comparison: Comparison) -> list[tuple[str, str]]:
 def comparison_summary(comparison: Comparison) -> str:
     key = "KL and held-out log-likelihood are in nats per count; CHSH is at the best settings."
     blocks = [
-        summary.fields(summary.data_fields(comparison.data)),
-        f"{summary.table(comparison_cells(comparison.rows))}\n{key}",
-        summary.fields(comparison_notes(comparison)),
+        text.fields(common.data_fields(comparison.data)),
+        f"{text.table(comparison_cells(comparison.rows))}\n{key}",
+        text.fields(comparison_notes(comparison)),
     ]
     return "\n\n".join(blocks)
 

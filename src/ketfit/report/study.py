@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ketfit.formats.files import FilePath, replacing
-from ketfit.report import summary
+from ketfit.report import common, text
 from ketfit.report.comparison import comparison_cells, comparison_record, row_record
 from ketfit.results.study import Study
 
@@ -31,11 +31,9 @@ _STYLES: dict[str, tuple[str, Any]] = {
 def study_summary(study: Study) -> str:
     blocks = []
     for name, panel in study.panels.items():
-        heading = f"{_title(study, name)}: {summary.describe_data(panel.comparison.data)}"
+        heading = f"{_title(study, name)}: {common.describe_data(panel.comparison.data)}"
         verdicts = [("Pure", panel.comparison.pure.text), ("Positive real", panel.comparison.positive_real.text)]
-        blocks.append(
-            f"{heading}\n{summary.table(comparison_cells(panel.comparison.rows))}\n{summary.fields(verdicts)}"
-        )
+        blocks.append(f"{heading}\n{text.table(comparison_cells(panel.comparison.rows))}\n{text.fields(verdicts)}")
     if (bell := study.bell) is not None:
         best = int(np.abs(bell.s).argmax())
         error = "" if bell.error is None else f" ± {bell.error[best]:.4f} (shot noise)"
@@ -75,11 +73,11 @@ def save_study(study: Study, folder: FilePath, suffix: str = "png") -> list[Path
         for name, panel in study.panels.items()
         for row in panel.comparison
     ]
-    writer = csv.DictWriter(text := io.StringIO(), rows[0], lineterminator="\n")
+    writer = csv.DictWriter(buffer := io.StringIO(), rows[0], lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     with replacing(table := Path(folder, "table.csv")) as file:
-        file.write(text.getvalue().encode())
+        file.write(buffer.getvalue().encode())
     return [*paths, table]
 
 

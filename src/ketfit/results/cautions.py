@@ -46,6 +46,9 @@ def uncounted(data: Counts) -> str | None:
 
 def unmeasured(data: Counts, name_them: bool) -> str:
     consequence = "Other matrices fit the data equally well, and what depends on the difference is not reported."
+    if data.inputs:
+        need = "it needs d² independent inputs, each with complete tomography"
+        return f"The inputs and settings do not determine the channel; {need}. {consequence}"
     if (qubits := data.qubits) is None or not name_them:
         return f"The settings do not determine the state. {consequence}"
     missing = data.frame.open_paulis()
@@ -62,8 +65,9 @@ def unmeasured(data: Counts, name_them: bool) -> str:
 def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> str | None:
     """Reversing every label or flipping the handedness leaves the likelihood as it is. Only a target can tell."""
     readings = [(False, True, rho.conj())]
-    if len(data.dims) > 1 and data.dims == data.dims[::-1]:
-        turned = metrics.reduced(rho, data.dims, range(len(data.dims))[::-1])
+    if len(data.dims) - data.inputs > 1 and data.dims == data.dims[::-1]:
+        parts = range(len(data.dims))
+        turned = metrics.reduced(rho, data.dims, [*parts[: data.inputs][::-1], *parts[data.inputs :][::-1]])
         readings += [(True, False, turned), (True, True, turned.conj())]
     as_read = best = float(metrics.fidelity(rho, state))
     found = None
@@ -84,7 +88,7 @@ def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> s
 
 def _remedy(data: Counts, target: Target, reverses: bool, conjugates: bool) -> str:
     measurement = data.measurement
-    if not isinstance(measurement, Product) or measurement.qubits[0].names[0].startswith("["):
+    if not isinstance(measurement, Product) or any(q.names[0].startswith("[") for q in measurement.qubits):
         return "Check that the effects and the target follow the same convention."
     options = [f"--reverse {_WITH_BOTH_REVERSED[data.conventions.reverse]}"] * reverses
     if not measurement.bases and data.conventions.reverses_bases and reverses:

@@ -1,6 +1,7 @@
 """A quantity, and how far to trust it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Estimate:
     reason: str | None = None
     determined: bool = True
     sampling_error: float | None = None
+
+    def mapped(self, rising: Callable[[float], float]) -> "Estimate":
+        """The estimate of a rising function of this quantity."""
+        low, high = (None if end is None else rising(end) for end in (self.low, self.high))
+        return replace(self, value=rising(self.value), fitted=rising(self.fitted), low=low, high=high)
 
     def __float__(self) -> float:
         return self.value

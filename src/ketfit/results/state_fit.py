@@ -1,7 +1,6 @@
 """A fitted state, and the quantities that follow from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from math import log2, prod, sqrt
 from types import MappingProxyType
@@ -10,37 +9,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, dagger, numeric
-from ketfit.data.counts import Counts
 from ketfit.data.outcomes import basis_letters
 from ketfit.data.tally import letter_codes
 from ketfit.errors import DataError, expected, number_between, whole_number
-from ketfit.estimators.base import Method, Solution
-from ketfit.formats.files import FilePath
 from ketfit.formats.targets import Target, resolve_target
 from ketfit.limits import require_memory
 from ketfit.measurement.likelihood import summed_logs
 from ketfit.measurement.qubit import BASIS_LETTERS
-from ketfit.models.state import MatrixState, Reading, Unavailable, as_array
+from ketfit.models.state import MatrixState, Unavailable, as_array
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import pauli_letters, pauli_matrix
 from ketfit.quantum.mps import MPS
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
-from ketfit.results.storage import save_state
-
-_SMALL_DIMENSION = 2**10
-_NO_INTERVAL = "no interval of measured coverage is available"
+from ketfit.results.fit import Fit
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class StateFit:
-    """The result of `fit_state`, with the data, method and seed that made it. Quantities are worked out on demand."""
+class StateFit(Fit):
+    """The result of `fit_state`."""
 
-    data: Counts
-    method: Method
-    seed: int
-    solution: Solution
+    kind = "state"
 
     @property
     def rho(self) -> Array:
@@ -48,28 +37,9 @@ class StateFit:
         return self.solution.state.matrix
 
     @property
-    def converged(self) -> bool:
-        return self.solution.converged
-
-    @property
-    def gap(self) -> float | None:
-        """For MLE, a proved bound on how many nats the log-likelihood is below its maximum."""
-        return self.solution.gap
-
-    @property
-    def history(self) -> Array | None:
-        """For a trained model, rows of (step, least loss so far), with the loss in nats per count."""
-        return self.solution.history
-
-    @property
     def weights(self) -> Mapping[str, Array]:
         """A trained model's parameters, by name."""
         return MappingProxyType(self.solution.weights)
-
-    @property
-    def is_small(self) -> bool:
-        """Whether `rho` is at hand, or cheap to form."""
-        return isinstance(self.solution.state, MatrixState) or self.data.measurement.dimension <= _SMALL_DIMENSION
 
     @cached_property
     def log_likelihood(self) -> float:
@@ -98,26 +68,6 @@ class StateFit:
         """Whether `rho` is known to have no negative eigenvalue, beyond rounding."""
         state = self.solution.state
         return bool(self.eigenvalues[-1] >= -1e-10) if isinstance(state, MatrixState) else state.kind != "povm"
-
-    @cached_property
-    def is_determined(self) -> bool:
-        """Whether the settings, with the model's assumptions, fix the state."""
-        return (
-            self.is_small and self.data.frame.is_complete
-            if self.solution.determined is None
-            else self.solution.determined
-        )
-
-    @cached_property
-    def warnings(self) -> tuple[str, ...]:
-        """What a reader of this fit should know before quoting it."""
-        found = [
-            cautions.unconverged(self.solution),
-            None if self.physical else cautions.unphysical(self.eigenvalues if self.is_small else None),
-            None if self.is_determined else cautions.unmeasured(self.data, self.is_small),
-            cautions.uncounted(self.data),
-        ]
-        return (*filter(None, found), *self.solution.notes, *self.data.notes)
 
     def convention_hint(self, target: Target) -> str | None:
         """A remark if the state is far closer to `target` with its qubits reversed or its phases conjugated."""
@@ -207,24 +157,8 @@ class StateFit:
         """The largest S over all four measurement directions. Above 2, no local model explains it."""
         return self._estimate(metrics.chsh_max(self._pair(qubits, "CHSH")), 0, sqrt(8))
 
-    def save(self, path: FilePath) -> None:
-        """Write the fit, with its data and options, as an .npz file that `ketfit.load` reads."""
-        save_state(path, self.data, self.method, self.seed, self.solution)
-
-    def __repr__(self) -> str:
-        return f"<StateFit: {self.method.name}, dims {self.data.dims}, converged={self.converged}>"
-
-    def __str__(self) -> str:
-        from ketfit.report.summary import summary
-
-        return summary(self)
-
-    def _estimate(self, found: Array | Reading, low: float, high: float, observable: Array | None = None) -> Estimate:
-        """`observable` is given if the quantity is its expectation."""
-        fitted, error = found if isinstance(found, Reading) else (float(found), None)
-        determined = self.is_determined or (observable is not None and self.data.determines(observable))
-        reason = _NO_INTERVAL if determined else "the measured settings do not determine it"
-        return Estimate(float(np.clip(fitted, low, high)), fitted, None, None, reason, determined, error)
+    def _own_caution(self) -> str | None:
+        return None if self.physical else cautions.unphysical(self.eigenvalues if self.is_small else None)
 
     def _target(self, target: Target) -> Array | MPS:
         return resolve_target(target, self.data.dims, self.data.conventions)

@@ -4,7 +4,8 @@ docs/formats.md lists the fields. Any change to them needs a new FORMAT_VERSION 
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -14,6 +15,7 @@ from ketfit.arrays import Array, numeric
 from ketfit.data.counts import Counts, Source
 from ketfit.errors import DataError, located
 from ketfit.estimators.base import Method, Solution
+from ketfit.estimators.channel import ChannelMLE
 from ketfit.estimators.methods import METHODS
 from ketfit.estimators.networks import Network
 from ketfit.formats.files import FilePath, read_bytes, replacing
@@ -30,12 +32,9 @@ FORMAT_VERSION = 1
 _SOLUTION_FIELDS = ("converged", "iterations", "gap", "tolerance", "sizes", "determined", "notes")
 
 
-def save_state(path: FilePath, data: Counts, method: Method, seed: int, solution: Solution) -> None:
+def save_fit(path: FilePath, kind: str, data: Counts, method: Method, seed: int, solution: Solution) -> None:
     description, arrays = _pack_counts(data)
     header = {
-        "format": FORMAT_VERSION,
-        "written_by": __version__,
-        "kind": "state",
         "method": method.name,
         "options": method.options,
         "seed": seed,
@@ -46,11 +45,18 @@ def save_state(path: FilePath, data: Counts, method: Method, seed: int, solution
     }
     arrays |= {f"weights_{number}": array for number, array in enumerate(solution.weights.values())}
     arrays |= {} if solution.history is None else {"history": solution.history}
+    write_archive(path, kind, header, arrays | solution.state.arrays())
+
+
+def write_archive(path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    text = json.dumps({"format": FORMAT_VERSION, "written_by": __version__, "kind": kind, **header})
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, ketfit=json.dumps(header), **solution.state.arrays(), **arrays)
+        np.savez(file, allow_pickle=False, ketfit=text, **arrays)
 
 
-def load_state(path: FilePath) -> tuple[Counts, Method, int, Solution]:
+@contextmanager
+def opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Archive]]:
+    """The header and arrays of a saved fit. What goes wrong while they are unpacked is reported as damage."""
     content = read_bytes(path)
     with located(path):
         if not is_npz(content) or "ketfit" not in (archive := Archive(content)):
@@ -62,13 +68,17 @@ def load_state(path: FilePath) -> tuple[Counts, Method, int, Solution]:
                     f"the fit has format {header['format']}, and this ketfit reads up to {FORMAT_VERSION}; "
                     "upgrade ketfit"
                 )
-            data = _unpack_counts(header["data"], archive)
-            method = Network if header["method"] == Network.name else METHODS[header["method"]]
-            return data, method(**header["options"]), int(header["seed"]), _unpack_solution(header, archive, data.dims)
+            yield header, archive
         except DataError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError) as error:
             raise DataError(f"the saved fit is damaged: {type(error).__name__} {error}") from None
+
+
+def unpack_fit(header: Mapping[str, Any], archive: Archive) -> tuple[Counts, Any, int, Solution]:
+    data = _unpack_counts(header["data"], archive)
+    method: Any = ChannelMLE if header["kind"] == "process" else {**METHODS, Network.name: Network}[header["method"]]
+    return data, method(**header["options"]), int(header["seed"]), _unpack_solution(header, archive, data.dims)
 
 
 def _unpack_solution(header: Mapping[str, Any], archive: Archive, dims: tuple[int, ...]) -> Solution:
@@ -97,6 +107,7 @@ def _pack_counts(data: Counts) -> tuple[dict[str, Any], dict[str, Array]]:
         "conventions": asdict(data.conventions),
         "source": data.source and asdict(data.source),
         "notes": data.notes,
+        "inputs": data.inputs,
     }
     arrays = {"data_counts": data.counts, "data_exposure": data.exposure, "data_coverage": data.coverage}
     if isinstance(measurement, Product):
@@ -121,6 +132,7 @@ def _unpack_counts(description: Mapping[str, Any], archive: Archive) -> Counts:
         Conventions(**description["conventions"]),
         source and Source(str(source["name"]), str(source["sha256"])),
         tuple(map(str, description["notes"])),
+        int(description["inputs"]),
     )
 
 

@@ -77,7 +77,11 @@ class Layout(NamedTuple):
 def named_arrays(tree: Tree) -> dict[str, Array]:
     """The trained arrays of `tree`, by their path in it."""
     leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): np.array(x) for path, x in leaves if _is_trained(x)}
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".") or "parameters": np.array(x)
+        for path, x in leaves
+        if _is_trained(x)
+    }
 
 
 def loss_objective(loss: Callable[..., Any], layout: Layout, arguments: tuple[Any, ...]) -> Objective:

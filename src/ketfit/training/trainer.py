@@ -58,13 +58,14 @@ def train(
     tolerance: float,
     patience: int,
     max_steps: int,
+    relative: float = 0.0,
     progress: Progress | None = None,
-    watch: Callable[[Array], None] | None = None,
+    watch: Callable[[int, float, Array], None] | None = None,
 ) -> Training:
-    """Step until no restart has lowered its loss by `tolerance` in `patience` windows.
+    """Step until no restart has lowered its loss by `tolerance`, plus the share `relative`, in `patience` windows.
 
     A restart is dropped once it is too far behind the best to catch up at its present pace. `watch` is
-    shown the best point after each window.
+    shown the step, the least loss and its point after each window.
     """
     best_point, best_loss, history = stepper.points[0], np.inf, []
     recent = np.full((len(stepper.points), patience + 1), np.inf)  # each restart's least loss, window by window
@@ -78,9 +79,9 @@ def train(
         recent = np.column_stack([recent[:, 1:], np.minimum(recent[:, -1], losses)])
         with np.errstate(invalid="ignore"):
             gains, behind = recent[:, 0] - recent[:, -1], recent[:, -1] - best_loss
-            going = (gains > tolerance) & (behind <= gains * _CATCH_UP_WINDOWS / patience)
+            going = (gains > tolerance + relative * abs(best_loss)) & (behind <= gains * _CATCH_UP_WINDOWS / patience)
         if watch:
-            watch(best_point)
+            watch(step, best_loss, best_point)
         if progress:
             progress(step / max_steps, f"step {step}, loss {best_loss:.7g}")
         if not going.any():

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 from ketfit.data.counts import Counts
 from ketfit.errors import ConvergenceWarning, DataError, whole_number
-from ketfit.estimators.base import Method
+from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import method_named
 from ketfit.estimators.networks import Network
 from ketfit.formats.files import FilePath
 from ketfit.results import cautions
+from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
-from ketfit.results.storage import load_state
+from ketfit.results.storage import opened, unpack_fit
+from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.training.trainer import Progress
 
 
@@ -25,16 +27,29 @@ def fit_state(
     """
     data, chosen = checked_data(data), checked_method("mle" if method is None else method)
     seed = whole_number("seed", seed)
-    solution = chosen.solve(data, seed, progress)
-    if caution := cautions.unconverged(solution):
-        warnings.warn(caution, ConvergenceWarning, stacklevel=2)
+    solution = solved(data, chosen, seed, progress)
     return StateFit(data, replace(chosen, build=None) if isinstance(chosen, Network) else chosen, seed, solution)
 
 
-def checked_data(data: object) -> Counts:
+def solved(data: Counts, method: Method, seed: int, progress: Progress | None) -> Solution:
+    solution = method.solve(data, seed, progress)
+    if caution := cautions.unconverged(solution):
+        warnings.warn(caution, ConvergenceWarning, stacklevel=3)
+    return solution
+
+
+def checked_data(data: object, process: bool = False) -> Counts:
     if not isinstance(data, Counts):
         raise DataError(
             f"expected Counts, got {type(data).__name__}; use ketfit.read for a file, or a ketfit.Counts.from_ method"
+        )
+    if data.inputs and not process:
+        raise DataError(
+            "these counts have input states, so they describe a process; use `ketfit process` or fit_process"
+        )
+    if process and not data.inputs:
+        raise DataError(
+            "expected a column of input states; for the counts of one state, use `ketfit state` or fit_state"
         )
     return data
 
@@ -43,6 +58,10 @@ def checked_method(method: str | Method) -> Method:
     return method if isinstance(method, Method) else method_named(method, {})
 
 
-def load(path: FilePath) -> StateFit:
+def load(path: FilePath) -> StateFit | ProcessFit | UnitaryFit:
     """Open a fit that `save` or `--out` wrote. Nothing in the file is executed or unpickled."""
-    return StateFit(*load_state(path))
+    with opened(path) as (header, archive):
+        if header["kind"] == "unitary":
+            return UnitaryFit.restored(header, archive)
+        parts = unpack_fit(header, archive)
+        return ProcessFit(*parts) if header["kind"] == ProcessFit.kind else StateFit(*parts)

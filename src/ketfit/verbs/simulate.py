@@ -109,7 +109,5 @@ def _ideal(state: Target, dims: tuple[int, ...] | None, seed: int) -> Array:
 
 def _noisy(state: Array, noise: float, noise_model: str) -> Array:
     model, strength = one_of("noise_model", noise_model, NOISE_MODELS), number_between("noise", noise, 0, 1)
-    if model != "white" and len(state).bit_count() != 1:
-        raise DataError(f"{model} noise acts on qubits; for other dimensions use white noise")
     require_memory(100 * len(state) ** 2, "the state's density matrix")
     return add_noise(density_matrix(state), model, strength)

@@ -1,0 +1,92 @@
+"""`ketfit process` and `ketfit unitary`."""
+
+from math import isqrt
+from typing import Annotated
+
+import typer
+
+from ketfit.cli import common
+from ketfit.errors import located
+from ketfit.estimators.channel import ChannelMLE
+from ketfit.formats.gates import resolve_gate
+from ketfit.formats.reading import read, read_pairs
+from ketfit.verbs.fitting import checked_data
+from ketfit.verbs.gates import fit_process, fit_unitary
+
+GateOption = Annotated[
+    str | None,
+    typer.Option("--target", "-t", help="A gate's name (h, cnot, rx(0.7), ...), names with commas, or a file."),
+]
+
+
+def process(
+    path: Annotated[str, typer.Argument(metavar="FILE", help="A table of counts with a column of inputs.")],
+    target: GateOption = None,
+    rank: Annotated[int | None, typer.Option(help="At most so many Kraus operators; 1 learns a unitary.")] = None,
+    lossy: Annotated[bool, typer.Option("--lossy", help="Let the channel lose particles.")] = False,
+    reverse: common.ReverseOption = None,
+    handedness: common.HandednessOption = "plus",
+    decimal: common.DecimalOption = None,
+    tolerance: Annotated[float | None, typer.Option(help="The gap to certify, in nats.")] = None,
+    max_iterations: common.StepsOption = ChannelMLE.max_iterations,
+    seed: common.SeedOption = 0,
+    as_json: common.JsonOption = False,
+    out: common.OutOption = None,
+) -> None:
+    """Fit a channel to counts, by maximum likelihood."""
+    with common.clean_errors():
+        common.check_outputs([out], [path, target])
+        with located(path), common.progress_on_stderr() as progress:
+            data = checked_data(read(path, reverse=reverse, handedness=handedness, decimal=decimal), process=True)
+            if target is not None:
+                resolve_gate(target, isqrt(data.measurement.dimension))
+            fit = fit_process(
+                data,
+                rank=rank,
+                lossy=lossy,
+                tolerance=tolerance,
+                max_iterations=max_iterations,
+                seed=seed,
+                progress=progress,
+            )
+        raise typer.Exit(common.deliver(fit, target, as_json, out))
+
+
+def unitary(
+    path: Annotated[str, typer.Argument(metavar="FILE", help="An .npz file with the kets inputs and outputs.")],
+    target: GateOption = None,
+    parametrisation: Annotated[
+        str | None, typer.Option(metavar="givens", help="Train a mesh by gradient descent.")
+    ] = None,
+    cost: Annotated[str, typer.Option(metavar="fidelity|real", help="real needs the kets' true phases.")] = "fidelity",
+    held_out: Annotated[float, typer.Option(help="The share of the pairs to test on.")] = 0.2,
+    restarts: Annotated[int | None, typer.Option(help="Random starts for gradient descent.")] = None,
+    max_iterations: common.StepsOption = 10_000,
+    plot: Annotated[str | None, typer.Option(metavar="FILE", help="Draw the history as .png, .svg or .pdf.")] = None,
+    seed: common.SeedOption = 0,
+    as_json: common.JsonOption = False,
+    out: common.OutOption = None,
+) -> None:
+    """Learn a unitary from pairs of kets."""
+    with common.clean_errors():
+        common.check_outputs([out, plot], [path, target])
+        with located(path), common.progress_on_stderr() as progress:
+            pairs = read_pairs(path)
+            if target is not None:
+                resolve_gate(target, pairs.inputs.shape[1])
+            fit = fit_unitary(
+                pairs,
+                parametrisation=parametrisation,
+                cost=cost,
+                held_out=held_out,
+                restarts=restarts,
+                max_iterations=max_iterations,
+                seed=seed,
+                progress=progress,
+            )
+        status = common.deliver(fit, target, as_json, out)
+        if plot is not None:
+            from ketfit.report.canvas import save_figure
+
+            save_figure(fit.plot(), plot)
+        raise typer.Exit(status)

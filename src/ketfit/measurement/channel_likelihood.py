@@ -1,0 +1,120 @@
+"""The likelihood of a channel: that of its Choi matrix, with the constraint Tr_out J = I."""
+
+from functools import cached_property
+from math import isqrt
+
+import numpy as np
+
+from ketfit.arrays import Array, dagger
+from ketfit.measurement.base import Measurement
+from ketfit.measurement.likelihood import ROUNDING, Likelihood
+from ketfit.measurement.product import Grid
+from ketfit.quantum.channels import on_input, trace_output
+from ketfit.quantum.metrics import expectation, hermitian_part
+
+
+class ChannelLikelihood(Likelihood):
+    """Any positive σ stands for the channel J = (K ⊗ I) σ (K ⊗ I), with K = (Tr_out σ)^(-½).
+
+    Solvers keep Tr_out σ near the mean of the transposed inputs. K then whitens the inputs, which are
+    often far from evenly spread.
+    """
+
+    def __init__(
+        self, measurement: Measurement, counts: Array, exposure: Array | None, coverage: Array | None = None
+    ) -> None:
+        super().__init__(measurement, counts, exposure, coverage)
+        self.whitening, self.dimension = None, measurement.dimension
+        self.has_single_precision = isinstance(self.measurement, Grid) and exposure is None
+        self.size = isqrt(self.dimension)
+
+    @cached_property
+    def input_root(self) -> Array:
+        """The square root of the mean transposed input, with unit norm; a little is added for inputs never used."""
+        weights = self.exposure
+        if weights is None:
+            weights = self.measurement.per_row(self.measurement.per_setting(self.counts.sum(axis=0)))
+        values, vectors = np.linalg.eigh(trace_output(self.measurement.adjoint(weights)))
+        roots = np.sqrt(values.clip(min=1e-3 * values[-1]))
+        return (vectors * roots / np.linalg.norm(roots)) @ dagger(vectors)
+
+    def normalised(self, factor: Array) -> Array:
+        rows = factor.reshape(len(factor), self.size, -1)
+        return on_input(self.input_root @ _inverse_root(rows @ dagger(rows))[0], factor)
+
+    def state(self, sigma: Array) -> Array:
+        """J / d, trace preserving to rounding."""
+        for _ in range(2):
+            sigma = hermitian_part(_sandwich(_inverse_root(trace_output(sigma))[0], sigma))
+        return sigma / self.size
+
+    def gradient(self, sigma: Array) -> Array:
+        root, roots, vectors = _inverse_root(trace_output(sigma))
+        choi = _sandwich(root, sigma)
+        pull = self._pull(choi)
+        # The derivative of the inverse square root, in the eigenbasis of Tr_out σ.
+        through = dagger(vectors) @ self._trace_product(pull, choi) @ vectors * roots[:, None]
+        divided = roots[:, :, None] * roots[:, None] * (roots[:, :, None] + roots[:, None])
+        multiplier = vectors @ ((through + dagger(through)) / divided) @ dagger(vectors)
+        return self._less(multiplier, _sandwich(root, pull))
+
+    def gap(self, sigma: Array, least_slope: Array) -> Array:
+        """d λ_max(R - Λ ⊗ I), with Λ the Hermitian part of Tr_out(RJ).
+
+        With an unknown source rate R is less N H / Tr(HJ), and the bound grows by Tr(HJ) over its least value.
+        """
+        choi = self.state(sigma) * self.size
+        pull = self._pull(choi)
+        least = np.linalg.eigvalsh(self._less(hermitian_part(self._trace_product(pull, choi)), pull))[:, 0]
+        gap = self.total * (-self.size * least).clip(min=ROUNDING)
+        return (
+            gap * expectation(choi, self.coverage) / self.least_rate
+            if self.least_rate and self.coverage is not None
+            else gap
+        )
+
+    @cached_property
+    def least_rate(self) -> float | None:
+        """A positive lower bound on Tr(HJ) over all channels. Without one, `gap` proves nothing."""
+        if self.coverage is None:
+            return 1.0
+        mean = trace_output(self.coverage) / self.size
+        above_mean = (
+            mean.trace().real - self.size * np.linalg.eigvalsh(self._less(mean[None], self.coverage[None]))[0, -1]
+        )
+        least = max(above_mean, self.size * np.linalg.eigvalsh(self.coverage)[0])
+        return float(least) if least > 1e-9 * mean.trace().real else None
+
+    def log_likelihood(self, rho: Array) -> Array:
+        """For J / d."""
+        scaled = super().log_likelihood(rho)
+        return scaled + self.total * np.log(self.size) if self.coverage is None else scaled
+
+    def _pull(self, choi: Array) -> Array:
+        """The gradient of the log-likelihood per count."""
+        pull = self.ratios(choi)
+        if self.coverage is not None:
+            pull -= self.coverage / expectation(choi, self.coverage)[:, None, None]
+        return pull
+
+    def _trace_product(self, a: Array, b: Array) -> Array:
+        """Tr_out(a b) for Hermitian b, without the whole product."""
+        return a.reshape(len(a), self.size, -1) @ dagger(b.reshape(len(b), self.size, -1))
+
+    def _less(self, small: Array, matrix: Array) -> Array:
+        """small ⊗ I - matrix."""
+        result, outputs = -matrix, np.arange(self.size)
+        result.reshape(len(result), *(self.size,) * 4)[:, :, outputs, :, outputs] += small
+        return result
+
+
+def _inverse_root(matrix: Array) -> tuple[Array, Array, Array]:
+    """matrix^(-½), with the square roots of the eigenvalues, and the eigenvectors."""
+    values, vectors = np.linalg.eigh(matrix)
+    roots = np.sqrt(values.clip(min=1e-12 * values[:, -1:]))
+    return (vectors / roots[:, None]) @ dagger(vectors), roots, vectors
+
+
+def _sandwich(small: Array, matrix: Array) -> Array:
+    """(small ⊗ I) matrix (small ⊗ I), both Hermitian."""
+    return on_input(small, np.conjugate(on_input(small, matrix).mT, order="C"))

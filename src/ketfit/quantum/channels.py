@@ -1,0 +1,99 @@
+"""Forms of a channel, and its figures of merit.
+
+The Choi matrix is J = Σ |i⟩⟨j| ⊗ E(|i⟩⟨j|), with the input first and trace d. Input and output have one size.
+"""
+
+from math import isqrt
+
+import numpy as np
+
+from ketfit.arrays import Array, dagger
+from ketfit.quantum.metrics import expectation
+from ketfit.quantum.pauli_basis import from_pauli, to_pauli
+
+
+def choi_ket(operator: Array) -> Array:
+    """Σ |i⟩ ⊗ K|i⟩: shape (..., d, d) to (..., d²)."""
+    return operator.mT.reshape(*operator.shape[:-2], -1)
+
+
+def choi_of_kraus(kraus: Array) -> Array:
+    """From shape (k, d, d) to (d², d²)."""
+    vectors = choi_ket(kraus)
+    return vectors.T @ vectors.conj()
+
+
+def kraus_of_choi(choi: Array) -> Array:
+    """Orthogonal Kraus operators, largest first, shape (rank, d, d)."""
+    values, vectors = np.linalg.eigh(choi)
+    kept, size = np.flatnonzero(values > 1e-13 * values[-1])[::-1], isqrt(len(choi))
+    return np.array([without_phase(k.reshape(size, size).T) for k in (vectors * np.sqrt(values.clip(0))).T[kept]])
+
+
+def without_phase(matrix: Array) -> Array:
+    """`matrix` times the phase that makes its first large entry positive."""
+    entry = matrix.flat[(np.abs(matrix) > 0.7 * np.abs(matrix).max()).argmax()]
+    return matrix * abs(entry) / entry
+
+
+def trace_output(matrix: Array) -> Array:
+    """Tr_out: shape (..., d², d²) to (..., d, d)."""
+    size = isqrt(matrix.shape[-1])
+    return matrix.reshape(*matrix.shape[:-2], size, size, size, size).trace(axis1=-3, axis2=-1)
+
+
+def on_input(operator: Array, matrix: Array) -> Array:
+    """(operator ⊗ I) matrix, for shapes (..., d, d) and (..., d², m)."""
+    return (operator @ matrix.reshape(*matrix.shape[:-2], operator.shape[-1], -1)).reshape(matrix.shape)
+
+
+def apply_channel(choi: Array, rho: Array) -> Array:
+    """E(ρ) = Tr_in[(ρᵀ ⊗ I) J]."""
+    return np.einsum("ij,iajb->ab", rho, choi.reshape((len(rho),) * 4))
+
+
+def chi_matrix(choi: Array) -> Array:
+    """χ with E(ρ) = Σ χ_mn P_m ρ P_n, for the Pauli strings in the order II, IX, ...; its trace is 1."""
+    basis = choi_ket(from_pauli(np.eye(len(choi)))) / isqrt(len(choi))
+    return basis.conj() @ choi @ basis.T
+
+
+def pauli_transfer(choi: Array) -> Array:
+    """The real matrix R_ij = Tr(P_i E(P_j)) / d."""
+    size = isqrt(len(choi))
+    input_transposed = choi.reshape((size,) * 4).swapaxes(0, 2).reshape(choi.shape)
+    return to_pauli(input_transposed).reshape(len(choi), -1).T / size
+
+
+def unitarity(choi: Array) -> Array:
+    """The squared norm of E between traceless matrices, over d² - 1: 1 for a unitary, and p² for depolarising by p."""
+    size = isqrt(choi.shape[-1])
+    inputs = trace_output(choi)
+    outputs = choi.reshape(*choi.shape[:-2], size, size, size, size).trace(axis1=-4, axis2=-2)
+    margins = (expectation(inputs, inputs) + expectation(outputs, outputs)) / size
+    return (expectation(choi, choi) - margins + (inputs.trace(axis1=-2, axis2=-1).real / size) ** 2) / (size**2 - 1)
+
+
+def polar(matrix: Array) -> Array:
+    """The unitary nearest to `matrix`."""
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
+
+
+def nearest_unitary(choi: Array) -> Array:
+    """The unitary of greatest process fidelity, by ascent from the leading Kraus operator."""
+    unitary = polar(kraus_of_choi(choi)[0])
+    for _ in range(1000):
+        unitary, previous = polar((choi @ choi_ket(unitary)).reshape(unitary.shape).T), unitary
+        if np.abs(unitary - previous).max() < 1e-12:
+            break
+    return without_phase(unitary)
+
+
+def average_fidelity(process_fidelity: float, dimension: int) -> float:
+    """The mean fidelity over all pure inputs: (d F + 1) / (d + 1)."""
+    return (dimension * process_fidelity + 1) / (dimension + 1)
+
+
+def is_unitary(matrix: Array, tolerance: float) -> bool:
+    return bool(np.abs(dagger(matrix) @ matrix - np.eye(len(matrix))).max() <= tolerance)

@@ -1,0 +1,41 @@
+"""Fidelity and expectation values for NumPy arrays, and for JAX's under `jit`, `grad` and `vmap`."""
+
+from typing import Any
+
+import numpy as np
+
+from ketfit.arrays import namespace
+from ketfit.errors import DataError
+from ketfit.quantum import metrics
+
+
+def fidelity(a: Any, b: Any) -> Any:
+    """The squared fidelity of two states, each a unit ket (d,) or a density matrix (d, d).
+
+    Its gradient is finite at pure states and at I/d.
+    """
+    xp = namespace(a, b)
+    a, b = sorted(_checked(xp.asarray(a), xp.asarray(b)), key=xp.ndim, reverse=True)
+    if a.ndim == 1:
+        overlap = xp.vdot(a, b)
+        return overlap.real**2 + overlap.imag**2
+    if b.ndim == 1 or xp is np:
+        return metrics.fidelity(a, b)
+    from jax.lax import stop_gradient
+
+    # Eigenvectors have no derivative where eigenvalues meet, so each state is varied with the other held.
+    varying_b = metrics.fidelity(b, stop_gradient(a))
+    return metrics.fidelity(a, stop_gradient(b)) + varying_b - stop_gradient(varying_b)
+
+
+def expectation(state: Any, observable: Any) -> Any:
+    """⟨ψ|O|ψ⟩ for a unit ket (d,), or Tr(Oρ) for a density matrix (d, d), with O Hermitian."""
+    xp = namespace(state, observable)
+    state, observable = _checked(xp.asarray(state), xp.asarray(observable))
+    return metrics.fidelity(observable, state) if state.ndim == 1 else metrics.expectation(state, observable)
+
+
+def _checked(a: Any, b: Any) -> tuple[Any, Any]:
+    if not (a.ndim in (1, 2) and b.ndim in (1, 2) and len({*a.shape, *b.shape}) == 1):
+        raise DataError(f"expected kets (d,) or matrices (d, d) of one size, got the shapes {a.shape} and {b.shape}")
+    return a, b

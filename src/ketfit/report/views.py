@@ -1,0 +1,192 @@
+"""Any fit, ready to show: the same parts feed the terminal and JSON."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from ketfit.quantum.conventions import PAULI_LETTERS
+from ketfit.report import common, text
+from ketfit.report.common import Record, available, estimate_record, matrix_record, target_name
+from ketfit.report.text import Fields, shown
+from ketfit.results.process_fit import ProcessFit
+from ketfit.results.state_fit import StateFit
+from ketfit.results.unitary_fit import UnitaryFit
+
+
+@dataclass(frozen=True)
+class View(ABC):
+    fit: Any
+    target: Any = None
+
+    def provenance(self) -> Fields:
+        return common.fit_fields(self.fit)
+
+    @abstractmethod
+    def figures(self) -> Fields: ...
+
+    @abstractmethod
+    def matrix(self) -> str: ...
+
+    @abstractmethod
+    def record(self) -> Record:
+        """The fields that docs/command.md lists. Whatever does not apply, or is not finite, is None."""
+
+    def remarks(self) -> list[str]:
+        """The fit's own warnings, and any that the target adds."""
+        hint = None if self.target is None else self.fit.convention_hint(self.target)
+        return [*self.fit.warnings, *filter(None, [hint])]
+
+    def summary(self, with_warnings: bool = True) -> str:
+        blocks = [text.fields(self.provenance()), text.fields(self.figures()), self.matrix()]
+        blocks += [text.fields(("Warning", remark) for remark in self.remarks())] if with_warnings else []
+        return "\n\n".join(filter(None, blocks))
+
+
+class StateView(View):
+    fit: StateFit
+
+    def figures(self) -> Fields:
+        fit = self.fit
+        if self.target is not None:
+            yield "Fidelity", shown(fit.fidelity(self.target), f"to {target_name(self.target)}")
+        if purity := available(fit.purity):
+            yield "Purity", shown(purity)
+        if not fit.is_small:
+            return
+        yield "Entropy", shown(fit.entropy(), "bits")
+        if fit.data.qubits == 1:
+            yield from ((f"⟨{letter}⟩", shown(fit.expect(letter))) for letter in "XYZ")
+        if fit.data.qubits == 2:
+            yield "Concurrence", shown(fit.concurrence())
+        if len(fit.data.dims) == 2:
+            yield "Negativity", shown(fit.negativity())
+        if fit.data.qubits == 2:
+            yield "CHSH", shown(fit.chsh_max(), "at the best settings; classical bound 2")
+        if fit.is_determined:
+            yield "Eigenvalues", text.leading(fit.eigenvalues)
+
+    def matrix(self) -> str:
+        return text.complex_matrix("ρ", self.fit.rho, self.fit.data.dims) if self.fit.is_small else ""
+
+    def record(self) -> Record:
+        fit, small, pair = self.fit, self.fit.is_small, self.fit.data.qubits == 2
+        return {
+            **common.fit_record(fit),
+            "rho": matrix_record(fit.rho) if small else None,
+            "eigenvalues": fit.eigenvalues.tolist() if small else None,
+            "fidelity": estimate_record(None if self.target is None else fit.fidelity(self.target)),
+            "purity": estimate_record(available(fit.purity)),
+            "entropy": estimate_record(fit.entropy() if small else None),
+            "concurrence": estimate_record(fit.concurrence() if pair else None),
+            "chsh_max": estimate_record(fit.chsh_max() if pair else None),
+            "warnings": self.remarks(),
+        }
+
+
+class _GateView(View):
+    def _fidelities(self, spec: str) -> Fields:
+        if self.target is not None:
+            yield "Fidelity", shown(self.fit.fidelity(self.target), f"process, to {target_name(self.target)}", spec)
+            yield "", shown(self.fit.average_fidelity(self.target), "average gate", spec)
+
+    def _fidelity_records(self) -> Record:
+        wanted = {"fidelity": self.fit.fidelity, "average_fidelity": self.fit.average_fidelity}
+        return {
+            name: estimate_record(None if self.target is None else get(self.target)) for name, get in wanted.items()
+        }
+
+
+class ProcessView(_GateView):
+    fit: ProcessFit
+
+    def figures(self) -> Fields:
+        fit = self.fit
+        yield from self._fidelities(".4f")
+        yield "Unitarity", shown(fit.unitarity())
+        if fit.is_determined:
+            yield "Kraus weights", text.leading(fit.solution.state.spectrum)
+            if fit.method.lossy:
+                yield "Transmissions", text.leading(fit.transmissions)
+
+    def matrix(self) -> str:
+        fit = self.fit
+        nearest = text.complex_matrix("U", fit.nearest_unitary, fit.data.dims[fit.data.inputs :])
+        nearest = f"Nearest unitary, at process fidelity {fit.fidelity(fit.nearest_unitary).fitted:.4f}\n{nearest}"
+        if fit.data.qubits != 1:
+            return nearest
+        return "\n".join(
+            ["Pauli transfer matrix", *text.real_matrix("", fit.pauli_transfer, PAULI_LETTERS), "", nearest]
+        )
+
+    def record(self) -> Record:
+        fit = self.fit
+        return {
+            **common.fit_record(fit),
+            "choi": matrix_record(fit.choi),
+            "pauli_transfer": fit.pauli_transfer.tolist() if fit.data.qubits in (1, 2, 3) else None,
+            "nearest_unitary": matrix_record(fit.nearest_unitary),
+            "transmissions": fit.transmissions.tolist() if fit.method.lossy else None,
+            **self._fidelity_records(),
+            "unitarity": estimate_record(fit.unitarity()),
+            "purity": estimate_record(fit.purity()),
+            "warnings": self.remarks(),
+        }
+
+
+class UnitaryView(_GateView):
+    fit: UnitaryFit
+
+    def provenance(self) -> Fields:
+        fit = self.fit
+        if fit.pairs.source:
+            yield "File", fit.pairs.source.name
+        yield "Data", f"{len(fit.pairs):,} pairs of kets, dimension {len(fit.unitary):,}"
+        yield (
+            "Conventions",
+            "kets as rows; "
+            + ("their phases as given" if fit.options["cost"] == "real" else "each pair's global phase ignored"),
+        )
+        how = "direct solution" if fit.method == "direct" else f"gradient descent on the {fit.method} parametrisation"
+        yield "Method", how + ", NOT CONVERGED" * (not fit.converged)
+
+    def figures(self) -> Fields:
+        fit = self.fit
+        yield from self._fidelities(".10f")
+        yield "On the pairs", f"{fit.training_fidelity:.10f} mean fidelity"
+        if fit.held_out_fidelity is not None:
+            yield (
+                "Held out",
+                f"{fit.held_out_fidelity:.10f} on {fit.held_out_pairs:,} pairs that a first fit did not see",
+            )
+
+    def matrix(self) -> str:
+        size = len(self.fit.unitary)
+        return text.complex_matrix(
+            "U", self.fit.unitary, (2,) * (size.bit_length() - 1) if size.bit_count() == 1 else (size,)
+        )
+
+    def remarks(self) -> list[str]:
+        return list(self.fit.warnings)
+
+    def record(self) -> Record:
+        fit, size = self.fit, len(self.fit.unitary)
+        matrix = matrix_record(fit.unitary)
+        return {
+            "file": fit.pairs.source and fit.pairs.source.name,
+            "sha256": fit.pairs.source and fit.pairs.source.sha256,
+            "qubits": size.bit_length() - 1 if size.bit_count() == 1 else None,
+            "dims": (size,),
+            "pairs": len(fit.pairs),
+            **{name: getattr(fit, name) for name in ("method", "options", "seed", "converged", "determined")},
+            **{name: getattr(fit, name) for name in ("training_fidelity", "held_out_fidelity", "held_out_pairs")},
+            "unitary": matrix,
+            "angles": matrix and {name: values.tolist() for name, values in fit.angles._asdict().items()},
+            **self._fidelity_records(),
+            "warnings": self.remarks(),
+        }
+
+
+def view(fit: object, target: Any = None) -> View:
+    if isinstance(fit, UnitaryFit):
+        return UnitaryView(fit, target)
+    return ProcessView(fit, target) if isinstance(fit, ProcessFit) else StateView(fit, target)

@@ -1,0 +1,104 @@
+"""A fitted channel, and the quantities that follow from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt
+
+import numpy as np
+
+from ketfit.arrays import Array, frozen
+from ketfit.errors import DataError
+from ketfit.estimators.channel import ChannelMLE
+from ketfit.formats.gates import Gate, resolve_gate
+from ketfit.formats.targets import Target, resolve_state
+from ketfit.quantum import channels, metrics
+from ketfit.quantum.states import density_matrix
+from ketfit.results import cautions
+from ketfit.results.estimate import Estimate
+from ketfit.results.fit import Fit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProcessFit(Fit):
+    """The result of `fit_process`."""
+
+    kind = "process"
+    method: ChannelMLE
+
+    @property
+    def dimension(self) -> int:
+        return isqrt(self.data.measurement.dimension)
+
+    @cached_property
+    def choi(self) -> Array:
+        """Σ |i⟩⟨j| ⊗ E(|i⟩⟨j|), input first, with trace d. A lossy channel is scaled to pass its best input whole."""
+        state = self.solution.state.matrix
+        scale = 1 / np.linalg.eigvalsh(channels.trace_output(state))[-1] if self.method.lossy else self.dimension
+        return frozen(state * scale)
+
+    @cached_property
+    def kraus(self) -> Array:
+        """Orthogonal Kraus operators, largest first, shape (rank, d, d)."""
+        return frozen(channels.kraus_of_choi(self.choi))
+
+    @property
+    def chi(self) -> Array:
+        """χ with E(ρ) = Σ χ_mn P_m ρ P_n, for the Pauli strings in the order II, IX, IY, IZ, XI, ..."""
+        return channels.chi_matrix(self._qubit_choi("the χ matrix"))
+
+    @property
+    def pauli_transfer(self) -> Array:
+        """The real matrix R_ij = Tr(P_i E(P_j)) / d, in the same order."""
+        return channels.pauli_transfer(self._qubit_choi("the Pauli transfer matrix"))
+
+    @property
+    def transmissions(self) -> Array:
+        """The chances of getting through, from the best input to the worst and relative to the best."""
+        return np.linalg.eigvalsh(channels.trace_output(self.choi))[::-1]
+
+    @cached_property
+    def nearest_unitary(self) -> Array:
+        """The unitary of greatest process fidelity, up to a global phase."""
+        return frozen(channels.nearest_unitary(self.choi))
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """As for a state, with the probabilities Tr[(ρᵀ ⊗ E) J]."""
+        return float(self.method.likelihood(self.data).log_likelihood(self.solution.state.matrix[None])[0])
+
+    def apply(self, state: Target) -> Array:
+        """The density matrix E(ρ)."""
+        given = resolve_state(state, self.data.dims[self.data.inputs :], self.data.conventions)
+        return channels.apply_channel(self.choi, density_matrix(given))
+
+    def fidelity(self, gate: Gate) -> Estimate:
+        """The process fidelity: the squared fidelity of the two Choi matrices, each over its trace."""
+        target = resolve_gate(gate, self.dimension)
+        observable = density_matrix(target) if target.ndim == 1 else None
+        return self._estimate(self.solution.state.fidelity(target), 0, 1, observable)
+
+    def average_fidelity(self, gate: Gate) -> Estimate:
+        """(d F + 1) / (d + 1), for the process fidelity F. To a unitary, it is the mean fidelity over all inputs."""
+        return self.fidelity(gate).mapped(lambda fidelity: channels.average_fidelity(fidelity, self.dimension))
+
+    def unitarity(self) -> Estimate:
+        """How well the channel keeps states pure: 1 for a unitary, and (1 - p)² for depolarising noise p."""
+        return self._estimate(channels.unitarity(self.solution.state.matrix * self.dimension), 0, 1)
+
+    def purity(self) -> Estimate:
+        """The purity of the Choi matrix over its trace."""
+        return self._estimate(metrics.purity(self.solution.state.matrix), 1 / self.dimension**2, 1)
+
+    def convention_hint(self, gate: Gate) -> str | None:
+        """A remark if the channel is far closer to `gate` with its qubits reversed or its phases conjugated."""
+        return cautions.convention_hint(self.solution.state.matrix, self.data, None, resolve_gate(gate, self.dimension))
+
+    def _own_caution(self) -> str | None:
+        if not self.method.lossy:
+            return None
+        return "Loss is relative to the best input, since the source rate is unknown. That rate is taken as constant."
+
+    def _qubit_choi(self, purpose: str) -> Array:
+        if self.data.qubits is None:
+            raise DataError(f"{purpose} needs qubits")
+        return self.choi
