@@ -8,7 +8,7 @@ import ketfit
 PACKAGE = Path(ketfit.__file__).parent
 LAYERS = [
     *("version", "errors", "limits", "arrays", "quantum", "measurement", "data", "formats", "training", "models"),
-    *("estimators", "statistics", "results", "verbs", "report", "cli", "__init__", "__main__"),
+    *("estimators", "statistics", "results", "verbs", "report", "plots", "cli", "__init__", "__main__"),
 ]
 
 

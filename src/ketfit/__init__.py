@@ -16,12 +16,14 @@ from ketfit.quantum.gates import random_unitary
 from ketfit.quantum.mps import MPS
 from ketfit.quantum.states import random_state
 from ketfit.quantum.unitaries import alternating_unitary, givens_angles, givens_unitary
+from ketfit.report.page import write_report
 from ketfit.results.comparison import Comparison
 from ketfit.results.estimate import Estimate
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.study import Study
 from ketfit.results.unitary_fit import UnitaryFit
+from ketfit.statistics.goodness import GoodnessOfFit
 from ketfit.verbs.compare import compare
 from ketfit.verbs.fitting import fit_state, load
 from ketfit.verbs.gates import fit_process, fit_unitary
@@ -40,6 +42,7 @@ __all__ = [
     "DataError",
     "Estimate",
     "Givens",
+    "GoodnessOfFit",
     "KetPairs",
     "Linear",
     "Network",
@@ -78,4 +81,5 @@ __all__ = [
     "simulate_process",
     "study",
     "write",
+    "write_report",
 ]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ketfit.errors import DataError, expected
+from ketfit.errors import DataError, expected, whole_number
 
 Array = NDArray[Any]
 
@@ -52,6 +52,14 @@ def require_all(valid: Array, name: str, values: Array, what: str) -> None:
         index = np.unravel_index(valid.argmin(), valid.shape)
         place = f"[{', '.join(map(str, index))}]" if index else ""
         raise expected(f"{name}{place} to be {what}", values[index].item())
+
+
+def checked_subsystems(qubits: object, count: int) -> list[int]:
+    """A user's choice of one or more of `count` qubits."""
+    chosen = [whole_number("each qubit", qubit) for qubit in numeric("qubits", qubits).ravel().tolist()]
+    if not chosen or len(set(chosen)) < len(chosen) or max(chosen) >= count:
+        raise expected(f"distinct qubits from 0 to {count - 1}", chosen)
+    return chosen
 
 
 def unique_rows(table: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ import typer
 from ketfit.errors import ConvergenceWarning, DataError, expected, printable
 from ketfit.formats.files import require_writable
 from ketfit.report.common import json_line
+from ketfit.report.page import write_report
 from ketfit.report.views import view
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
@@ -29,6 +30,10 @@ TargetOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 OutOption = Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")]
+ReportOption = Annotated[str | None, typer.Option(metavar="PAGE.html", help="Write a self-contained report.")]
+ShotsOption = Annotated[int | None, typer.Option(help="For frequencies: the shots behind each basis.")]
+AngleErrorOption = Annotated[float, typer.Option(help="How far each polariser setting may be off, in degrees.")]
+IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals and the goodness of fit.")]
 StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]
 SeedOption = Annotated[int, typer.Option(help="The seed of everything random.")]
 ReverseOption = Annotated[
@@ -54,12 +59,20 @@ def finish(remarks: Iterable[str], converged: bool) -> int:
     return 0 if converged else NOT_CONVERGED
 
 
-def deliver(fit: StateFit | ProcessFit | UnitaryFit, target: str | None, as_json: bool, out: str | None = None) -> int:
+def deliver(
+    fit: StateFit | ProcessFit | UnitaryFit,
+    target: str | None,
+    as_json: bool,
+    out: str | None = None,
+    report: str | None = None,
+) -> int:
     """Save and print a fit, and give the exit status."""
     if out is not None:
         fit.save(out)
     shown = view(fit, target)
     typer.echo(json_line(shown.record()) if as_json else shown.summary(with_warnings=False))
+    if report is not None:
+        write_report(fit, report, target)
     return finish(shown.remarks(), fit.converged)
 
 

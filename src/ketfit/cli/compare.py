@@ -10,6 +10,7 @@ from ketfit.errors import DataError, located, one_of, printable
 from ketfit.formats.reading import read
 from ketfit.report.common import json_line
 from ketfit.report.comparison import comparison_record, comparison_summary
+from ketfit.report.page import write_report
 from ketfit.report.study import save_study, study_record, study_summary
 from ketfit.verbs.compare import compare as compare_methods
 from ketfit.verbs.study import study as run_study
@@ -24,13 +25,17 @@ def compare(
     decimal: common.DecimalOption = None,
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
+    report: common.ReportOption = None,
 ) -> None:
     """Fit a file by every method that applies, and test what they assume."""
     with common.clean_errors():
+        common.check_outputs([report], [path, target])
         with located(path), common.progress_on_stderr() as progress:
             data = read(path, reverse=reverse, handedness=handedness, decimal=decimal)
             found = compare_methods(data, target, methods=methods and methods.split(","), seed=seed, progress=progress)
         typer.echo(json_line(comparison_record(found)) if as_json else comparison_summary(found))
+        if report is not None:
+            write_report(found, report)
         raise typer.Exit(common.finish(found.warnings, all(row.converged for row in found)))
 
 

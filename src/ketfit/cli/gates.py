@@ -1,5 +1,6 @@
 """`ketfit process` and `ketfit unitary`."""
 
+from dataclasses import replace
 from math import isqrt
 from typing import Annotated
 
@@ -27,29 +28,36 @@ def process(
     reverse: common.ReverseOption = None,
     handedness: common.HandednessOption = "plus",
     decimal: common.DecimalOption = None,
+    shots: common.ShotsOption = None,
+    angle_error: common.AngleErrorOption = 0.0,
+    intervals: common.IntervalsOption = True,
     tolerance: Annotated[float | None, typer.Option(help="The gap to certify, in nats.")] = None,
     max_iterations: common.StepsOption = ChannelMLE.max_iterations,
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
     out: common.OutOption = None,
+    report: common.ReportOption = None,
 ) -> None:
     """Fit a channel to counts, by maximum likelihood."""
     with common.clean_errors():
-        common.check_outputs([out], [path, target])
+        common.check_outputs([report, out], [path, target])
         with located(path), common.progress_on_stderr() as progress:
-            data = checked_data(read(path, reverse=reverse, handedness=handedness, decimal=decimal), process=True)
+            data = checked_data(
+                read(path, reverse=reverse, handedness=handedness, decimal=decimal, shots=shots), process=True
+            )
             if target is not None:
                 resolve_gate(target, isqrt(data.measurement.dimension))
             fit = fit_process(
                 data,
                 rank=rank,
                 lossy=lossy,
+                angle_error=angle_error,
                 tolerance=tolerance,
                 max_iterations=max_iterations,
                 seed=seed,
                 progress=progress,
             )
-        raise typer.Exit(common.deliver(fit, target, as_json, out))
+        raise typer.Exit(common.deliver(replace(fit, statistics=intervals), target, as_json, out, report))
 
 
 def unitary(
@@ -66,10 +74,11 @@ def unitary(
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
     out: common.OutOption = None,
+    report: common.ReportOption = None,
 ) -> None:
     """Learn a unitary from pairs of kets."""
     with common.clean_errors():
-        common.check_outputs([out, plot], [path, target])
+        common.check_outputs([report, out, plot], [path, target])
         with located(path), common.progress_on_stderr() as progress:
             pairs = read_pairs(path)
             if target is not None:
@@ -84,9 +93,9 @@ def unitary(
                 seed=seed,
                 progress=progress,
             )
-        status = common.deliver(fit, target, as_json, out)
+        status = common.deliver(fit, target, as_json, out, report)
         if plot is not None:
-            from ketfit.report.canvas import save_figure
+            from ketfit.report.plots import plot_history
 
-            save_figure(fit.plot(), plot)
+            plot_history(fit, path=plot)
         raise typer.Exit(status)

@@ -1,6 +1,6 @@
 """`ketfit state`, `show` and `demo`."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib.resources import as_file, files
 from typing import Annotated
 
@@ -8,12 +8,16 @@ import typer
 
 from ketfit.cli.common import (
     BAD_INPUT,
+    AngleErrorOption,
     DecimalOption,
     HandednessOption,
+    IntervalsOption,
     JsonOption,
     OutOption,
+    ReportOption,
     ReverseOption,
     SeedOption,
+    ShotsOption,
     TargetOption,
     check_outputs,
     clean_errors,
@@ -42,31 +46,37 @@ def state(
     reverse: ReverseOption = None,
     handedness: HandednessOption = "plus",
     decimal: DecimalOption = None,
+    shots: ShotsOption = None,
+    angle_error: AngleErrorOption = 0.0,
+    intervals: IntervalsOption = True,
     tolerance: Annotated[float | None, typer.Option(help="In nats: mle's gap, or a model's last gain.")] = None,
     max_iterations: Annotated[int | None, typer.Option(help="Give up after this many steps.")] = None,
     option: Annotated[list[str] | None, typer.Option("--option", "-O", metavar="NAME=VALUE", help=_OPTIONS)] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
     out: OutOption = None,
+    report: ReportOption = None,
 ) -> None:
     """Fit a density matrix to each file of counts."""
     status = 0
     with clean_errors():
         options = {"tolerance": tolerance, "max_iterations": max_iterations, **named_values(option or [])}
         chosen = method_named(method, {name: value for name, value in options.items() if value is not None})
-        if out is not None and len(paths) > 1:
-            raise DataError("--out saves one fit, so it takes one file of counts")
-        check_outputs([out], [*paths, target])
+        if (out or report) and len(paths) > 1:
+            raise DataError("--out and --report hold one fit, so they take one file of counts")
+        check_outputs([out, report], [*paths, target])
         for number, path in enumerate(paths):
             try:
                 with located(path), progress_on_stderr() as progress:
-                    data = checked_data(read(path, reverse=reverse, handedness=handedness, decimal=decimal))
+                    data = checked_data(
+                        read(path, reverse=reverse, handedness=handedness, decimal=decimal, shots=shots)
+                    )
                     if target is not None:
                         resolve_target(target, data.dims)  # a wrong target should not cost a long fit
-                    fit = fit_state(data, chosen, seed=seed, progress=progress)
+                    fit = fit_state(data, chosen, angle_error=angle_error, seed=seed, progress=progress)
                 if number and not as_json:
                     typer.echo()
-                status = max(status, deliver(fit, target, as_json, out))
+                status = max(status, deliver(replace(fit, statistics=intervals), target, as_json, out, report))
             except DataError as error:
                 complain(error)
                 status = BAD_INPUT
@@ -77,13 +87,15 @@ def show(
     path: Annotated[str, typer.Argument(metavar="FIT.npz", help="A fit saved with --out.")],
     target: TargetOption = None,
     as_json: JsonOption = False,
+    report: ReportOption = None,
 ) -> None:
     """Print a saved fit."""
     with clean_errors():
-        raise typer.Exit(deliver(load(path), target, as_json))
+        check_outputs([report], [path, target])
+        raise typer.Exit(deliver(load(path), target, as_json, report=report))
 
 
-def demo(as_json: JsonOption = False) -> None:
+def demo(as_json: JsonOption = False, report: ReportOption = None) -> None:
     """Fit a bundled example: two photons, measured in 2001."""
     typer.echo(
         "Two entangled photons, from James, Kwiat, Munro and White, Phys. Rev. A 64, 052312 (2001).\n"
@@ -91,4 +103,4 @@ def demo(as_json: JsonOption = False) -> None:
         err=as_json,
     )
     with as_file(files("ketfit") / "examples" / "james2001.csv") as path:
-        state([str(path)], target="bell", handedness="minus", as_json=as_json)
+        state([str(path)], target="bell", handedness="minus", as_json=as_json, report=report)

@@ -9,19 +9,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ketfit.arrays import Array, frozen
+from ketfit.arrays import Array, checked_subsystems, frozen
 from ketfit.data.bit_order import reversed_reading_wins
 from ketfit.data.inputs import process_tally
 from ketfit.data.outcomes import checked_shots, outcome_tally, pauli_tally
 from ketfit.data.projectors import effects_tally, projector_tally
 from ketfit.data.tally import Tally, checked_column, tally_rows
-from ketfit.errors import DataError
+from ketfit.errors import DataError, whole_number
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
 from ketfit.measurement.inversion import Frame
 from ketfit.measurement.likelihood import Likelihood
-from ketfit.measurement.product import Grid, Rows
+from ketfit.measurement.product import Grid, Product, Rows
 from ketfit.quantum.conventions import Conventions
 
 _LARGEST_SPARSE_GRID = 6**10
@@ -44,7 +44,8 @@ class Counts:
     not measured. Without it, each setting's outcomes were counted together (multinomial); `coverage` is
     then the sum of a setting's effects, where that is not the identity. `shot_noise` is False for
     intensities, frequencies and other values that are not numbers of events. For a process, the first
-    `inputs` subsystems of the measurement hold the transposed input state.
+    `inputs` subsystems of the measurement hold the transposed input state. `angle_error` is the stated
+    uncertainty of the analysers, in degrees.
 
     In every `from_` method, `reverse` names the labels to read from right to left ("outcomes", "bases",
     "both", or "none" to insist on them as written), and `handedness="minus"` takes R, the outcome 0
@@ -60,6 +61,7 @@ class Counts:
     source: Source | None = None
     notes: tuple[str, ...] = ()
     inputs: int = 0
+    angle_error: float = 0.0
 
     def __post_init__(self) -> None:
         for array in (self.counts, self.exposure, self.coverage):
@@ -240,6 +242,35 @@ class Counts:
     def determines(self, observable: Array) -> bool:
         """Whether the measured settings fix Tr(Oρ). An unknown source rate must be fixed too."""
         return self.frame.determines(observable) and self.frame.determines(np.eye(len(observable)))
+
+    def row_label(self, row: int) -> tuple[str, str]:
+        """A row's setting and outcome, as a table would have them."""
+        product = self.measurement
+        if not isinstance(product, Product):
+            return (f"row {row}", "") if self.exposure is not None else (f"group {product.setting[row]}", f"row {row}")
+        settings, outcomes = (part[0] for part in product.settings_and_outcomes(np.array([row])))
+        names = [qubit.names[setting] for qubit, setting in zip(product.qubits, settings, strict=True)]
+        setting = "".join(names[: self.inputs]) + " → " * bool(self.inputs) + "".join(names[self.inputs :])
+        return setting, "".join(map(str, outcomes[self.inputs :])) if product.bases else ""
+
+    def reduced(self, qubits: Sequence[int]) -> "Counts":
+        """The data of some qubits alone, in the order given. It needs whole bases of a state."""
+        product = self.measurement
+        chosen = checked_subsystems(qubits, len(self.dims))
+        if not isinstance(product, Product) or self.exposure is not None or self.inputs:
+            raise DataError("only counts of a state in whole one-qubit bases can be reduced to some of the qubits")
+        kept = [product.qubits[qubit] for qubit in chosen]
+        if isinstance(product, Grid):
+            tensor = np.moveaxis(self.counts.reshape(product.shape), chosen, range(len(chosen)))
+            return self._with(Tally(Grid(kept), tensor.sum(tuple(range(len(chosen), tensor.ndim)), float).ravel()))
+        assert isinstance(product, Rows)
+        return self._with(tally_rows(kept, product.table[:, chosen], self.counts, None))
+
+    def with_shots(self, shots: int) -> "Counts":
+        """Frequencies or probabilities as the counts of `shots` shots in each basis."""
+        if self.exposure is not None or self.shot_noise:
+            raise DataError("shots has an effect only on frequencies or probabilities of whole bases")
+        return replace(self, counts=self.frequencies() * whole_number("shots", shots, 1), shot_noise=True)
 
     def frequencies(self) -> Array:
         """Each row's count over its setting's total, or over its exposure; 0 where it was not measured."""

@@ -38,7 +38,7 @@ class ChannelMLE(MLE):
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         require_dense_memory(data, matrices=48, tables=4)
-        likelihood = self.likelihood(data)
+        likelihood = self.as_fitted(data).likelihood
         if self.rank is None or self.rank >= data.measurement.dimension:
             solution = self.climb(data, likelihood, progress)
             certain = not isinstance(likelihood, ChannelLikelihood) or likelihood.least_rate
@@ -46,12 +46,13 @@ class ChannelMLE(MLE):
         rough = MLE(1e-3 * data.total).climb(data, likelihood, progress)
         return self._at_rank(data, likelihood, rough.state.matrix, np.random.default_rng(seed), progress)
 
-    def likelihood(self, data: Counts) -> Likelihood:
+    def as_fitted(self, data: Counts) -> Counts:
+        """With loss there is no constraint, so the Choi matrix is fitted as a state, from an unknown source rate."""
         if not self.lossy:
-            return data.likelihood
+            return data
         if data.exposure is None:
             data = replace(data.tabulated, exposure=data.frame.masked(np.ones(data.tabulated.measurement.rows)))
-        return replace(data, inputs=0).likelihood  # with no constraint, the Choi matrix is fitted as a state
+        return replace(data, inputs=0)
 
     def _at_rank(
         self, data: Counts, likelihood: Likelihood, guess: Array, rng: np.random.Generator, progress: Progress | None

@@ -15,17 +15,26 @@ from ketfit.formats.options import ReadOptions
 from ketfit.quantum.conventions import Conventions
 
 
-def read(path: FilePath, *, reverse: str | None = None, handedness: str = "plus", decimal: str | None = None) -> Counts:
+def read(
+    path: FilePath,
+    *,
+    reverse: str | None = None,
+    handedness: str = "plus",
+    decimal: str | None = None,
+    shots: int | None = None,
+) -> Counts:
     """Read counts from a table, JSON or .npz file.
 
     `reverse` names the labels to read from right to left: "outcomes" (as Qiskit prints them), "bases",
     "both", or "none" to insist on them as written. `handedness="minus"` takes R, the outcome 0 of Y, as
-    (H - iV)/√2. `decimal`, "point" or "comma", settles a table in which 1,234 could mean either.
+    (H - iV)/√2. `decimal`, "point" or "comma", settles a table in which 1,234 could mean either. `shots`
+    turns frequencies into the counts of so many shots in each basis.
     """
     options = ReadOptions(Conventions(reverse, handedness), decimal)
     content = read_bytes(path)
     with located(path):
         data = _parse(content, options)
+        data = data if shots is None else data.with_shots(shots)
     return replace(data, source=_source(path, content))
 
 

@@ -27,9 +27,9 @@ class ChannelLikelihood(Likelihood):
         self.whitening, self.dimension = None, measurement.dimension
         self.has_single_precision = isinstance(self.measurement, Grid) and exposure is None
         self.size = isqrt(self.dimension)
+        self.input_root = self._root_of_inputs()
 
-    @cached_property
-    def input_root(self) -> Array:
+    def _root_of_inputs(self) -> Array:
         """The square root of the mean transposed input, with unit norm; a little is added for inputs never used."""
         weights = self.exposure
         if weights is None:

@@ -1,5 +1,6 @@
 """The likelihood of a state, its gradient, and the bound on what is left to gain."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -42,7 +43,19 @@ class Likelihood:
 
     def select(self, chosen: Array) -> "Likelihood":
         """The likelihood of some of the batch."""
-        return type(self)(self.measurement, self.counts[chosen], self.exposure, self.coverage)
+        return self.with_counts(self.counts[chosen])
+
+    def with_counts(self, counts: Array) -> "Likelihood":
+        """The likelihood of other data from the same experiment, shape (batch, rows)."""
+        other = copy(self)
+        vars(other).update(counts=counts, total=counts.sum(axis=-1, dtype=float))
+        for cached in ("_in_single", "_in_double"):
+            vars(other).pop(cached, None)
+        return other
+
+    def factor_of(self, factor: Array) -> Array:
+        """From a factor of ρ to one of σ."""
+        return factor if self.whitening is None else np.linalg.pinv(self.whitening) @ factor
 
     def state(self, sigma: Array) -> Array:
         """The density matrix ρ that σ stands for."""

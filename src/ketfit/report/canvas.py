@@ -16,12 +16,14 @@ def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return Figure(size, layout="constrained").add_subplot() if ax is None else ax
 
 
-def save_figure(ax: Axes, path: FilePath) -> None:
-    """Write the figure of `ax` as PNG, SVG or PDF, by the path's suffix."""
-    form, figure = one_of("a figure's suffix", Path(path).suffix[1:], FIGURE_FORMATS), ax.get_figure(root=True)
-    assert figure is not None
-    with replacing(path) as file:
-        figure.savefig(file, format=form, dpi=130)
+def saved(ax: Axes, path: FilePath | None) -> Axes:
+    """`ax`, once its figure is written to `path`, if any: as PNG, SVG or PDF, by the suffix."""
+    if path is not None:
+        form, figure = one_of("a figure's suffix", Path(path).suffix[1:], FIGURE_FORMATS), ax.get_figure(root=True)
+        assert figure is not None
+        with replacing(path) as file:
+            figure.savefig(file, format=form, dpi=130)
+    return ax
 
 
 def chsh_frame(ax: Axes) -> None:

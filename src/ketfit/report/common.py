@@ -14,6 +14,7 @@ from ketfit.report.text import Fields
 from ketfit.results.estimate import Estimate
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
+from ketfit.statistics.goodness import GoodnessOfFit
 
 Record = dict[str, Any]
 
@@ -56,6 +57,8 @@ def fit_fields(fit: StateFit | ProcessFit) -> Fields:
     if fit.gap is not None:
         method += f", certified within {fit.gap:.2g} nats of the optimum"
     yield "Method", method
+    if fit.data.angle_error:
+        yield "Angle error", f"{fit.data.angle_error:g}° on each analyser setting, as stated"
     if fit.log_likelihood == fit.log_likelihood:  # not NaN
         yield "Log-likelihood", format(fit.log_likelihood, ",.2f" if fit.data.shot_noise else ".8g")
 
@@ -95,11 +98,16 @@ def fit_record(fit: StateFit | ProcessFit) -> Record:
         "gap": fit.gap,
         "log_likelihood": fit.log_likelihood if isfinite(fit.log_likelihood) else None,
         "complete": fit.is_determined,
+        "goodness_of_fit": goodness_record(fit.goodness_of_fit()),
     }
 
 
+def goodness_record(goodness: GoodnessOfFit) -> Record:
+    return {**asdict(goodness), "flagged": goodness.flagged, "worst": [each._asdict() for each in goodness.worst]}
+
+
 def estimate_record(estimate: Estimate | None) -> Record | None:
-    return None if estimate is None else asdict(estimate)
+    return None if estimate is None else estimate.as_dict()
 
 
 def matrix_record(matrix: Array) -> Record | None:

@@ -1,21 +1,138 @@
-"""Plots of fits. Each takes a Matplotlib axis, or makes one, and gives it back."""
+"""Plots of fits. Each takes a Matplotlib axis, or makes one, and gives it back.
+
+With `path`, each also saves its figure as PNG, SVG or PDF.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from ketfit.errors import DataError
-from ketfit.report.canvas import axes
-from ketfit.results.fit import Fit
+from ketfit.arrays import Array
+from ketfit.errors import DataError, one_of
+from ketfit.formats.files import FilePath
+from ketfit.quantum.conventions import pauli_name
+from ketfit.report.canvas import axes, chsh_frame, saved
+from ketfit.report.text import basis_label, qubit_dims
+from ketfit.results.comparison import Comparison
+from ketfit.results.process_fit import ProcessFit
+from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 
-BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+_WIDE, _SQUARE = (5.4, 3.4), (5.4, 4.4)
+_LABELLED, _ANNOTATED, _SCATTERED = 16, 4, 256
 
 
-def plot_history(fit: Fit | UnitaryFit, ax: Axes | None = None) -> Axes:
+def plot_matrix(
+    fit: StateFit | ProcessFit | UnitaryFit, ax: Axes | None = None, *, part: str = "real", path: FilePath | None = None
+) -> Axes:
+    """The "real" or "imag" part of ρ, of the Choi matrix or of the unitary. Both parts share one scale."""
+    if isinstance(fit, UnitaryFit):
+        name, matrix, dims = "U", fit.unitary, qubit_dims(len(fit.unitary))
+    else:
+        name, matrix, dims = (
+            ("ρ", fit.rho, fit.data.dims) if isinstance(fit, StateFit) else ("Choi", fit.choi, fit.data.dims)
+        )
+    real = one_of("part", part, ("real", "imag")) == "real"
+    ax, limit = axes(ax, _SQUARE), float(max(np.abs(matrix.real).max(), np.abs(matrix.imag).max()))
+    _heat_map(ax, matrix.real if real else matrix.imag, limit, lambda index: basis_label(index, dims))
+    ax.set_title(f"{'Re' if real else 'Im'} {name}")
+    return saved(ax, path)
+
+
+def plot_pauli_transfer(fit: ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+    """The Pauli transfer matrix, with inputs as columns."""
+    ax = axes(ax, _SQUARE)
+    _heat_map(ax, fit.pauli_transfer, 1, lambda index: pauli_name(index, fit.data.inputs))
+    ax.set(title="Pauli transfer matrix", xlabel="input", ylabel="output")
+    return saved(ax, path)
+
+
+def plot_eigenvalues(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+    """The spectrum of ρ, or of the Choi matrix over its trace. Negative values are red."""
+    ax, values = axes(ax, _WIDE), fit.solution.state.spectrum
+    places, colours = np.arange(1, len(values) + 1), np.where(values < -1e-10, RED, BLUE)
+    if len(values) <= _LABELLED:
+        bars = ax.bar(places, values, color=colours)
+        ax.bar_label(bars, [f"{value:z.3f}" for value in values], fontsize=8 if len(values) <= 8 else 6)
+        ax.margins(y=0.12)
+    else:
+        ax.scatter(places, values, 10, colours)
+        ax.set_yscale("symlog", linthresh=1e-4)
+    ax.axhline(0, color="0.3", linewidth=0.8)
+    ax.locator_params(axis="x", integer=True)
+    ax.set(title="Eigenvalues" if isinstance(fit, StateFit) else "Kraus weights", xlabel="largest first")
+    return saved(ax, path)
+
+
+def plot_residuals(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+    """Each row's signed root deviance; for many rows, their histogram beside the normal curve."""
+    ax, residuals = axes(ax, _WIDE), fit.residuals()
+    unit = "standard deviations of shot noise" if fit.data.shot_noise else "signed root deviance"
+    if len(residuals) <= _SCATTERED:
+        if fit.data.shot_noise:
+            ax.axhspan(-2, 2, color="0.92", zorder=0)
+        ax.axhline(0, color="0.3", linewidth=0.8)
+        ax.scatter(range(len(residuals)), residuals, 14, np.where(np.abs(residuals) > 3, RED, BLUE))
+        ax.set(xlabel="row", ylabel=unit)
+        if len(residuals) <= 36:
+            ax.set_xticks(range(len(residuals)), fit.row_labels(), rotation=90, fontsize=6.5, parse_math=False)
+    else:
+        heights, edges = np.histogram(residuals, 60, density=True)
+        ax.stairs(heights, edges, fill=True, color=BLUE)
+        if fit.data.shot_noise:
+            grid = np.linspace(-4, 4, 161)
+            ax.plot(
+                grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), color=ORANGE, label="shot noise, at large counts"
+            )
+            ax.legend(fontsize=8, loc="upper right")
+        ax.set(xlabel=unit, ylabel="density of rows")
+        ax.margins(y=0.2)
+    ax.set_title("Residuals")
+    return saved(ax, path)
+
+
+def plot_chsh(fit: StateFit | Comparison, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+    """S(θ) with its 95% band, or each estimator's curve, and the classical and quantum bounds."""
+    ax, degrees = axes(ax, _WIDE), np.linspace(0, 180, 181)
+    chsh_frame(ax)
+    if isinstance(fit, Comparison):
+        for row, dashes in zip(fit, ["-", "--", "-.", ":"] * len(fit), strict=False):
+            ax.plot(degrees, row.fit.chsh_curve(np.radians(degrees)), dashes, label=row.method, linewidth=1.3)
+    else:
+        ax.plot(degrees, fit.chsh_curve(np.radians(degrees)), color=BLUE, label="fitted")
+        ends = np.array([(each.low, each.high) for each in map(fit.chsh, np.radians(degrees[::5]))], float)
+        if not np.isnan(ends).any():
+            ax.fill_between(degrees[::5], *ends.T, color=BLUE, alpha=0.2, linewidth=0, label="95% interval")
+    ax.text(178, 2.05, "classical bound", ha="right", va="bottom", fontsize=8, color="0.35")
+    ax.text(178, 2.87, "quantum bound", ha="right", va="bottom", fontsize=8, color="0.35")
+    ax.legend(fontsize=7, loc="lower left")
+    ax.set_title("CHSH")
+    return saved(ax, path)
+
+
+def plot_divergences(comparison: Comparison, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+    """Each estimator's mean KL divergence from the data."""
+    ax, rows = axes(ax, _WIDE), [row for row in comparison if row.kl is not None][::-1]
+    ax.bar_label(
+        ax.barh([row.method for row in rows], [row.kl or 0 for row in rows], color=BLUE),
+        fmt="%.2g",
+        fontsize=8,
+        padding=2,
+    )
+    ax.set(title="Mean KL divergence", xlabel="nats")
+    ax.margins(x=0.15)
+    return saved(ax, path)
+
+
+def plot_history(
+    fit: StateFit | ProcessFit | UnitaryFit, ax: Axes | None = None, *, path: FilePath | None = None
+) -> Axes:
     """The loss against the step; for a unitary, also the infidelity on the training and held-out pairs."""
     if (history := fit.history) is None:
         raise DataError("this fit was not trained, so it has no history")
-    ax, steps = axes(ax, (6, 3.6)), history[:, 0]
+    ax, steps = axes(ax, _WIDE), history[:, 0]
     if isinstance(fit, UnitaryFit):
         curves = [
             ("loss", history[:, 1], BLUE, "o-"),
@@ -25,11 +142,28 @@ def plot_history(fit: Fit | UnitaryFit, ax: Axes | None = None) -> Axes:
         for label, values, colour, style in curves:
             if not np.isnan(values).all():
                 ax.semilogy(steps, values.clip(min=1e-16), style, color=colour, label=label, markersize=4)
-        ax.legend(fontsize=9)
+        ax.legend(fontsize=8)
     else:
-        ax.plot(steps, (history[:, 1] - history[-1, 1]) * fit.data.total, "o-", color=BLUE, markersize=4)
+        ax.plot(steps, (history[:, 1] - history[-1, 1]) * fit.data.total, "o-", color=BLUE, markersize=3)
         ax.set_yscale("symlog", linthresh=1)
-        ax.set(ylabel="nats above the final loss", ylim=(0, None))
+        ax.set(ylabel="nats above the final loss", ylim=(-0.2, None))
     ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="step", title="Training")
-    return ax
+    ax.set(xlabel="step", title="Training" if isinstance(fit, UnitaryFit) else f"Training of {fit.method.name}")
+    return saved(ax, path)
+
+
+def _heat_map(ax: Axes, values: Array, limit: float, label: Callable[[int], str]) -> None:
+    image = ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, shrink=0.85)
+    if len(values) > _LABELLED:  # the frame would hide the corners, where a GHZ state lives
+        ends = (-0.5 - 0.02 * len(values), 1.02 * len(values) - 0.5)
+        ax.set(xlim=ends, ylim=ends[::-1])
+    ticks: Sequence[int] = range(0, len(values), 1 if len(values) <= _LABELLED else len(values) // 8)
+    labels = [label(tick) for tick in ticks]
+    ax.set_xticks(ticks, labels, rotation=90 * (len(values) > 8), fontsize=8)
+    ax.set_yticks(ticks, labels, fontsize=8)
+    if len(values) <= _ANNOTATED:
+        for (i, j), value in np.ndenumerate(values):
+            ax.text(
+                j, i, f"{value:z.3f}", ha="center", va="center", color="white" if abs(value) > 0.6 * limit else "black"
+            )

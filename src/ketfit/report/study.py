@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FIGURES = {"pauli": "figure-2a", "tetrahedral": "figure-2b", "synthetic": "figure-3"}
-_BY_COST = ("rbm-positive", "linear", "rbm-povm", "rbm-complex", "rbm-purified", "mle")
 _STYLES: dict[str, tuple[str, Any]] = {
     "linear": ("#CC79A7", "-"),
     "linear, Pauli-4": ("#7B3294", (0, (4, 4))),
@@ -60,14 +59,12 @@ def study_record(study: Study) -> dict[str, Any]:
 
 def save_study(study: Study, folder: FilePath, suffix: str = "png") -> list[Path]:
     """Write the figures and table.csv into an existing `folder`."""
-    from ketfit.report.canvas import save_figure
-
     paths = [Path(folder, f"{_FIGURES[name]}.{suffix}") for name in study.panels]
     for name, path in zip(study.panels, paths, strict=True):
-        save_figure(plot_predictions(study, name), path)
+        plot_predictions(study, panel=name, path=path)
     if "pauli" in study.panels:
         paths.append(Path(folder, f"figure-4.{suffix}"))
-        save_figure(plot_divergences(study), paths[-1])
+        _plot_divergences(study, paths[-1])
     rows = [
         {"data": name, "simulated": study.simulated or name == "synthetic", **row_record(row)}
         for name, panel in study.panels.items()
@@ -81,9 +78,11 @@ def save_study(study: Study, folder: FilePath, suffix: str = "png") -> list[Path
     return [*paths, table]
 
 
-def plot_predictions(study: Study, panel: str = "pauli", ax: "Axes | None" = None) -> "Axes":
+def plot_predictions(
+    study: Study, ax: "Axes | None" = None, *, panel: str = "pauli", path: FilePath | None = None
+) -> "Axes":
     """S(θ) as each estimator predicts it, with bands of one standard deviation, and the direct measurements."""
-    from ketfit.report.canvas import axes, chsh_frame
+    from ketfit.report.canvas import axes, chsh_frame, saved
 
     ax, degrees, shown = axes(ax, (7.5, 5)), np.degrees(study.thetas), study.panels[panel]
     inset = ax.inset_axes((0.15, 0.21, 0.29, 0.36))
@@ -102,21 +101,15 @@ def plot_predictions(study: Study, panel: str = "pauli", ax: "Axes | None" = Non
     inset.tick_params(labelsize=8)
     ax.set_title(_title(study, panel))
     ax.legend(loc="upper right", fontsize=8, framealpha=1)
-    return ax
+    return saved(ax, path)
 
 
-def plot_divergences(study: Study, ax: "Axes | None" = None) -> "Axes":
-    """The mean KL divergence from the Pauli data, with the estimators in order of their cost at scale."""
-    from ketfit.report.canvas import axes
+def _plot_divergences(study: Study, path: FilePath) -> None:
+    from ketfit.report import canvas, plots
 
-    ax, comparison = axes(ax, (7.5, 3.6)), study.panels["pauli"].comparison
-    found = {row.method: row.kl for row in comparison if row.kl}
-    names = [name for name in _BY_COST if name in found]
-    bars = ax.bar(names, [found[name] for name in names], color=[_STYLES[name][0] for name in names], log=True)
-    ax.bar_label(bars, fmt="%.2g", fontsize=9)
-    ax.set(ylabel="mean KL divergence (nats)", title=_title(study, "pauli"))
-    ax.margins(y=0.15)
-    return ax
+    ax = plots.plot_divergences(study.panels["pauli"].comparison)
+    ax.set(title=_title(study, "pauli"), xlabel="mean KL divergence (nats)")
+    canvas.saved(ax, path)
 
 
 def _title(study: Study, panel: str) -> str:

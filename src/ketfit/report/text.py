@@ -33,9 +33,10 @@ def table(cells: Sequence[Sequence[str]]) -> str:
 
 
 def shown(estimate: Estimate, remark: str = "", spec: str = ".4f") -> str:
-    if not estimate.determined and estimate.low is None:
+    if not estimate.determined:
         return str(estimate)
-    extras = [f"fitted {estimate.fitted:{spec}}"] * (abs(estimate.value - estimate.fitted) >= 5e-4)
+    extras = [f"fitted {estimate.fitted:{spec}}"] * (abs(estimate.value - estimate.fitted) >= 1e-3)
+    extras += [f"± {estimate.systematic:.2g} of it from the angles"] if estimate.systematic else []
     extras += [f"sampling error {estimate.sampling_error:.2g}"] if estimate.sampling_error else []
     return f"{estimate:{spec}} {remark}".strip() + f" ({', '.join(extras)})" * bool(extras)
 
@@ -44,6 +45,11 @@ def leading(values: Array) -> str:
     """The first few of `values`, and the last."""
     texts = [f"{value:z.4f}" for value in (values if len(values) <= 8 else values[[0, 1, 2, 3, 4, 5, -1]])]
     return "  ".join(texts if len(values) <= 8 else [*texts[:-1], "...", texts[-1]])
+
+
+def qubit_dims(size: int) -> tuple[int, ...]:
+    """Qubits if `size` is a power of two."""
+    return (2,) * (size.bit_length() - 1) if size.bit_count() == 1 else (size,)
 
 
 def basis_label(index: int, dims: Sequence[int]) -> str:

@@ -1,13 +1,14 @@
-"""Any fit, ready to show: the same parts feed the terminal and JSON."""
+"""Any fit, ready to show: the same parts feed the terminal, JSON and the HTML page."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from ketfit.quantum.conventions import PAULI_LETTERS
 from ketfit.report import common, text
 from ketfit.report.common import Record, available, estimate_record, matrix_record, target_name
 from ketfit.report.text import Fields, shown
+from ketfit.report.verdict import Verdict, of_counts, of_pairs
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
@@ -17,6 +18,10 @@ from ketfit.results.unitary_fit import UnitaryFit
 class View(ABC):
     fit: Any
     target: Any = None
+    title: ClassVar[str]
+
+    def verdict(self) -> Verdict:
+        return of_counts(self.fit)
 
     def provenance(self) -> Fields:
         return common.fit_fields(self.fit)
@@ -37,13 +42,22 @@ class View(ABC):
         return [*self.fit.warnings, *filter(None, [hint])]
 
     def summary(self, with_warnings: bool = True) -> str:
-        blocks = [text.fields(self.provenance()), text.fields(self.figures()), self.matrix()]
+        blocks = [
+            text.fields([*self.provenance(), ("Verdict", self.verdict().text), *self._worst()]),
+            text.fields(self.figures()),
+            self.matrix(),
+        ]
         blocks += [text.fields(("Warning", remark) for remark in self.remarks())] if with_warnings else []
         return "\n\n".join(filter(None, blocks))
+
+    def _worst(self) -> Fields:
+        if not isinstance(self.fit, UnitaryFit) and (goodness := self.fit.goodness_of_fit()).flagged:
+            yield "Worst settings", ", ".join(f"{row.label} ({row.sigma:+.1f}σ)" for row in goodness.worst)
 
 
 class StateView(View):
     fit: StateFit
+    title = "State tomography"
 
     def figures(self) -> Fields:
         fit = self.fit
@@ -61,7 +75,8 @@ class StateView(View):
         if len(fit.data.dims) == 2:
             yield "Negativity", shown(fit.negativity())
         if fit.data.qubits == 2:
-            yield "CHSH", shown(fit.chsh_max(), "at the best settings; classical bound 2")
+            yield "CHSH", shown(fit.chsh(), "at θ = 45°; the classical bound is 2")
+            yield "", shown(fit.chsh_max(), "at the best settings")
         if fit.is_determined:
             yield "Eigenvalues", text.leading(fit.eigenvalues)
 
@@ -78,6 +93,7 @@ class StateView(View):
             "purity": estimate_record(available(fit.purity)),
             "entropy": estimate_record(fit.entropy() if small else None),
             "concurrence": estimate_record(fit.concurrence() if pair else None),
+            "chsh": estimate_record(fit.chsh() if pair else None),
             "chsh_max": estimate_record(fit.chsh_max() if pair else None),
             "warnings": self.remarks(),
         }
@@ -98,6 +114,7 @@ class _GateView(View):
 
 class ProcessView(_GateView):
     fit: ProcessFit
+    title = "Process tomography"
 
     def figures(self) -> Fields:
         fit = self.fit
@@ -135,6 +152,10 @@ class ProcessView(_GateView):
 
 class UnitaryView(_GateView):
     fit: UnitaryFit
+    title = "Unitary learning"
+
+    def verdict(self) -> Verdict:
+        return of_pairs(self.fit)
 
     def provenance(self) -> Fields:
         fit = self.fit
@@ -160,10 +181,7 @@ class UnitaryView(_GateView):
             )
 
     def matrix(self) -> str:
-        size = len(self.fit.unitary)
-        return text.complex_matrix(
-            "U", self.fit.unitary, (2,) * (size.bit_length() - 1) if size.bit_count() == 1 else (size,)
-        )
+        return text.complex_matrix("U", self.fit.unitary, text.qubit_dims(len(self.fit.unitary)))
 
     def remarks(self) -> list[str]:
         return list(self.fit.warnings)

@@ -9,6 +9,7 @@ from ketfit.formats.targets import Target, is_label
 from ketfit.measurement.product import Product
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import ket_letters, pauli_name
+from ketfit.statistics.goodness import GoodnessOfFit
 
 _NAMED_STRINGS = 15
 _WITH_BOTH_REVERSED = {None: "both", "none": "both", "both": "none", "outcomes": "bases", "bases": "outcomes"}
@@ -38,10 +39,18 @@ def unphysical(eigenvalues: Array | None) -> str:
     )
 
 
+def flagged(goodness: GoodnessOfFit) -> str | None:
+    if not goodness.flagged:
+        return None
+    if goodness.dispersion == 1:
+        return "The fit is flagged: the counts do not follow this model."
+    return f"The fit is flagged: the counts scatter {goodness.dispersion**0.5:.3g} times more than shot noise allows."
+
+
 def uncounted(data: Counts) -> str | None:
     if data.shot_noise:
         return None
-    return "The values are not counts of events, so nothing is claimed about shot noise, and nats have no scale."
+    return "The values are not counts of events, so nothing is claimed about shot noise."
 
 
 def unmeasured(data: Counts, name_them: bool) -> str:

@@ -50,6 +50,11 @@ class Comparison:
     def __getitem__(self, method: str) -> Row:
         return {row.method: row for row in self.rows}[method]
 
+    def _repr_html_(self) -> str:
+        from ketfit.report.page import fragment
+
+        return fragment(self)
+
     def __repr__(self) -> str:
         from ketfit.report.comparison import comparison_summary
 

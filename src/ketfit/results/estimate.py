@@ -1,40 +1,106 @@
 """A quantity, and how far to trust it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ketfit.statistics.intervals import Interval
+
+_FIELDS = ("value", "low", "high", "fitted", "reason", "determined", "systematic", "sampling_error")
 
 
-@dataclass(frozen=True)
 class Estimate:
-    """`value` is the best estimate, and `fitted` the plain value for the fitted state, never clipped.
+    """`value` is the best estimate, and `low` and `high` bound a 95% interval; or they are None, for `reason`.
 
-    `low` and `high` bound a 95% interval; where there is none, they are None and `reason` says why.
-    `determined` is False where the measured settings do not fix the quantity. `sampling_error` is
-    the standard error of `fitted` itself, for a model so large that it can only be sampled.
+    `fitted` is the plain value for the fitted state, never clipped; the rest is worked out when first asked for.
+    `determined` is False where the settings do not fix the quantity. `systematic` is the half-width that a stated
+    angle error has added, in quadrature. `sampling_error` is that of `fitted` itself, for a model that is sampled.
     """
 
-    value: float
+    def __init__(
+        self,
+        fitted: float,
+        limits: tuple[float, float],
+        interval: Callable[[], Interval],
+        determined: Callable[[], bool],
+        sampling_error: float | None = None,
+    ) -> None:
+        vars(self).update(fitted=fitted, sampling_error=sampling_error, _limits=limits, _work=(interval, determined))
+
     fitted: float
-    low: float | None = None
-    high: float | None = None
-    reason: str | None = None
-    determined: bool = True
-    sampling_error: float | None = None
+    sampling_error: float | None
+    _limits: tuple[float, float]
+    _work: tuple[Callable[[], Interval], Callable[[], bool]]
+
+    @property
+    def value(self) -> float:
+        if (value := self._interval.value) is not None:
+            return value
+        low, high = self._limits if self.low is None or self.high is None else (self.low, self.high)
+        return float(min(max(self.fitted, low), high))
+
+    @property
+    def low(self) -> float | None:
+        return None if self._interval.low is None else float(max(self._interval.low, self._limits[0]))
+
+    @property
+    def high(self) -> float | None:
+        return None if self._interval.high is None else float(min(self._interval.high, self._limits[1]))
+
+    @property
+    def reason(self) -> str | None:
+        return self._interval.reason
+
+    @property
+    def systematic(self) -> float | None:
+        return self._interval.systematic
+
+    @cached_property
+    def determined(self) -> bool:
+        return self._work[1]()
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS}
 
     def mapped(self, rising: Callable[[float], float]) -> "Estimate":
-        """The estimate of a rising function of this quantity."""
-        low, high = (None if end is None else rising(end) for end in (self.low, self.high))
-        return replace(self, value=rising(self.value), fitted=rising(self.fitted), low=low, high=high)
+        """The estimate of a rising linear function of this quantity."""
+
+        def interval() -> Interval:
+            value, low, high = (None if x is None else rising(x) for x in self._interval[:3])
+            return Interval(value, low, high, self.reason, self.systematic and rising(self.systematic) - rising(0))
+
+        return Estimate(
+            rising(self.fitted), (rising(self._limits[0]), rising(self._limits[1])), interval, self._work[1]
+        )
+
+    @cached_property
+    def _interval(self) -> Interval:
+        return self._work[0]()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("an Estimate cannot be changed")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The results in place of the functions that give them, so that it can go to another process."""
+        return {**vars(self), "_interval": self._interval, "determined": self.determined, "_work": None}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Estimate) and self.as_dict() == other.as_dict()
+
+    def __hash__(self) -> int:
+        return hash(self.fitted)
 
     def __float__(self) -> float:
         return self.value
 
     def __format__(self, spec: str) -> str:
-        if not self.determined:
-            return "not determined by these settings"
         spec = spec or ".4f"
-        shown = f"{self.value:z{spec}}" if spec[0] == "." else f"{self.value:{spec}}"
-        return shown if self.low is None else f"{shown} [{self.low:{spec}}, {self.high:{spec}}]"
+        spec = f"z{spec}" if spec[0] == "." else spec
+        span = "" if self.low is None else f" [{self.low:{spec}}, {self.high:{spec}}]"
+        return f"{self.value:{spec}}{span}" if self.determined else f"not determined by these settings{span}"
 
     def __str__(self) -> str:
         return format(self)
+
+    def __repr__(self) -> str:
+        return f"Estimate({', '.join(f'{k}={v!r}' for k, v in self.as_dict().items() if v is not None)})"

@@ -1,6 +1,7 @@
 """What fits of states and of channels share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -8,26 +9,38 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.errors import DataError, whole_number
 from ketfit.estimators.base import Method, Solution
+from ketfit.estimators.channel import ChannelMLE
+from ketfit.estimators.mle import MLE
 from ketfit.formats.files import FilePath
+from ketfit.limits import require_memory
 from ketfit.models.state import MatrixState, Reading
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import save_fit
+from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms, goodness_of_model
+from ketfit.statistics.intervals import UNDETERMINED, Interval, Intervals
 
 _SMALL_DIMENSION = 2**10
-_NO_INTERVAL = "no interval of measured coverage is available"
+_UNMEASURED_COVERAGE = "no method of measured coverage is known for this quantity"
+_TOO_LARGE = "there are too many qubits for the dense fit that this needs"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """A solution, with the data, method and seed that made it. Quantities are worked out on demand."""
+    """A solution, with the data, method and seed that made it. Quantities are worked out on demand.
+
+    Without `statistics` there are no intervals and no goodness of fit, which saves their time.
+    """
 
     kind: ClassVar[str]
     data: Counts
     method: Method
     seed: int
     solution: Solution
+    statistics: bool = True
 
     @property
     def converged(self) -> bool:
@@ -63,8 +76,35 @@ class Fit:
             self._own_caution(),
             None if self.is_determined else cautions.unmeasured(self.data, self.is_small),
             cautions.uncounted(self.data),
+            cautions.flagged(self.goodness_of_fit()),
         ]
         return (*filter(None, found), *self.solution.notes, *self.data.notes)
+
+    def goodness_of_fit(self) -> GoodnessOfFit:
+        """Do the counts scatter about the fit as shot noise would? A good p-value does not vouch for calibration."""
+        return self._goodness
+
+    def refits(self, count: int = 100) -> Array:
+        """Maximum-likelihood fits to `count` simulated repeats of the experiment, shape (count, d, d)."""
+        if self._intervals is None or not self.data.shot_noise:
+            raise DataError("refits need counts of events, and few enough qubits for a dense fit")
+        count, measurement = whole_number("count", count, 1), self._intervals.experiment.data.measurement
+        require_memory(count * (1000 * measurement.dimension**2 + 40 * measurement.rows), f"{count:,} refits")
+        return self._intervals.experiment.refit(count).states
+
+    def residuals(self) -> Array:
+        """For each measured row, the signed root of its deviance from this fit: about ±1 under shot noise."""
+        if self._intervals is None:
+            raise DataError(f"residuals are not available: {self._why_no_statistics}")
+        experiment = self._intervals.experiment
+        counts, means = experiment.data.counts, experiment.expected_counts(self.solution.state.matrix)
+        return np.copysign(np.sqrt(deviance_terms(counts, means)), counts - means)[experiment.exposure > 0]
+
+    def row_labels(self) -> list[str]:
+        """The setting and outcome of each of `residuals`."""
+        data = self.data.tabulated
+        measured = np.flatnonzero(data.frame.masked(np.ones(data.measurement.rows)))
+        return [" ".join(data.row_label(int(row))).strip() for row in measured]
 
     def save(self, path: FilePath) -> None:
         """Write the fit, with its data and options, as an .npz file that `ketfit.load` reads."""
@@ -79,12 +119,78 @@ class Fit:
 
         return view(self).summary()
 
+    def _repr_html_(self) -> str:
+        from ketfit.report.page import fragment
+
+        return fragment(self)
+
     def _own_caution(self) -> str | None:
         return None
 
-    def _estimate(self, found: Array | Reading, low: float, high: float, observable: Array | None = None) -> Estimate:
-        """`observable` is given if the quantity is its expectation."""
-        fitted, error = found if isinstance(found, Reading) else (float(found), None)
-        determined = self.is_determined or (observable is not None and self.data.determines(observable))
-        reason = _NO_INTERVAL if determined else "the measured settings do not determine it"
-        return Estimate(float(np.clip(fitted, low, high)), fitted, None, None, reason, determined, error)
+    @cached_property
+    def _intervals(self) -> Intervals | None:
+        """None where there are too many qubits for a dense fit."""
+        if not self.is_small or not self.statistics:
+            return None
+        data = self.method.as_fitted(self.data) if isinstance(self.method, ChannelMLE) else self.data
+        own = isinstance(self.method, MLE) and self.converged and not self._is_restricted and not self.method.tolerance
+        likeliest = self.solution if own else MLE().solve(data, self.seed, None)
+        return Intervals(Experiment(data.tabulated, likeliest.state.matrix, self.seed))
+
+    @property
+    def _is_restricted(self) -> bool:
+        """Whether the method assumes more than quantum mechanics."""
+        return not isinstance(self.solution.state, MatrixState) or getattr(self.method, "rank", None) is not None
+
+    @cached_property
+    def _goodness(self) -> GoodnessOfFit:
+        if self._intervals is None:
+            return GoodnessOfFit(None, reason=self._why_no_statistics)
+        general = replace(self._intervals.goodness, dispersion=self._intervals.dispersion)
+        if not self._is_restricted or not self.data.shot_noise:
+            return general
+        own = goodness_of_model(self._intervals.experiment, self.solution.state.matrix)
+        return min(
+            replace(own, dispersion=general.dispersion), general, key=lambda g: 2 if g.p_value is None else g.p_value
+        )
+
+    def _linear(self, found: Array | Reading, low: float, high: float, observable: Callable[[], Array]) -> Estimate:
+        """The estimate of an expectation value."""
+
+        def measured() -> bool:
+            return self.is_small and self.data.determines(observable())
+
+        def interval() -> Interval:
+            if self._intervals is None or (self.is_determined and not measured()):
+                return self._no_interval(low, high)
+            return self._intervals.linear(observable(), low, high)
+
+        return _estimate(found, low, high, interval, lambda: self.is_determined or measured())
+
+    def _nonlinear(
+        self, found: Array | Reading, low: float, high: float, work: Callable[[Intervals], Interval] | None = None
+    ) -> Estimate:
+        """The estimate of a quantity that needs the whole matrix. `work` finds its interval, if anything can."""
+
+        def interval() -> Interval:
+            if self._intervals is None or not self.data.frame.is_complete:
+                return self._no_interval(low, high)
+            return work(self._intervals) if work else Interval(reason=_UNMEASURED_COVERAGE)
+
+        return _estimate(found, low, high, interval, lambda: self.is_determined)
+
+    def _no_interval(self, low: float, high: float) -> Interval:
+        if not self.is_determined:
+            return Interval(None, low, high, UNDETERMINED)
+        return Interval(reason="it rests on the model's assumptions" if self._intervals else self._why_no_statistics)
+
+    @property
+    def _why_no_statistics(self) -> str:
+        return _TOO_LARGE if self.statistics else "statistics were turned off"
+
+
+def _estimate(
+    found: Array | Reading, low: float, high: float, interval: Callable[[], Interval], determined: Callable[[], bool]
+) -> Estimate:
+    fitted, error = found if isinstance(found, Reading) else (float(found), None)
+    return Estimate(fitted, (float(low), float(high)), interval, determined, error)

@@ -64,7 +64,7 @@ class ProcessFit(Fit):
     @cached_property
     def log_likelihood(self) -> float:
         """As for a state, with the probabilities Tr[(ρᵀ ⊗ E) J]."""
-        return float(self.method.likelihood(self.data).log_likelihood(self.solution.state.matrix[None])[0])
+        return float(self.method.as_fitted(self.data).likelihood.log_likelihood(self.solution.state.matrix[None])[0])
 
     def apply(self, state: Target) -> Array:
         """The density matrix E(ρ)."""
@@ -74,8 +74,12 @@ class ProcessFit(Fit):
     def fidelity(self, gate: Gate) -> Estimate:
         """The process fidelity: the squared fidelity of the two Choi matrices, each over its trace."""
         target = resolve_gate(gate, self.dimension)
-        observable = density_matrix(target) if target.ndim == 1 else None
-        return self._estimate(self.solution.state.fidelity(target), 0, 1, observable)
+        found = self.solution.state.fidelity(target)
+        return (
+            self._nonlinear(found, 0, 1)
+            if target.ndim == 2
+            else self._linear(found, 0, 1, lambda: density_matrix(target))
+        )
 
     def average_fidelity(self, gate: Gate) -> Estimate:
         """(d F + 1) / (d + 1), for the process fidelity F. To a unitary, it is the mean fidelity over all inputs."""
@@ -83,11 +87,11 @@ class ProcessFit(Fit):
 
     def unitarity(self) -> Estimate:
         """How well the channel keeps states pure: 1 for a unitary, and (1 - p)² for depolarising noise p."""
-        return self._estimate(channels.unitarity(self.solution.state.matrix * self.dimension), 0, 1)
+        return self._nonlinear(channels.unitarity(self.solution.state.matrix * self.dimension), 0, 1)
 
     def purity(self) -> Estimate:
         """The purity of the Choi matrix over its trace."""
-        return self._estimate(metrics.purity(self.solution.state.matrix), 1 / self.dimension**2, 1)
+        return self._nonlinear(metrics.purity(self.solution.state.matrix), 1 / self.dimension**2, 1)
 
     def convention_hint(self, gate: Gate) -> str | None:
         """A remark if the channel is far closer to `gate` with its qubits reversed or its phases conjugated."""

@@ -8,13 +8,15 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ketfit.arrays import Array, dagger, numeric
+from ketfit.arrays import Array, checked_subsystems, dagger, numeric
 from ketfit.data.outcomes import basis_letters
 from ketfit.data.tally import letter_codes
 from ketfit.errors import DataError, expected, number_between, whole_number
+from ketfit.estimators.mle import MLE
 from ketfit.formats.targets import Target, resolve_target
 from ketfit.limits import require_memory
 from ketfit.measurement.likelihood import summed_logs
+from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import BASIS_LETTERS
 from ketfit.models.state import MatrixState, Unavailable, as_array
 from ketfit.quantum import metrics
@@ -24,6 +26,8 @@ from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
+from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.intervals import Interval, Intervals, Quantity
 
 
 class StateFit(Fit):
@@ -88,36 +92,50 @@ class StateFit(Fit):
     def fidelity(self, target: Target) -> Estimate:
         """The squared fidelity: ⟨ψ|ρ|ψ⟩ for a pure target, and (Tr √(√σ ρ √σ))² for a mixed one."""
         state = self._target(target)
-        pure = self.is_small and (as_array(state).ndim == 1 or metrics.purity(as_array(state)) > 1 - 1e-12)
-        projector = density_matrix(as_array(state)) if pure else None
-        return self._estimate(self.solution.state.fidelity(state), 0, 1, projector)
+        found = self.solution.state.fidelity(state)
+        if isinstance(state, MPS) or state.ndim == 1 or metrics.purity(state) > 1 - 1e-12:
+            return self._linear(found, 0, 1, lambda: density_matrix(as_array(state)))
+        return self._nonlinear(found, 0, 1)
 
     def trace_distance(self, target: Target) -> Estimate:
         """½ Tr|ρ - σ|."""
-        return self._estimate(metrics.trace_distance(self.rho, as_array(self._target(target))), 0, 1)
+        return self._nonlinear(metrics.trace_distance(self.rho, as_array(self._target(target))), 0, 1)
 
     def purity(self) -> Estimate:
         """Tr ρ²."""
-        return self._estimate(self.solution.state.purity(), 1 / self.data.measurement.dimension, 1)
+        return self._nonlinear(self.solution.state.purity(), 1 / self.data.measurement.dimension, 1, Intervals.purity)
 
     def entropy(self, qubits: Sequence[int] | int | None = None) -> Estimate:
         """The von Neumann entropy in bits, of the whole state or of some `qubits`."""
         values = self.eigenvalues if qubits is None else np.linalg.eigvalsh(self.reduced(qubits))
-        return self._estimate(metrics.shannon_entropy(values), 0, log2(len(values)))
+        return self._nonlinear(metrics.shannon_entropy(values), 0, log2(len(values)))
 
     def expect(self, observable: str | ArrayLike) -> Estimate:
         """Tr(Oρ), for a Pauli string such as "ZXI" or a Hermitian matrix of shape (d, d)."""
         if isinstance(observable, str):
             letters = pauli_letters(observable, self._qubits("a Pauli string"))
-            matrix = pauli_matrix(letters) if self.is_small else None
-            return self._estimate(self.solution.state.expect(letters), -1, 1, matrix)
+            return self._linear(self.solution.state.expect(letters), -1, 1, lambda: pauli_matrix(letters))
         matrix = numeric("the observable", observable).astype(complex)
         if matrix.shape != self.rho.shape:
             raise expected(f"an observable of shape {self.rho.shape}", matrix.shape)
         if np.abs(matrix - dagger(matrix)).max() > 1e-8 * np.abs(matrix).max():
             raise DataError("expected an observable, got a matrix that is not Hermitian")
         low, high = np.linalg.eigvalsh(matrix)[[0, -1]]
-        return self._estimate(metrics.expectation(self.rho, matrix), low, high, matrix)
+        return self._linear(metrics.expectation(self.rho, matrix), low, high, lambda: matrix)
+
+    def element(self, row: int, column: int) -> tuple[Estimate, Estimate]:
+        """The real and imaginary parts of ρ[row, column]."""
+        i, j, size = whole_number("row", row), whole_number("column", column), len(self.rho)
+        if max(i, j) >= size:
+            raise expected(f"a row and column from 0 to {size - 1}", (i, j))
+
+        def part(phase: complex, low: float, high: float) -> Estimate:
+            unit = np.zeros((size, size), complex)
+            unit[i, j] = phase
+            observable = metrics.hermitian_part(unit)
+            return self._linear(metrics.expectation(self.rho, observable), low, high, lambda: observable)
+
+        return (part(1, 0, 1), part(1j, 0, 0)) if i == j else (part(1, -0.5, 0.5), part(1j, -0.5, 0.5))
 
     def reduced(self, qubits: Sequence[int] | int) -> Array:
         """The density matrix of some qubits (or qudits), in the order given."""
@@ -125,7 +143,7 @@ class StateFit(Fit):
 
     def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
         """Wootters' concurrence. In a larger state, `qubits` names the pair."""
-        return self._estimate(metrics.concurrence(self._pair(qubits, "concurrence")), 0, 1)
+        return self._of_pair(metrics.concurrence, qubits, "concurrence", 1, 0)
 
     def negativity(self, qubits: Sequence[int] | int = 0) -> Estimate:
         """(‖ρ^Γ‖₁ - 1)/2 between `qubits` and the rest, with Γ the partial transpose; ½ for a Bell state."""
@@ -133,7 +151,7 @@ class StateFit(Fit):
         if len(side) == len(dims):
             raise DataError("negativity needs qubits on both sides of the cut")
         size = prod(dims[part] for part in side)
-        return self._estimate(metrics.negativity(self.rho, dims, side), 0, (min(size, len(self.rho) // size) - 1) / 2)
+        return self._nonlinear(metrics.negativity(self.rho, dims, side), 0, (min(size, len(self.rho) // size) - 1) / 2)
 
     def chsh(self, theta: float = np.pi / 4, qubits: Sequence[int] | None = None) -> Estimate:
         """S(θ) = E(0, θ) + E(0, -θ) + E(2θ, θ) - E(2θ, -θ). Φ+ gives 3 cos θ - cos 3θ.
@@ -144,8 +162,7 @@ class StateFit(Fit):
         fitted = metrics.expectation(self._pair(qubits, "CHSH"), operator)
         bound = float(np.linalg.eigvalsh(operator)[-1])
         pair = self._subsystems((0, 1) if qubits is None else qubits)
-        whole = metrics.embedded(operator, self.data.dims, pair) if self.is_small else None
-        return self._estimate(fitted, -bound, bound, whole)
+        return self._linear(fitted, -bound, bound, lambda: metrics.embedded(operator, self.data.dims, pair))
 
     def chsh_curve(self, thetas: ArrayLike, qubits: Sequence[int] | None = None) -> Array:
         """The fitted S(θ) at each of `thetas`."""
@@ -155,7 +172,26 @@ class StateFit(Fit):
 
     def chsh_max(self, qubits: Sequence[int] | None = None) -> Estimate:
         """The largest S over all four measurement directions. Above 2, no local model explains it."""
-        return self._estimate(metrics.chsh_max(self._pair(qubits, "CHSH")), 0, sqrt(8))
+        return self._of_pair(metrics.chsh_max, qubits, "CHSH", sqrt(8), 1.5)
+
+    def _of_pair(
+        self, quantity: Quantity, qubits: Sequence[int] | None, name: str, high: float, margin: float
+    ) -> Estimate:
+        """A pair in a larger state gets its interval from that pair's own counts."""
+        fitted = quantity(self._pair(qubits, name))
+        if len(self.data.dims) == 2:
+            return self._nonlinear(fitted, 0, high, lambda intervals: intervals.refitted(quantity, 0, high, margin))
+        if not self.statistics or self.data.exposure is not None or not isinstance(self.data.measurement, Product):
+            return self._nonlinear(fitted, 0, high)
+        data, method = self.data.reduced(self._subsystems(qubits)), MLE()
+        if not data.frame.is_complete:
+            return self._nonlinear(fitted, 0, high)
+
+        def interval() -> Interval:
+            alone = Intervals(Experiment(data.tabulated, method.solve(data, self.seed, None).state.matrix, self.seed))
+            return alone.refitted(quantity, 0, high, margin)
+
+        return Estimate(float(fitted), (0, high), interval, lambda: True)
 
     def _own_caution(self) -> str | None:
         return None if self.physical else cautions.unphysical(self.eigenvalues if self.is_small else None)
@@ -168,11 +204,8 @@ class StateFit(Fit):
             raise DataError(f"{purpose} needs qubits, and these data have the dimensions {self.data.dims}")
         return self.data.qubits
 
-    def _subsystems(self, qubits: Sequence[int] | int) -> list[int]:
-        chosen = [whole_number("each qubit", qubit) for qubit in np.ravel(qubits).tolist()]
-        if not chosen or len(set(chosen)) < len(chosen) or max(chosen) >= len(self.data.dims):
-            raise expected(f"distinct qubits from 0 to {len(self.data.dims) - 1}", chosen)
-        return chosen
+    def _subsystems(self, qubits: Sequence[int] | int | None) -> list[int]:
+        return checked_subsystems(qubits, len(self.data.dims))
 
     def _pair(self, qubits: Sequence[int] | None, purpose: str) -> Array:
         chosen = list(range(len(self.data.dims))) if qubits is None else self._subsystems(qubits)

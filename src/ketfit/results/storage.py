@@ -108,6 +108,7 @@ def _pack_counts(data: Counts) -> tuple[dict[str, Any], dict[str, Array]]:
         "source": data.source and asdict(data.source),
         "notes": data.notes,
         "inputs": data.inputs,
+        "angle_error": data.angle_error,
     }
     arrays = {"data_counts": data.counts, "data_exposure": data.exposure, "data_coverage": data.coverage}
     if isinstance(measurement, Product):
@@ -133,6 +134,7 @@ def _unpack_counts(description: Mapping[str, Any], archive: Archive) -> Counts:
         source and Source(str(source["name"]), str(source["sha256"])),
         tuple(map(str, description["notes"])),
         int(description["inputs"]),
+        float(description["angle_error"]),
     )
 
 

@@ -18,6 +18,7 @@ from ketfit.quantum.differentiable import fidelity
 from ketfit.quantum.unitaries import GivensAngles, givens_angles
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import write_archive
+from ketfit.statistics.intervals import Interval
 
 _PLAIN_FIELDS = ("method", "options", "seed", "converged", "held_out_pairs", "held_out_fidelity")
 _POOR_FIT = 0.9
@@ -82,7 +83,7 @@ class UnitaryFit:
         size = len(self.unitary)
         fitted = float(fidelity(channels.choi_ket(self.unitary) / size**0.5, resolve_gate(gate, size)))
         reason = "kets carry no shot count" if self.determined else "the pairs do not determine it"
-        return Estimate(min(fitted, 1.0), fitted, reason=reason, determined=self.determined)
+        return Estimate(fitted, (0, 1), lambda: Interval(reason=reason), lambda: self.determined)
 
     def average_fidelity(self, gate: Gate) -> Estimate:
         """The mean fidelity to `gate` over all pure inputs."""
@@ -121,6 +122,11 @@ class UnitaryFit:
         from ketfit.report.views import view
 
         return view(self).summary()
+
+    def _repr_html_(self) -> str:
+        from ketfit.report.page import fragment
+
+        return fragment(self)
 
     @cached_property
     def _indeterminacy(self) -> str | None:

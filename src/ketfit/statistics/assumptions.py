@@ -9,7 +9,8 @@ from ketfit.data.counts import Counts
 from ketfit.estimators.kets import likeliest_ket
 from ketfit.quantum.conventions import projector
 from ketfit.quantum.states import add_noise
-from ketfit.statistics.scores import saturated_log_likelihood
+from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.goodness import deviance_terms
 
 SIGNIFICANCE = 0.001
 
@@ -36,8 +37,9 @@ def judge(data: Counts, rho: Array, guesses: list[Array], seed: int) -> tuple[Ve
         return float(data.likelihood.log_likelihood(matrix[None])[0])
 
     rng, dimension, best = np.random.default_rng(seed), len(rho), score(rho)
-    values, vectors = np.linalg.eigh(rho)
-    scatter = _scatter(data, best, int((values > 1e-6).sum()))
+    vectors, experiment = np.linalg.eigh(rho)[1], Experiment(data.tabulated, rho, seed)
+    freedom = experiment.independent_rows - experiment.parameters
+    scatter = deviance_terms(experiment.data.counts, experiment.means).sum() / freedom if freedom > 0 else None
 
     def test(name: str, positive: bool, parameters: int) -> Verdict:
         starts = [vectors[:, -1], np.sqrt(rho.diagonal().real.clip(0)), *guesses]
@@ -53,15 +55,6 @@ def judge(data: Counts, rho: Array, guesses: list[Array], seed: int) -> tuple[Ve
     if pure.supported is False and positive.supported is not False:
         positive = Verdict(False, "Rejected, since such a state is pure.", positive.shortfall)
     return pure, positive
-
-
-def _scatter(data: Counts, log_likelihood: float, rank: int) -> float | None:
-    """The deviance for each degree of freedom that a state of this rank leaves; None if it leaves none."""
-    rows = data.frame.masked(np.ones(data.tabulated.measurement.rows)).sum()
-    freedom = (
-        rows - (data.settings if data.exposure is None else 1) - rank * (2 * data.measurement.dimension - rank) + 1
-    )
-    return 2 * (saturated_log_likelihood(data) - log_likelihood) / freedom if freedom > 0 else None
 
 
 def _weigh(

@@ -1,4 +1,4 @@
-"""How well a state predicts counts: KL divergence, held-out likelihood and deviance."""
+"""How well a state predicts counts: KL divergence and held-out likelihood."""
 
 from typing import NamedTuple
 
@@ -59,8 +59,3 @@ def mean_log_likelihood(state: State, data: Counts) -> float:
     """In nats per count."""
     data, shares, _ = predict(state, data)
     return float(summed_logs(data.counts, shares)) / data.total
-
-
-def saturated_log_likelihood(data: Counts) -> float:
-    """The log-likelihood of a model that predicts the data exactly."""
-    return float(summed_logs(data.counts, data.frequencies() if data.exposure is None else data.counts / data.total))

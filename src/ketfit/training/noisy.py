@@ -42,7 +42,7 @@ class NoisySteps:
         point = self.points[0].astype(np.float32)
         self._state = (point, optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point)))
 
-    def advance(self) -> Array:
+    def advance(self) -> None:
         self._windows += 1
         key = np.random.SeedSequence([self._seed, self._windows]).generate_state(2)
         with jax.enable_x64(False):
@@ -50,6 +50,8 @@ class NoisySteps:
                 self._loss, self.layout, self.window, self._state, key, self._rate, self._arguments
             )
         self.points = np.asarray(mean, float)[None]
+
+    def losses(self) -> Array:
         return np.array([float(self._score(self.layout.unflatten(self.points[0])))])
 
     def keep(self, chosen: Array) -> None:

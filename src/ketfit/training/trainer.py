@@ -25,8 +25,11 @@ class Stepper(Protocol):
     @property
     def points(self) -> Array: ...
 
-    def advance(self) -> Array:
-        """Take `window` steps, and give each restart's loss."""
+    def losses(self) -> Array:
+        """Each restart's loss at its point."""
+
+    def advance(self) -> None:
+        """Take `window` steps."""
 
     def keep(self, chosen: Array) -> None:
         """Go on with only some of the restarts."""
@@ -37,7 +40,7 @@ class Stepper(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The best point found. `history` has a row (step, least loss so far) for each window of steps."""
+    """The best point found. `history` has a row (step, least loss so far) for the start and each window of steps."""
 
     point: Array
     history: Array
@@ -69,8 +72,10 @@ def train(
     """
     best_point, best_loss, history = stepper.points[0], np.inf, []
     recent = np.full((len(stepper.points), patience + 1), np.inf)  # each restart's least loss, window by window
-    for step in range(stepper.window, max_steps + stepper.window, stepper.window):
-        losses = np.nan_to_num(stepper.advance(), nan=np.inf, posinf=np.inf)
+    for step in range(0, max_steps + stepper.window, stepper.window):
+        if step:
+            stepper.advance()
+        losses = np.nan_to_num(stepper.losses(), nan=np.inf, posinf=np.inf)
         if losses.min() < best_loss:
             best_point, best_loss = stepper.points[losses.argmin()].copy(), float(losses.min())
         if not np.isfinite(best_loss):
@@ -107,10 +112,12 @@ class ExactSteps:
     def points(self) -> Array:
         return self._solver.point
 
-    def advance(self) -> Array:
+    def advance(self) -> None:
         with np.errstate(all="ignore"):  # a step too far gives an infinite loss, and is taken back
             for _ in range(self.window):
                 self._solver.step()
+
+    def losses(self) -> Array:
         assert self._solver.value is not None
         return self._solver.value
 

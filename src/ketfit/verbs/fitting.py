@@ -4,11 +4,12 @@ import warnings
 from dataclasses import replace
 
 from ketfit.data.counts import Counts
-from ketfit.errors import ConvergenceWarning, DataError, whole_number
+from ketfit.errors import ConvergenceWarning, DataError, number_between, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import method_named
 from ketfit.estimators.networks import Network
 from ketfit.formats.files import FilePath
+from ketfit.measurement.product import Product
 from ketfit.results import cautions
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
@@ -18,14 +19,23 @@ from ketfit.training.trainer import Progress
 
 
 def fit_state(
-    data: Counts, method: str | Method | None = None, *, seed: int = 0, progress: Progress | None = None
+    data: Counts,
+    method: str | Method | None = None,
+    *,
+    angle_error: float = 0.0,
+    seed: int = 0,
+    progress: Progress | None = None,
 ) -> StateFit:
     """Estimate the state behind `data`.
 
-    `method` is a name, such as "mle" (the default), "linear" or "rbm-purified", or an object with options,
-    such as `MLE(tolerance=0.01)`. `progress(share_done, text)` is called now and then during a long fit.
+    `method` is a name, such as "mle" (the default), "linear" or "rbm-purified", or an object with options, such as
+    `MLE(tolerance=0.01)`. `angle_error` is how far each polariser setting may be off, as a standard deviation in
+    degrees; it widens the intervals. `progress(share_done, text)` is called now and then during a long fit.
     """
-    data, chosen = checked_data(data), checked_method("mle" if method is None else method)
+    data, chosen = (
+        with_angle_error(checked_data(data), angle_error),
+        checked_method("mle" if method is None else method),
+    )
     seed = whole_number("seed", seed)
     solution = solved(data, chosen, seed, progress)
     return StateFit(data, replace(chosen, build=None) if isinstance(chosen, Network) else chosen, seed, solution)
@@ -52,6 +62,14 @@ def checked_data(data: object, process: bool = False) -> Counts:
             "expected a column of input states; for the counts of one state, use `ketfit state` or fit_state"
         )
     return data
+
+
+def with_angle_error(data: Counts, degrees: float) -> Counts:
+    if not number_between("angle_error", degrees, 0, 20):
+        return data
+    if not isinstance(data.measurement, Product):
+        raise DataError("angle_error needs analysers on single qubits; it has no effect on whole matrices")
+    return replace(data, angle_error=float(degrees))
 
 
 def checked_method(method: str | Method) -> Method:

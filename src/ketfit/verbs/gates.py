@@ -19,7 +19,7 @@ from ketfit.limits import require_memory
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.training.trainer import Progress
-from ketfit.verbs.fitting import checked_data, solved
+from ketfit.verbs.fitting import checked_data, solved, with_angle_error
 
 
 def fit_process(
@@ -27,6 +27,7 @@ def fit_process(
     *,
     rank: int | None = None,
     lossy: bool = False,
+    angle_error: float = 0.0,
     tolerance: float | None = None,
     max_iterations: int = ChannelMLE.max_iterations,
     seed: int = 0,
@@ -38,7 +39,8 @@ def fit_process(
     a state. `lossy` allows a trace-decreasing channel.
     """
     method, seed = ChannelMLE(tolerance, max_iterations, rank, lossy), whole_number("seed", seed)
-    return ProcessFit(data, method, seed, solved(checked_data(data, process=True), method, seed, progress))
+    data = with_angle_error(checked_data(data, process=True), angle_error)
+    return ProcessFit(data, method, seed, solved(data, method, seed, progress))
 
 
 def fit_unitary(

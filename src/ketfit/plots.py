@@ -1,0 +1,24 @@
+"""Every plot, as a function of a fit and a Matplotlib axis. Importing this imports Matplotlib."""
+
+from ketfit.report.plots import (
+    plot_chsh,
+    plot_divergences,
+    plot_eigenvalues,
+    plot_history,
+    plot_matrix,
+    plot_pauli_transfer,
+    plot_residuals,
+)
+from ketfit.report.study import plot_predictions, save_study
+
+__all__ = [
+    "plot_chsh",
+    "plot_divergences",
+    "plot_eigenvalues",
+    "plot_history",
+    "plot_matrix",
+    "plot_pauli_transfer",
+    "plot_predictions",
+    "plot_residuals",
+    "save_study",
+]

@@ -1,0 +1,132 @@
+"""A fit or a comparison as one self-contained HTML page, or as its body for a notebook."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from ketfit.data.counts import Source
+from ketfit.errors import expected, printable
+from ketfit.formats.files import FilePath, replacing
+from ketfit.report import common
+from ketfit.report.comparison import comparison_cells, comparison_notes
+from ketfit.report.verdict import Verdict
+from ketfit.report.views import view
+from ketfit.results.comparison import Comparison
+from ketfit.results.process_fit import ProcessFit
+from ketfit.results.state_fit import StateFit
+from ketfit.results.unitary_fit import UnitaryFit
+from ketfit.version import __version__
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+    from matplotlib.axes import Axes
+
+Reportable = StateFit | ProcessFit | UnitaryFit | Comparison
+
+
+@dataclass(frozen=True)
+class _Page:
+    title: str
+    verdicts: Sequence[Verdict]
+    warnings: Sequence[str]
+    images: Sequence[tuple[str, str]]
+    provenance: Sequence[tuple[str, str]]
+    figures: Sequence[tuple[str, str]] = ()
+    has_intervals: bool = False
+    estimators: Sequence[Sequence[str]] = ()
+    worst: Sequence[Sequence[str]] = ()
+
+
+def write_report(result: Reportable, path: FilePath, target: Any = None) -> None:
+    """Write a page with the verdict, the figures of merit, the plots and the provenance. It needs no other file."""
+    if not isinstance(result, Reportable):
+        raise expected("a fit or a comparison", type(result).__name__)
+    html = _templates().get_template("page.html").render(page=_page(result, target))
+    with replacing(path) as file:
+        file.write(html.encode())
+
+
+def fragment(result: Any) -> str:
+    return _templates().get_template("body.html").render(page=_page(result, None))
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader
+
+    def finalize(value: object) -> object:
+        return printable(value) if type(value) is str else value
+
+    return Environment(loader=PackageLoader("ketfit.report"), autoescape=True, finalize=finalize)
+
+
+def _page(result: Reportable, target: Any) -> _Page:
+    if isinstance(result, Comparison):
+        return _comparison_page(result)
+    shown, images = view(result, target), [_image(ax) for ax in _plots(result)]
+    source = result.pairs.source if isinstance(result, UnitaryFit) else result.data.source
+    provenance = [*shown.provenance(), *_origin(source), ("Seed", str(result.seed))]
+    figures, verdict = list(shown.figures()), shown.verdict()
+    worst = () if isinstance(result, UnitaryFit) or result.goodness_of_fit().p_value is None else result.goodness_of_fit().worst
+    cells = [[row.label, f"{row.observed:,.10g}", f"{row.expected:,.1f}", f"{row.sigma:+z.1f}"] for row in worst]
+    return _Page(
+        _title(shown.title, source),
+        [verdict],
+        [remark for remark in shown.remarks() if not remark.startswith((verdict.text, "The fit is flagged"))],
+        images,
+        provenance,
+        figures,
+        has_intervals=any("[" in text for _, text in figures),
+        worst=cells and [["Row", "Counted", "Fitted", "Deviations"], *cells],
+    )
+
+
+def _comparison_page(comparison: Comparison) -> _Page:
+    from ketfit.report import plots
+
+    levels = {True: "good", None: "caution", False: "bad"}
+    tests = (("Pure state", comparison.pure), ("Positive real state", comparison.positive_real))
+    drawn = [plots.plot_divergences(comparison)]
+    drawn += [plots.plot_chsh(comparison)] if comparison.data.qubits == 2 else []
+    drawn += [plots.plot_history(row.fit) for row in comparison if row.fit.history is not None]
+    return _Page(
+        _title("Estimators compared", comparison.data.source),
+        [Verdict(levels[test.supported], f"{name}. {test.text}") for name, test in tests],
+        comparison.warnings,
+        [_image(ax) for ax in drawn],
+        [*common.data_fields(comparison.data), *comparison_notes(comparison)[2:], *_origin(comparison.data.source)],
+        estimators=comparison_cells(comparison.rows),
+    )
+
+
+def _plots(fit: StateFit | ProcessFit | UnitaryFit) -> list["Axes"]:
+    from ketfit.report import plots
+
+    drawn = []
+    if isinstance(fit, UnitaryFit) or fit.is_small:
+        drawn += [plots.plot_matrix(fit, part=part) for part in ("real", "imag")]
+    if not isinstance(fit, UnitaryFit) and fit.is_small:
+        drawn += [plots.plot_eigenvalues(fit), *([plots.plot_residuals(fit)] if fit.statistics else [])]
+    if isinstance(fit, ProcessFit) and fit.data.qubits:
+        drawn.append(plots.plot_pauli_transfer(fit))
+    if isinstance(fit, StateFit) and fit.data.qubits == 2 and fit.is_determined:
+        drawn.append(plots.plot_chsh(fit))
+    return drawn if fit.history is None else [*drawn, plots.plot_history(fit)]
+
+
+def _title(kind: str, source: Source | None) -> str:
+    return f"{kind}: {source.name}" if source else kind
+
+
+def _origin(source: Source | None) -> list[tuple[str, str]]:
+    return [*([("SHA-256", source.sha256)] if source else []), ("Made by", f"ketfit {__version__}")]
+
+
+def _image(ax: "Axes") -> tuple[str, str]:
+    figure, buffer = ax.get_figure(root=True), io.BytesIO()
+    assert figure is not None
+    figure.savefig(buffer, format="png", dpi=150)
+    return ax.get_title(), base64.b64encode(buffer.getvalue()).decode()
