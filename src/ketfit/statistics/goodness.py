@@ -12,7 +12,7 @@ from ketfit.statistics.experiment import Experiment
 FLAG_BELOW = 0.01
 _ENOUGH_REFITS = 32
 _SPREAD_ROWS, _SPREAD_REPEATS = 2**14, 6
-_BOUNDARY_ALLOWANCE = 0.2
+_BOUNDARY_ALLOWANCE, _ALLOWANCE_VARIANCE = 0.25, 5
 _WORST = 5
 
 
@@ -63,7 +63,8 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     variance = excess.var(ddof=1) if len(excess) >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
     # Near the boundary the source still has a little more room than a purer truth, so its refits gain a little more.
     allowance = _BOUNDARY_ALLOWANCE * experiment.parameters * experiment.faint.any()
-    return _tested(found, _rough_mean(means) + excess.mean() + allowance, variance * (1 + 1 / len(excess)))
+    variance = variance * (1 + 1 / len(excess)) + _ALLOWANCE_VARIANCE * allowance
+    return _tested(found, _rough_mean(means) + excess.mean() + allowance, variance)
 
 
 def goodness_of_model(experiment: Experiment, rho: Array) -> GoodnessOfFit:
