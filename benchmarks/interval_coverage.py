@@ -44,6 +44,7 @@ def score_state(record: Record, fit: kf.StateFit, ideal: np.ndarray, rho: np.nda
         note(record, "CHSH", fit.chsh(THETA), metrics.expectation(rho, metrics.chsh_operator(THETA)), -(8**0.5), 8**0.5)
         if slow and fit.data.shot_noise:
             note(record, "concurrence", fit.concurrence(), metrics.concurrence(rho), 0, 1)
+            note(record, "fidelity up to Z", fit.fidelity(ideal, up_to_z=True), metrics.fidelity(rho, ideal), 0, 1)
             note(record, "best CHSH", fit.chsh_max(), metrics.chsh_max(rho), 0, 8**0.5)
 
 
@@ -63,6 +64,28 @@ def misaligned(rho: np.ndarray, shots: int, rng: np.random.Generator) -> kf.Coun
     return kf.Counts.from_pauli(rng.multinomial(shots, table / table.sum(axis=1, keepdims=True)), reverse="none")
 
 
+def seen_through(rho: np.ndarray, confusion: np.ndarray) -> np.ndarray:
+    exact = kf.simulate(rho, shots=10**14)
+    return exact.measurement.to_table(exact.counts) / 1e14 @ confusion.T
+
+
+def misread(rho: np.ndarray, shots: int, prepared: list[int], rng: np.random.Generator) -> kf.Counts:
+    """Readout errors of 2 to 8%, calibrated with 1,024 shots on each of the `prepared` states."""
+    confusion, labels = np.kron([[0.97, 0.06], [0.03, 0.94]], [[0.98, 0.08], [0.02, 0.92]]), ["00", "01", "10", "11"]
+    calibration = {labels[k]: dict(zip(labels, rng.multinomial(1024, confusion[:, k]), strict=True)) for k in prepared}
+    return kf.with_apparatus(
+        kf.Counts.from_pauli(rng.multinomial(shots, seen_through(rho, confusion))), readout=calibration
+    )
+
+
+def lossy(rho: np.ndarray, shots: int, rng: np.random.Generator) -> kf.Counts:
+    """Unequal detectors, 8% dark counts, and a source whose rate differs from basis to basis."""
+    efficiency = np.array([1, 0.8, 0.7, 0.56])
+    means = shots * (seen_through(rho, np.eye(4)) * efficiency * rng.uniform(0.7, 1.3, (9, 1)) + 0.015)
+    data = kf.Counts.from_pauli(rng.poisson(means), reverse="none")
+    return kf.with_apparatus(data, efficiency=efficiency, dark=0.015 * shots)
+
+
 def state_cell(kind: str, state: str, qubits: int, noise: float, shots: int, runs: int, seed: int) -> Record:
     rng, record = np.random.default_rng(seed), defaultdict(list)
     ideal = kf.random_state(qubits, seed=seed) if state == "haar" else named_state(state, (2,) * qubits)
@@ -78,6 +101,9 @@ def state_cell(kind: str, state: str, qubits: int, noise: float, shots: int, run
         "frequencies": lambda seed: kf.Counts.from_pauli(
             (d := simulate(seed=seed)).measurement.to_table(d.counts) / shots
         ),
+        "calibrated readout, per qubit": lambda seed: misread(rho, shots, [0, 3], rng),
+        "calibrated readout, joint": lambda seed: misread(rho, shots, [0, 1, 2, 3], rng),
+        "efficiencies and dark counts": lambda seed: lossy(rho, shots, rng),
         "ZZ and XX alone": partial(simulate, bases=["ZZ", "XX"]),
     }[kind]
     for run in range(runs):
@@ -118,6 +144,9 @@ def cells(runs: int) -> list[tuple]:
             ("single random shots", state, 3, noise, 20, runs // 5),
         ]
         found += [("2° errors", state, 2, noise, 0, runs // 5), ("ZZ and XX alone", state, 2, noise, 1000, runs // 50)]
+        kinds = ("calibrated readout, per qubit", "calibrated readout, joint", "efficiencies and dark counts")
+        found += [(kind, state, 2, noise, 1024, runs // 5) for kind in kinds]
+        found += [("calibrated readout, per qubit", state, 2, noise, 10**5, runs // 5)]
     return found
 
 
@@ -148,16 +177,16 @@ def main() -> None:
                 print(cell[:5], *(f"{name} {a:.3f}/{b:.2f}" for name, (a, b) in found.items()), flush=True)
             for name, figures in found.items():
                 groups[f"{cell[0]}, {cell[2]} qubit{'s' * (cell[2] > 1)}", name].append(figures)
-    header("Data", "Cells", "Quantity", "Least coverage", "Mean", "Greatest width over its limit")
-    for (data, name), figures in groups.items():
-        if name != "flagged":
-            coverage, widths = np.array(figures).T
-            widest = "" if np.isnan(widths).all() else f"{np.nanmax(widths):.2f}"
-            row(data, len(figures), name, f"{coverage.min():.1%}", f"{coverage.mean():.1%}", widest)
-    header("Data", "p < 0.01: least", "Mean", "Most")
-    for (data, name), figures in groups.items():
-        if name == "flagged":
-            row(data, *(f"{each(np.array(figures)[:, 0]):.1%}" for each in (np.min, np.mean, np.max)))
+    names = [name for name in dict.fromkeys(name for _, name in groups) if name != "flagged"]
+    kinds = list(dict.fromkeys(data for data, _ in groups))
+    header("Least coverage", "Cells", *names, "p < 0.01")
+    for data in kinds:
+        flagged = np.array(groups[data, "flagged"])[:, 0]
+        least = [f"{min(each)[0]:.1%}" if (each := groups[data, name]) else "" for name in names]
+        row(data, len(flagged), *least, f"{flagged.min():.1%} to {flagged.max():.1%}")
+    header("Greatest width over its limit", *names)
+    for data in (data for data in kinds if data.startswith(("Pauli bases", "16", "process"))):
+        row(data, *(f"{np.nanmax(np.array(each)[:, 1]):.2f}" if (each := groups[data, name]) else "" for name in names))
 
 
 if __name__ == "__main__":

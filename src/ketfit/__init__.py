@@ -9,7 +9,8 @@ from ketfit.estimators.linear import Linear, Projected
 from ketfit.estimators.mle import MLE
 from ketfit.estimators.networks import Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
 from ketfit.estimators.parametrisations import Alternating, Givens, Parametrised
-from ketfit.formats.reading import read, read_pairs
+from ketfit.formats.plans import plan
+from ketfit.formats.reading import read, read_pairs, with_apparatus
 from ketfit.formats.writing import write
 from ketfit.quantum.differentiable import expectation, fidelity
 from ketfit.quantum.gates import random_unitary
@@ -71,6 +72,7 @@ __all__ = [
     "noisy_channel",
     "noisy_state",
     "photon_source",
+    "plan",
     "random_state",
     "random_unitary",
     "read",
@@ -80,6 +82,7 @@ __all__ = [
     "simulate_photons",
     "simulate_process",
     "study",
+    "with_apparatus",
     "write",
     "write_report",
 ]

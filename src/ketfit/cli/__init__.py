@@ -25,6 +25,7 @@ for command in (
     gates.unitary,
     state.show,
     simulate.simulate,
+    simulate.plan,
     compare.study,
     state.demo,
 ):

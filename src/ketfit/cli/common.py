@@ -31,25 +31,11 @@ TargetOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 OutOption = Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")]
 ReportOption = Annotated[str | None, typer.Option(metavar="PAGE.html", help="Write a self-contained report.")]
-ShotsOption = Annotated[int | None, typer.Option(help="For frequencies: the shots behind each basis.")]
 AngleErrorOption = Annotated[float, typer.Option(help="How far each polariser setting may be off, in degrees.")]
 IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals and the goodness of fit.")]
 StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]
 SeedOption = Annotated[int, typer.Option(help="The seed of everything random.")]
-ReverseOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="outcomes|bases|both|none",
-        help="Labels to read from right to left. Qiskit's bit strings need outcomes; none insists on the "
-        "order as written.",
-    ),
-]
-HandednessOption = Annotated[
-    str, typer.Option(metavar="plus|minus", help="The sign in R = (H ± iV)/√2, which is outcome 0 of Y.")
-]
-DecimalOption = Annotated[
-    str | None, typer.Option(metavar="point|comma", help="The decimal mark, where 1,234 could mean either.")
-]
+UpToZOption = Annotated[bool, typer.Option("--up-to-z", help="Allow a Z rotation on each qubit in the fidelity.")]
 
 
 def finish(remarks: Iterable[str], converged: bool) -> int:
@@ -65,14 +51,15 @@ def deliver(
     as_json: bool,
     out: str | None = None,
     report: str | None = None,
+    up_to_z: bool = False,
 ) -> int:
     """Save and print a fit, and give the exit status."""
     if out is not None:
         fit.save(out)
-    shown = view(fit, target)
+    shown = view(fit, target, up_to_z)
     typer.echo(json_line(shown.record()) if as_json else shown.summary(with_warnings=False))
     if report is not None:
-        write_report(fit, report, target)
+        write_report(fit, report, target, up_to_z=up_to_z)
     return finish(shown.remarks(), fit.converged)
 
 
@@ -91,7 +78,7 @@ def clean_errors() -> Iterator[None]:
         raise typer.Exit(BAD_INPUT) from None
 
 
-def named_values(pairs: Iterable[str]) -> dict[str, object]:
+def named_values(pairs: Iterable[str], as_text: bool = False) -> dict[str, object]:
     """NAME=VALUE words, with numbers, true and false converted."""
     found: dict[str, object] = {}
     for pair in pairs:
@@ -99,7 +86,7 @@ def named_values(pairs: Iterable[str]) -> dict[str, object]:
         if not equals:
             raise expected("an option as NAME=VALUE", pair)
         try:
-            found[name.replace("-", "_")] = json.loads(text.lower())
+            found[name.replace("-", "_")] = text if as_text else json.loads(text.lower())
         except (ValueError, RecursionError):
             found[name.replace("-", "_")] = text
     return found

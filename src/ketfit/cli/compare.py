@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ketfit.cli import common
+from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.errors import DataError, located, one_of, printable
 from ketfit.formats.reading import read
 from ketfit.report.common import json_line
@@ -16,22 +17,21 @@ from ketfit.verbs.compare import compare as compare_methods
 from ketfit.verbs.study import study as run_study
 
 
+@with_reader_options
 def compare(
     path: Annotated[str, typer.Argument(metavar="FILE", help="Counts: a table, JSON or .npz.")],
     target: common.TargetOption = None,
     methods: Annotated[str | None, typer.Option(help="Only these, with commas.")] = None,
-    reverse: common.ReverseOption = None,
-    handedness: common.HandednessOption = "plus",
-    decimal: common.DecimalOption = None,
+    reader: Reader = DEFAULT_READER,
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
     report: common.ReportOption = None,
 ) -> None:
     """Fit a file by every method that applies, and test what they assume."""
     with common.clean_errors():
-        common.check_outputs([report], [path, target])
+        common.check_outputs([report], [path, target, *reader.files])
         with located(path), common.progress_on_stderr() as progress:
-            data = read(path, reverse=reverse, handedness=handedness, decimal=decimal)
+            data = reader(path)
             found = compare_methods(data, target, methods=methods and methods.split(","), seed=seed, progress=progress)
         typer.echo(json_line(comparison_record(found)) if as_json else comparison_summary(found))
         if report is not None:
@@ -39,6 +39,7 @@ def compare(
         raise typer.Exit(common.finish(found.warnings, all(row.converged for row in found)))
 
 
+@with_reader_options
 def study(
     pauli: Annotated[str | None, typer.Option(metavar="FILE", help="Two qubits in the Pauli bases.")] = None,
     tetrahedral: Annotated[str | None, typer.Option(metavar="FILE", help="The same in the basis TT.")] = None,
@@ -51,20 +52,15 @@ def study(
         float | None, typer.Option(help="Simulated polariser error in degrees; 2 by default.")
     ] = None,
     resamples: Annotated[int, typer.Option(help="Refits behind each error band.")] = 20,
-    reverse: common.ReverseOption = None,
-    handedness: common.HandednessOption = "plus",
-    decimal: common.DecimalOption = None,
+    reader: Reader = DEFAULT_READER,
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
 ) -> None:
     """Set each estimator's CHSH curve beside direct Bell measurements. With no files, the data are simulated."""
     with common.clean_errors():
         figures = one_of("figures", figures, ("png", "svg", "pdf"))
-        sets = [
-            read(path, reverse=reverse, handedness=handedness, decimal=decimal) if path else None
-            for path in (pauli, tetrahedral)
-        ]
-        direct = read(bell, decimal=decimal) if bell else None
+        sets = [reader(path) if path else None for path in (pauli, tetrahedral)]
+        direct = read(bell, decimal=reader.options.get("decimal")) if bell else None
         try:
             Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from ketfit.cli import common
+from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.errors import located
 from ketfit.estimators.channel import ChannelMLE
 from ketfit.formats.gates import resolve_gate
-from ketfit.formats.reading import read, read_pairs
+from ketfit.formats.reading import read_pairs
 from ketfit.verbs.fitting import checked_data
 from ketfit.verbs.gates import fit_process, fit_unitary
 
@@ -20,15 +21,14 @@ GateOption = Annotated[
 ]
 
 
+@with_reader_options
 def process(
     path: Annotated[str, typer.Argument(metavar="FILE", help="A table of counts with a column of inputs.")],
     target: GateOption = None,
+    up_to_z: common.UpToZOption = False,
     rank: Annotated[int | None, typer.Option(help="At most so many Kraus operators; 1 learns a unitary.")] = None,
     lossy: Annotated[bool, typer.Option("--lossy", help="Let the channel lose particles.")] = False,
-    reverse: common.ReverseOption = None,
-    handedness: common.HandednessOption = "plus",
-    decimal: common.DecimalOption = None,
-    shots: common.ShotsOption = None,
+    reader: Reader = DEFAULT_READER,
     angle_error: common.AngleErrorOption = 0.0,
     intervals: common.IntervalsOption = True,
     tolerance: Annotated[float | None, typer.Option(help="The gap to certify, in nats.")] = None,
@@ -40,11 +40,9 @@ def process(
 ) -> None:
     """Fit a channel to counts, by maximum likelihood."""
     with common.clean_errors():
-        common.check_outputs([report, out], [path, target])
+        common.check_outputs([report, out], [path, target, *reader.files])
         with located(path), common.progress_on_stderr() as progress:
-            data = checked_data(
-                read(path, reverse=reverse, handedness=handedness, decimal=decimal, shots=shots), process=True
-            )
+            data = checked_data(reader(path), process=True)
             if target is not None:
                 resolve_gate(target, isqrt(data.measurement.dimension))
             fit = fit_process(
@@ -57,7 +55,7 @@ def process(
                 seed=seed,
                 progress=progress,
             )
-        raise typer.Exit(common.deliver(replace(fit, statistics=intervals), target, as_json, out, report))
+        raise typer.Exit(common.deliver(replace(fit, statistics=intervals), target, as_json, out, report, up_to_z))
 
 
 def unitary(

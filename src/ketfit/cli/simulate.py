@@ -1,5 +1,6 @@
-"""`ketfit simulate`."""
+"""`ketfit simulate` and `ketfit plan`."""
 
+import os
 from functools import partial
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.data.simulation import POVM_NAMES
 from ketfit.errors import DataError, printable
+from ketfit.formats import plans
 from ketfit.formats.files import replacing
 from ketfit.formats.writing import checked_suffix, write
 from ketfit.quantum.states import NOISE_MODELS
@@ -67,3 +69,23 @@ def simulate(
                 np.save(file, truth_of())
         what = describe_data(data) if isinstance(data, Counts) else f"{len(data):,} ket pairs"
         typer.echo(f"Wrote {printable(out)}: simulated, {what}", err=True)
+
+
+def plan(
+    qubits: Annotated[int, typer.Argument(help="How many qubits.")],
+    process: Annotated[bool, typer.Option("--process", help="Repeat it for each input state.")] = False,
+    projectors: Annotated[bool, typer.Option("--projectors", help="One projector at a time.")] = False,
+    plates: Annotated[str | None, typer.Option(metavar="qwp,hwp|hwp,qwp", help="Add angles for these plates.")] = None,
+    minimal: Annotated[bool, typer.Option("--minimal", help="Only H, V, D and R; the fit cannot be tested.")] = False,
+    out: Annotated[str | None, typer.Option("--out", "-o", metavar="FILE.csv", help="A new file to write.")] = None,
+) -> None:
+    """Write the blank table of an experiment, to fill in with counts."""
+    with clean_errors():
+        table = plans.plan(qubits, process=process, projectors=projectors, plates=plates, minimal=minimal)
+        if out is None:
+            typer.echo(table, nl=False)
+            return
+        if os.path.exists(out):
+            raise DataError("this file exists, and may have been filled in; choose another name", out)
+        with replacing(out) as file:
+            file.write(table.encode())

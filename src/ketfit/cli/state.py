@@ -9,16 +9,13 @@ import typer
 from ketfit.cli.common import (
     BAD_INPUT,
     AngleErrorOption,
-    DecimalOption,
-    HandednessOption,
     IntervalsOption,
     JsonOption,
     OutOption,
     ReportOption,
-    ReverseOption,
     SeedOption,
-    ShotsOption,
     TargetOption,
+    UpToZOption,
     check_outputs,
     clean_errors,
     complain,
@@ -26,6 +23,7 @@ from ketfit.cli.common import (
     named_values,
     progress_on_stderr,
 )
+from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.errors import DataError, located
 from ketfit.estimators.methods import METHODS, method_named
 from ketfit.formats.reading import read
@@ -39,14 +37,13 @@ _OPTIONS = "Another option of the method; may be repeated. " + " ".join(
 )
 
 
+@with_reader_options
 def state(
-    paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Counts: a table, JSON or .npz.")],
+    paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Counts, in any supported format.")],
     method: Annotated[str, typer.Option("--method", "-m", help=f"One of {', '.join(METHODS)}.")] = "mle",
     target: TargetOption = None,
-    reverse: ReverseOption = None,
-    handedness: HandednessOption = "plus",
-    decimal: DecimalOption = None,
-    shots: ShotsOption = None,
+    up_to_z: UpToZOption = False,
+    reader: Reader = DEFAULT_READER,
     angle_error: AngleErrorOption = 0.0,
     intervals: IntervalsOption = True,
     tolerance: Annotated[float | None, typer.Option(help="In nats: mle's gap, or a model's last gain.")] = None,
@@ -64,19 +61,17 @@ def state(
         chosen = method_named(method, {name: value for name, value in options.items() if value is not None})
         if (out or report) and len(paths) > 1:
             raise DataError("--out and --report hold one fit, so they take one file of counts")
-        check_outputs([out, report], [*paths, target])
+        check_outputs([out, report], [*paths, target, *reader.files])
         for number, path in enumerate(paths):
             try:
                 with located(path), progress_on_stderr() as progress:
-                    data = checked_data(
-                        read(path, reverse=reverse, handedness=handedness, decimal=decimal, shots=shots)
-                    )
+                    data = checked_data(reader(path))
                     if target is not None:
                         resolve_target(target, data.dims)  # a wrong target should not cost a long fit
                     fit = fit_state(data, chosen, angle_error=angle_error, seed=seed, progress=progress)
                 if number and not as_json:
                     typer.echo()
-                status = max(status, deliver(replace(fit, statistics=intervals), target, as_json, out, report))
+                status = max(status, deliver(replace(fit, statistics=intervals), target, as_json, out, report, up_to_z))
             except DataError as error:
                 complain(error)
                 status = BAD_INPUT
@@ -86,13 +81,14 @@ def state(
 def show(
     path: Annotated[str, typer.Argument(metavar="FIT.npz", help="A fit saved with --out.")],
     target: TargetOption = None,
+    up_to_z: UpToZOption = False,
     as_json: JsonOption = False,
     report: ReportOption = None,
 ) -> None:
     """Print a saved fit."""
     with clean_errors():
         check_outputs([report], [path, target])
-        raise typer.Exit(deliver(load(path), target, as_json, report=report))
+        raise typer.Exit(deliver(load(path), target, as_json, None, report, up_to_z))
 
 
 def demo(as_json: JsonOption = False, report: ReportOption = None) -> None:
@@ -102,5 +98,5 @@ def demo(as_json: JsonOption = False, report: ReportOption = None) -> None:
         "For your own counts: ketfit state FILE --target bell\n",
         err=as_json,
     )
-    with as_file(files("ketfit") / "examples" / "james2001.csv") as path:
-        state([str(path)], target="bell", handedness="minus", as_json=as_json, report=report)
+    with clean_errors(), as_file(files("ketfit") / "examples" / "james2001.csv") as path:
+        raise typer.Exit(deliver(fit_state(read(path, handedness="minus")), "bell", as_json, report=report))

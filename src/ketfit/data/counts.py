@@ -19,6 +19,8 @@ from ketfit.errors import DataError, whole_number
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
+from ketfit.measurement.confusion import Confusion
+from ketfit.measurement.counting import Counting
 from ketfit.measurement.inversion import Frame
 from ketfit.measurement.likelihood import Likelihood
 from ketfit.measurement.product import Grid, Product, Rows
@@ -47,6 +49,9 @@ class Counts:
     `inputs` subsystems of the measurement hold the transposed input state. `angle_error` is the stated
     uncertainty of the analysers, in degrees.
 
+    The apparatus may add a `background` of mean counts to each row, give Poisson settings `own_rates`, or mix the
+    effects by a `confusion`. `apparatus` then names what was applied, and `raw` is the data without it.
+
     In every `from_` method, `reverse` names the labels to read from right to left ("outcomes", "bases",
     "both", or "none" to insist on them as written), and `handedness="minus"` takes R, the outcome 0
     of Y, as (H - iV)/√2. `shot_noise=False` marks whole numbers as intensities.
@@ -62,9 +67,14 @@ class Counts:
     notes: tuple[str, ...] = ()
     inputs: int = 0
     angle_error: float = 0.0
+    background: Array | None = None
+    own_rates: bool = False
+    confusion: Confusion | None = None
+    apparatus: tuple[str, ...] = ()
+    raw: "Counts | None" = None
 
     def __post_init__(self) -> None:
-        for array in (self.counts, self.exposure, self.coverage):
+        for array in (self.counts, self.exposure, self.coverage, self.background):
             if array is not None:
                 frozen(array)
 
@@ -160,6 +170,8 @@ class Counts:
         if not 0 < len(inputs) == len(counts):
             raise DataError(f"expected counts for each of {len(inputs)} inputs, got {len(counts)}")
         if isinstance(counts, list | tuple) and all(isinstance(part, Counts) and not part.inputs for part in counts):
+            if any(each.counting for each in counts):
+                raise DataError("apply backgrounds and efficiencies to the whole process, with with_apparatus")
             parts = [Tally(each.measurement, each.counts, each.exposure, each.coverage) for each in counts]
             shot_noise = shot_noise and all(each.shot_noise for each in counts)
         else:
@@ -211,7 +223,7 @@ class Counts:
     @property
     def settings(self) -> int:
         """How many bases, groups or projectors were measured."""
-        return int(np.count_nonzero(self.setting_totals if self.exposure is None else self.exposure))
+        return int(np.count_nonzero(self.setting_totals if self.exposure is None or self.own_rates else self.exposure))
 
     def __repr__(self) -> str:
         statistics = "multinomial" if self.exposure is None else "Poisson"
@@ -222,8 +234,22 @@ class Counts:
         """The likelihood of a density matrix, or of a Choi matrix over its trace, as a batch of one."""
         data = self._on_grid() if self._grid_is_faster(self.measurement.rows) else self
         return (ChannelLikelihood if self.inputs else Likelihood)(
-            data.measurement, data.counts[None], data.exposure, data.coverage
+            data.measurement, data.counts[None], data.exposure, data.coverage, data.counting
         )
+
+    @cached_property
+    def counting(self) -> Counting | None:
+        """The model of the means, where they are not simply proportional to t_k p_k."""
+        if self.exposure is None or (self.background is None and not self.own_rates):
+            return None
+        background = np.zeros(len(self.counts)) if self.background is None else self.background
+        return Counting(self.measurement, self.exposure, background, self.own_rates)
+
+    def at_rates_of(self, rho: Array) -> "Counts":
+        """With each setting's own source rate fixed at its likeliest value for `rho`."""
+        if self.counting is None or not self.own_rates:
+            return self
+        return replace(self, exposure=self.counting.gains(self.measurement.forward(rho), self.counts), own_rates=False)
 
     @property
     def tabulated(self) -> "Counts":
@@ -245,8 +271,9 @@ class Counts:
 
     def row_label(self, row: int) -> tuple[str, str]:
         """A row's setting and outcome, as a table would have them."""
-        product = self.measurement
-        if not isinstance(product, Product):
+        product = self.measurement if isinstance(self.measurement, Product) else (self.raw or self).measurement
+        if not isinstance(product, Product) or product.rows != self.measurement.rows:
+            product = self.measurement
             return (f"row {row}", "") if self.exposure is not None else (f"group {product.setting[row]}", f"row {row}")
         settings, outcomes = (part[0] for part in product.settings_and_outcomes(np.array([row])))
         names = [qubit.names[setting] for qubit, setting in zip(product.qubits, settings, strict=True)]
@@ -260,22 +287,29 @@ class Counts:
         if not isinstance(product, Product) or self.exposure is not None or self.inputs:
             raise DataError("only counts of a state in whole one-qubit bases can be reduced to some of the qubits")
         kept = [product.qubits[qubit] for qubit in chosen]
+        confusion = self.confusion
+        if confusion is not None:
+            confusion = Confusion(
+                confusion.matrices[chosen], None if confusion.shots is None else confusion.shots[chosen]
+            )
+        part = replace(self, confusion=confusion, raw=self.raw and self.raw.reduced(chosen))
         if isinstance(product, Grid):
             tensor = np.moveaxis(self.counts.reshape(product.shape), chosen, range(len(chosen)))
-            return self._with(Tally(Grid(kept), tensor.sum(tuple(range(len(chosen), tensor.ndim)), float).ravel()))
+            return part._with(Tally(Grid(kept), tensor.sum(tuple(range(len(chosen), tensor.ndim)), float).ravel()))
         assert isinstance(product, Rows)
-        return self._with(tally_rows(kept, product.table[:, chosen], self.counts, None))
+        return part._with(tally_rows(kept, product.table[:, chosen], self.counts, None))
 
-    def with_shots(self, shots: int) -> "Counts":
+    def with_shots(self, shots: object) -> "Counts":
         """Frequencies or probabilities as the counts of `shots` shots in each basis."""
         if self.exposure is not None or self.shot_noise:
             raise DataError("shots has an effect only on frequencies or probabilities of whole bases")
         return replace(self, counts=self.frequencies() * whole_number("shots", shots, 1), shot_noise=True)
 
     def frequencies(self) -> Array:
-        """Each row's count over its setting's total, or over its exposure; 0 where it was not measured."""
+        """Each row's count over its setting's total, or its signal over its exposure; 0 where not measured."""
         if self.exposure is not None:
-            return self.counts / np.where(self.exposure > 0, self.exposure, 1)
+            signal = self.counts if self.background is None else self.counts - self.background
+            return signal / np.where(self.exposure > 0, self.exposure, 1)
         shares = self.measurement.per_row(1 / np.where(self.setting_totals > 0, self.setting_totals, 1))
         shares *= self.counts
         return shares
@@ -305,7 +339,16 @@ class Counts:
         rows = self.measurement
         assert isinstance(rows, Rows)
         require_memory(4 * Grid(rows.qubits).workspace, "a table of all outcomes")
-        return self._with(tally_rows(rows.qubits, rows.table, self.counts, self.exposure, grid=True))
+        grid = Grid(rows.qubits)
+        return self.moved(grid, slice(None), grid.find(rows.table))
+
+    def moved(self, measurement: Measurement, rows: Array | slice, places: Array) -> "Counts":
+        """Some `rows`, with all that they hold, at `places` in another measurement."""
+        columns = {"counts": self.counts, "exposure": self.exposure, "background": self.background}
+        placed: dict[str, Any] = {
+            k: v if v is None else np.bincount(places, v[rows], measurement.rows) for k, v in columns.items()
+        }
+        return replace(self, measurement=measurement, **placed)
 
     def _with(self, tally: Tally) -> "Counts":
         return replace(self, measurement=tally.measurement, counts=tally.counts, exposure=tally.exposure)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ketfit.arrays import Array, numeric, require_all
-from ketfit.data.tally import Columns, Tally, checked_counts, joined, letter_codes, letters_in_use, tally_rows
+from ketfit.data.tally import Columns, Tally, checked_counts, letter_codes, letters_in_use, tally_rows
 from ketfit.errors import DataError, expected
 from ketfit.limits import require_qubits
 from ketfit.measurement.product import Grid
@@ -41,9 +41,7 @@ def impossible_outcome(bases: Array, outcomes: Array, conventions: Conventions) 
     """The first row whose basis has no such outcome, and what to say about it."""
     if outcomes.max() < 2:
         return None
-    sizes = OUTCOMES_OF_BASIS[bases]
-    if conventions.reverses_bases != conventions.reverses_outcomes:
-        sizes = sizes[:, ::-1]
+    sizes = _sizes(bases, conventions)
     if not (impossible := (outcomes >= sizes).any(axis=1)).any():
         return None
     row = int(impossible.argmax())
@@ -51,6 +49,8 @@ def impossible_outcome(bases: Array, outcomes: Array, conventions: Conventions) 
     reason = f"expected 0 or 1 for each X, Y and Z of the basis {basis}, got the outcome '{outcome}'"
     if conventions.reverse is None and (outcomes[:, ::-1] < sizes).all():
         reason += ". If the outcomes are written from right to left, use --reverse outcomes"
+    elif "2" in outcome:
+        reason += ". If 2 is leakage, --exclude-leakage leaves such shots out"
     return row, reason
 
 
@@ -69,25 +69,32 @@ def pauli_tally(counts: object, conventions: Conventions, leading: int = 0) -> T
     return Tally(grid, grid.from_table(table))
 
 
-def outcome_tally(
-    bases: Array,
-    outcomes: Array,
-    counts: Array,
-    conventions: Conventions,
-    exposure: Array | None = None,
-    before: Columns | None = None,
-) -> Tally:
-    """`bases` (indices into BASIS_LETTERS) and `outcomes` are uint8 arrays of shape (rows, n), as written."""
+def leaked(bases: Array, outcomes: Array, conventions: Conventions) -> Array:
+    """Which rows have a 2 on a qubit that was measured in X, Y or Z."""
+    return ((outcomes == 2) & (_sizes(bases, conventions) == 2)).any(axis=1)
+
+
+def outcome_tally(bases: Array, outcomes: Array, counts: Array, conventions: Conventions) -> Tally:
     if impossible := impossible_outcome(bases, outcomes, conventions):
         raise DataError(f"row {impossible[0]}: {impossible[1]}")
+    return tally_rows(*outcome_columns(bases, outcomes, conventions), counts, None)
+
+
+def outcome_columns(bases: Array, outcomes: Array, conventions: Conventions) -> Columns:
+    """`bases` (indices into BASIS_LETTERS) and `outcomes` are uint8 arrays of shape (rows, n), as written."""
     bases = bases[:, ::-1] if conventions.reverses_bases else bases
     outcomes = outcomes[:, ::-1] if conventions.reverses_outcomes else outcomes
     qubits, table = [], np.array(outcomes.T, np.uint8, order="C")
     for codes, column in zip(np.ascontiguousarray(bases.T), table, strict=True):
         letters, place = letters_in_use(codes, BASIS_LETTERS)
         qubits.append(_effects(letters, conventions))
-        column += qubits[-1].first[place][codes]
-    return tally_rows(*joined(before, (qubits, table.T)), counts, exposure)
+        column += 2 * codes if letters == "XYZ" else qubits[-1].first[place][codes]
+    return qubits, table.T
+
+
+def _sizes(bases: Array, conventions: Conventions) -> Array:
+    """How many outcomes each written digit could have."""
+    return OUTCOMES_OF_BASIS[bases][:, :: -1 if conventions.reverses_bases != conventions.reverses_outcomes else 1]
 
 
 def checked_shots(bases: object, outcomes: object) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, number_between
-from ketfit.measurement.optics import analysed_ket, analyser_angles, linear_ket
+from ketfit.measurement.optics import RETARDANCES, analysed_ket, analyser_angles, linear_ket
 from ketfit.measurement.product import Grid, Product
 from ketfit.measurement.qubit import basis_effects, label_effects
 from ketfit.measurement.split_rows import product_rows
@@ -57,7 +57,8 @@ def _bell_counts(rho: Array, counts: float, angle_error: float, rng: np.random.G
 
 def _detect(rho: Array, design: Product, rate: float, angle_error: float, rng: np.random.Generator) -> Array:
     plate, polariser = analyser_angles(design.qubits[0].born[design.index(np.arange(design.rows)), 1:])
-    return _poisson(rho, analysed_ket(plate, polariser + angle_error * rng.normal(size=plate.shape)), rate, rng)
+    kets = analysed_ket(polariser + angle_error * rng.normal(size=plate.shape), [(plate, RETARDANCES["qwp"])])
+    return _poisson(rho, kets, rate, rng)
 
 
 def _poisson(rho: Array, kets: Array, rate: float, rng: np.random.Generator) -> Array:

@@ -6,21 +6,12 @@ from math import prod
 import numpy as np
 
 from ketfit.arrays import Array, dagger, numeric, require_all, trace
-from ketfit.data.tally import (
-    Columns,
-    Tally,
-    checked_column,
-    checked_exposure,
-    joined,
-    letter_codes,
-    letters_in_use,
-    tally_rows,
-)
+from ketfit.data.tally import Columns, Tally, checked_column, checked_exposure, letter_codes, letters_in_use, tally_rows
 from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.qubit import QubitEffects, label_effects
-from ketfit.quantum.conventions import KET_LETTERS, Conventions, ket_letters, projector
+from ketfit.quantum.conventions import KET_LETTERS, Conventions, ket_letters, projector, qubit_dims
 from ketfit.quantum.metrics import hermitian_part
 
 _TYPED = 1e-6  # how far a matrix may be from what it should be, relative to its size
@@ -45,12 +36,9 @@ def label_columns(codes: Array, conventions: Conventions) -> tuple[list[QubitEff
     return qubits, np.stack(columns, axis=1)
 
 
-def label_tally(
-    codes: Array, counts: Array, exposure: Array, conventions: Conventions, before: Columns | None = None
-) -> Tally:
+def refuse_reversed_outcomes(conventions: Conventions) -> None:
     if conventions.reverse == "outcomes":
-        raise DataError("a projector has one label and no outcome to reverse; use --reverse both to turn it round")
-    return tally_rows(*joined(before, label_columns(codes, conventions)), counts, exposure)
+        raise DataError("these rows have one label and no outcome to reverse; use --reverse both to turn it round")
 
 
 def projector_tally(projectors: object, counts: object, time: object, dims: object, conventions: Conventions) -> Tally:
@@ -62,7 +50,8 @@ def projector_tally(projectors: object, counts: object, time: object, dims: obje
         qubits = len(ket_letters(items[0]))
         _checked_dims(dims, 2**qubits)
         codes = letter_codes([projector_letters(label, qubits) for label in items], KET_LETTERS)
-        return label_tally(codes, values, exposure, conventions)
+        refuse_reversed_outcomes(conventions)
+        return tally_rows(*label_columns(codes, conventions), values, exposure)
 
     refuse_conventions(conventions)
     kets = numeric("kets", items).astype(complex)
@@ -133,7 +122,7 @@ def _checked_dims(dims: object, dimension: int) -> tuple[int, ...]:
     if dimension < 2:
         raise expected("a dimension of at least 2", dimension)
     if dims is None:
-        return (2,) * (dimension.bit_length() - 1) if dimension.bit_count() == 1 else (dimension,)
+        return qubit_dims(dimension)
     sizes = tuple(whole_number("each of dims", size, 2) for size in numeric("dims", dims).ravel().tolist())
     if prod(sizes) != dimension:
         raise expected(f"dims whose product is {dimension}", sizes)
@@ -163,6 +152,8 @@ def distinct_effects(columns: Sequence[Array]) -> Columns:
     for column in columns:
         entries = np.ascontiguousarray(column).reshape(-1, 4).view(float).round(11) + 0.0
         _, first, place = np.unique(entries, axis=0, return_index=True, return_inverse=True)
-        qubits.append(QubitEffects(column[first], tuple(f"[{k}]" for k in range(len(first))), (1,) * len(first)))
+        known = np.abs(column[first, None] - label_effects(KET_LETTERS).effects).max(axis=(2, 3)) < 1e-9
+        names = tuple(KET_LETTERS[same.argmax()] if same.any() else f"[{k}]" for k, same in enumerate(known))
+        qubits.append(QubitEffects(column[first], names, (1,) * len(first)))
         places.append(place)
     return qubits, np.stack(places, axis=1)

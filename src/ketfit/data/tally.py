@@ -10,7 +10,7 @@ from ketfit.arrays import Array, numeric, require_all, unique_rows
 from ketfit.errors import DataError
 from ketfit.limits import MAX_COUNT
 from ketfit.measurement.base import Measurement
-from ketfit.measurement.product import Grid, Rows
+from ketfit.measurement.product import Grid, Product, Rows
 from ketfit.measurement.qubit import QubitEffects
 
 _SMALL_GRID = 6**5
@@ -61,25 +61,23 @@ def checked_exposure(time: object, rows: int) -> Array:
     return np.broadcast_to(values, rows).copy()
 
 
-def tally_rows(
-    qubits: Sequence[QubitEffects], table: Array, counts: Array, exposure: Array | None, grid: bool = False
-) -> Tally:
-    """Add up the rows of `table`, shape (rows, n), that repeat: both their counts and their exposure.
-
-    They go on the full grid if `grid` is set or that is not much larger, and in a list otherwise.
-    """
-    measurement: Measurement
-    if grid or prod(map(len, qubits)) <= max(_SMALL_GRID, 4 * len(table)):
-        measurement = Grid(qubits)
-        place = np.ravel_multi_index(tuple(table.T), measurement.shape)
-    else:
-        distinct, place = unique_rows(table)
-        measurement = Rows(qubits, distinct)
+def tally_rows(qubits: Sequence[QubitEffects], table: Array, counts: Array, exposure: Array | None) -> Tally:
+    """Add up the rows of `table`, shape (rows, n), that repeat: both their counts and their exposure."""
+    measurement, place = row_places(qubits, table)
     return Tally(
         measurement,
         np.bincount(place, counts, measurement.rows),
         None if exposure is None else np.bincount(place, exposure, measurement.rows),
     )
+
+
+def row_places(qubits: Sequence[QubitEffects], table: Array) -> tuple[Product, Array]:
+    """The full grid if that is not much larger than `table`, or else a list of its rows; and where each lies."""
+    if prod(map(len, qubits)) <= max(_SMALL_GRID, 4 * len(table)):
+        grid = Grid(qubits)
+        return grid, grid.find(table)
+    distinct, place = unique_rows(table)
+    return Rows(qubits, distinct), place
 
 
 def joined(before: Columns | None, after: Columns) -> Columns:
@@ -89,7 +87,7 @@ def joined(before: Columns | None, after: Columns) -> Columns:
 
 def letters_in_use(codes: Array, alphabet: str) -> tuple[str, Array]:
     """The letters of `alphabet` that `codes` index, and for each letter its place among those."""
-    used = np.bincount(codes, minlength=len(alphabet)) > 0
+    used = np.array([code in codes for code in range(len(alphabet))])
     letters = "".join(letter for letter, is_used in zip(alphabet, used, strict=True) if is_used)
     return letters, (used.cumsum() - 1).clip(min=0).astype(np.uint8)
 

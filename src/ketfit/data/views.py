@@ -6,7 +6,7 @@ import numpy as np
 
 from ketfit.arrays import Array, trace
 from ketfit.data.counts import Counts
-from ketfit.data.tally import tally_rows
+from ketfit.data.tally import row_places, tally_rows
 from ketfit.errors import DataError
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import POVM_TABLE, QubitEffects, basis_effects
@@ -19,28 +19,32 @@ def whole_bases(data: Counts) -> Counts | None:
 
     Rows outside a whole basis are dropped. Within one, counts are scaled to its shortest exposure.
     """
-    product = data.measurement
     if data.exposure is None:
         return data
-    if not isinstance(product, Product):
+    grouped = None if data.background is not None else grouped_in_bases(data)
+    if grouped is None or grouped.exposure is None:
         return None
-    rows, regrouped = np.flatnonzero(data.exposure), [_regroup(qubit) for qubit in product.qubits]
+    shortest = grouped.measurement.per_row(grouped.measurement.to_table(grouped.exposure).min(axis=1))
+    scaled = grouped.counts * shortest / np.where(shortest > 0, grouped.exposure, 1)
+    return replace(grouped, counts=scaled, exposure=None, own_rates=False) if scaled.any() else None
+
+
+def grouped_in_bases(data: Counts) -> Counts | None:
+    """Poisson data with their projectors gathered into settings, less the rows that are in no whole one."""
+    product = data.measurement
+    if not isinstance(product, Product) or data.exposure is None:
+        return None
+    regrouped = [(q, np.arange(len(q))) if k < data.inputs else _regroup(q) for k, q in enumerate(product.qubits)]
+    rows, qubits = np.flatnonzero(data.exposure), [qubit for qubit, _ in regrouped]
     table = np.stack([place[column] for (_, place), column in zip(regrouped, product.index(rows).T, strict=True)], 1)
-    usable = (table >= 0).all(axis=1)
-    if not usable.any():
+    rows, table = rows[(table >= 0).all(axis=1)], table[(table >= 0).all(axis=1)]
+    if not rows.size:
         return None
-    qubits = [qubit for qubit, _ in regrouped]
-    grouped, counts, exposure, _ = tally_rows(
-        qubits, table[usable], data.counts[rows[usable]], data.exposure[rows[usable]]
-    )
-    assert isinstance(grouped, Product) and exposure is not None
-    settings, _ = grouped.settings_and_outcomes(np.arange(grouped.rows))
+    grouped, place = row_places(qubits, table)
+    settings, _ = grouped.settings_and_outcomes(place)
     sizes = np.prod([np.array(q.sizes, float)[column] for q, column in zip(qubits, settings.T, strict=True)], axis=0)
-    whole = grouped.per_row(grouped.per_setting((exposure > 0) * 1.0)) == sizes
-    shortest = np.full(grouped.setting.max() + 1, np.inf)
-    np.minimum.at(shortest, grouped.setting, exposure)
-    scaled = np.where(whole, counts * grouped.per_row(shortest) / np.where(whole, exposure, 1), 0)
-    return replace(data, measurement=grouped, counts=scaled, exposure=None) if scaled.any() else None
+    whole = np.bincount(grouped.setting[place])[grouped.setting[place]] == sizes
+    return data.moved(grouped, rows[whole], place[whole]) if whole.any() else None
 
 
 def reference_basis(data: Counts) -> Counts:
@@ -86,10 +90,16 @@ def split(data: Counts, held_share: float, rng: np.random.Generator) -> tuple[Co
     held = rng.binomial(whole, held_share) + (data.counts - whole) * held_share
     if not 0 < held.sum() < data.total:
         raise DataError("there are too few counts to hold some out")
-    return replace(data, counts=data.counts - held), replace(data, counts=held)
+    parts = ((data.counts - held, 1 - held_share), (held, held_share))
+    kept, out = (
+        replace(data, counts=c, background=None if data.background is None else data.background * s) for c, s in parts
+    )
+    return kept, out
 
 
 def _seen_rows(data: Counts, wanted: str) -> tuple[Product, Array, Array]:
+    if data.confusion is not None or data.background is not None:
+        raise DataError(f"this model learns the outcomes as seen, so it cannot allow for the apparatus. {_OTHERS}")
     grouped = whole_bases(data)
     if grouped is None or not isinstance(grouped.measurement, Product):
         raise DataError(f"this model needs {wanted}. {_OTHERS}")
@@ -99,7 +109,7 @@ def _seen_rows(data: Counts, wanted: str) -> tuple[Product, Array, Array]:
 
 def _with_rows(data: Counts, qubits: list[QubitEffects], table: Array, counts: Array) -> Counts:
     tally = tally_rows(qubits, table, counts, None)
-    return replace(data, measurement=tally.measurement, counts=tally.counts, exposure=None)
+    return replace(data, measurement=tally.measurement, counts=tally.counts, exposure=None, own_rates=False)
 
 
 def _match(effects: Array, known: Array) -> Array:

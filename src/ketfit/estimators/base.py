@@ -10,7 +10,7 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.errors import number_between, whole_number
 from ketfit.limits import require_memory
-from ketfit.measurement.factor_cost import FactorCost, amplitudes_are_faster
+from ketfit.measurement.factor_cost import Cost, FactorCost, amplitudes_are_faster, cost_by_matrices
 from ketfit.models.state import State
 from ketfit.training.trainer import Progress
 
@@ -61,13 +61,12 @@ class Method(ABC):
                 object.__setattr__(self, name, number_between(name, value, 1e-300, 1e300))
 
 
-def factor_cost(data: Counts, rank: int) -> FactorCost:
+def factor_cost(data: Counts, rank: int) -> Cost:
     """The cost of a factor with `rank` columns, by whichever route is faster."""
     if data.exposure is None and amplitudes_are_faster(data.measurement, int(np.count_nonzero(data.counts)), rank):
         return FactorCost(data.measurement, data.counts, None, by_amplitudes=True)
     require_dense_memory(data, matrices=32, tables=2)
-    dense = data.likelihood
-    return FactorCost(dense.measurement, dense.counts[0], dense.coverage, by_amplitudes=False)
+    return cost_by_matrices(data.likelihood)
 
 
 def require_dense_memory(data: Counts, matrices: int, tables: int) -> None:

@@ -10,7 +10,7 @@ from ketfit.errors import expected
 from ketfit.estimators.base import Solution, require_dense_memory
 from ketfit.estimators.mle import MLE, default_tolerance
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
-from ketfit.measurement.factor_cost import FactorCost
+from ketfit.measurement.factor_cost import cost_by_matrices
 from ketfit.measurement.likelihood import Likelihood
 from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import square_root_factor
@@ -52,7 +52,7 @@ class ChannelMLE(MLE):
             return data
         if data.exposure is None:
             data = replace(data.tabulated, exposure=data.frame.masked(np.ones(data.tabulated.measurement.rows)))
-        return replace(data, inputs=0)
+        return replace(data, inputs=0, own_rates=False)
 
     def _at_rank(
         self, data: Counts, likelihood: Likelihood, guess: Array, rng: np.random.Generator, progress: Progress | None
@@ -64,7 +64,7 @@ class ChannelMLE(MLE):
             leading.size
         )
         starts = leading + spread * rng.normal(size=(len(spread), len(guess), 2 * self.rank)).view(complex)
-        cost = FactorCost(likelihood.measurement, likelihood.counts[0], likelihood.coverage, by_amplitudes=False)
+        cost = cost_by_matrices(likelihood)
 
         def objective(points: Array) -> tuple[Array, Array]:
             factor = points.view(complex).reshape(-1, *leading.shape)

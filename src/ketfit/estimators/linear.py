@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ketfit.arrays import Array, trace
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError
@@ -36,6 +38,17 @@ class Projected(Method):
 
 def invert(data: Counts) -> Array:
     require_dense_memory(data, matrices=10, tables=2)
+    if not data.own_rates:
+        return _invert(data)
+    rho = np.eye(data.measurement.dimension) / data.measurement.dimension
+    for _ in range(200):  # each setting's rate follows from the state, and the state from the rates
+        rho, previous = _invert(data.at_rates_of(rho)), rho
+        if np.abs(rho - previous).max() < 1e-11:
+            break
+    return rho
+
+
+def _invert(data: Counts) -> Array:
     matrix = hermitian_part(data.frame.dual.adjoint(data.tabulated.frequencies()))
     if not trace(matrix) > 1e-9 * abs(matrix).max():
         raise DataError("linear inversion finds no positive source rate in these counts; use the method mle")

@@ -7,7 +7,7 @@ from typing import Any
 from ketfit.arrays import Array
 from ketfit.errors import expected, located
 from ketfit.formats.targets import load_array
-from ketfit.quantum import metrics
+from ketfit.formats.toolkits import mirrored
 from ketfit.quantum.gates import GATE_NAMES, checked_gate, is_gate_text, named_gate
 
 Gate = Any
@@ -35,9 +35,7 @@ def _as_array(gate: Gate) -> Any:
 
         if not hasattr(gate, "is_cptp"):
             return quantum_info.Operator(gate).reverse_qargs().data
-        qubits = gate.num_qubits
-        order = [*range(qubits)[::-1], *range(qubits, 2 * qubits)[::-1]]
-        return metrics.reduced(quantum_info.Choi(gate).data, (2,) * 2 * qubits, order)
+        return mirrored(quantum_info.Choi(gate).data, (2,) * 2 * gate.num_qubits, gate.num_qubits)
     if package == "qutip":
         import qutip
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from ketfit.data.counts import Counts
-from ketfit.data.outcomes import DIGITS, basis_letters, impossible_outcome, outcome_digits, outcome_tally
+from ketfit.data.outcomes import DIGITS, basis_letters, outcome_digits
 from ketfit.data.tally import checked_counts, letter_codes
-from ketfit.errors import DataError, expected
+from ketfit.errors import DataError, expected, located
+from ketfit.formats.assembly import Amounts, from_outcomes
+from ketfit.formats.npz_counts import read_shot_arrays
 from ketfit.formats.options import ReadOptions
 from ketfit.limits import MAX_COUNT
 from ketfit.measurement.qubit import BASIS_LETTERS
@@ -23,9 +25,9 @@ def is_json(text: str) -> bool:
     return re.match(r'\s*(\{|\[\s*[\[\]{"\d-])', text) is not None
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str, objects: type = Pairs) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=Pairs, parse_int=float)
+        return json.loads(text, object_pairs_hook=objects, parse_int=float)
     except json.JSONDecodeError as error:
         raise DataError(f"not valid JSON: {error.msg.lower()}", line=error.lineno, column=error.colno) from None
     except RecursionError:
@@ -36,6 +38,8 @@ def read_json(text: str, options: ReadOptions) -> Counts:
     document = parse_json(text)
     if not isinstance(document, Pairs) or not document:
         raise DataError('expected an object of bases, as in {"XZ": {"01": 123}}')
+    if all(type(seen) is list and seen and not isinstance(seen[0], float) for _, seen in document):
+        return read_shot_arrays(dict(document), options)
     keys: list[tuple[str, ...]] = []
     bases: list[str] = []
     outcomes, counts = [], []
@@ -54,14 +58,13 @@ def read_json(text: str, options: ReadOptions) -> Counts:
                 keys.append(here)
         here = ()
         values = checked_counts(np.array(counts))
-        codes, digits = letter_codes(bases, BASIS_LETTERS), letter_codes(outcomes, DIGITS)
-        if impossible := impossible_outcome(codes, digits, options.conventions):
-            here = keys[impossible[0]]
-            raise DataError(impossible[1])
     except DataError as error:
         error.line, error.column = _position(text, here)
         raise
-    return Counts.from_tally(outcome_tally(codes, digits, values, options.conventions), options.conventions, True)
+    codes, digits = letter_codes(bases, BASIS_LETTERS), letter_codes(outcomes, DIGITS)
+    return from_outcomes(
+        codes, digits, Amounts(values), options, locate=lambda row: located(None, *_position(text, keys[row]))
+    )
 
 
 def _count(value: object) -> float:

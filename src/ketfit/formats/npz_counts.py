@@ -1,29 +1,47 @@
-"""Counts in an .npz file: a Pauli table, single shots, or general effects."""
+"""Counts in NumPy's files: a Pauli table, single shots, classical shadows, general effects, or a process."""
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.outcomes import checked_shots
 from ketfit.data.projectors import refuse_conventions
+from ketfit.data.tally import checked_column
 from ketfit.errors import DataError, listed
+from ketfit.formats.assembly import Amounts, from_outcomes
 from ketfit.formats.options import ReadOptions
+from ketfit.measurement.qubit import BASIS_LETTERS
+
+
+def read_npy(array: Array, options: ReadOptions) -> Counts:
+    """A Pauli table, or PennyLane's shadow of shape (2, shots, n): bits, then recipes."""
+    is_shadow = array.ndim == 3 and len(array) == 2
+    return read_npz({"bits": array[0], "recipes": array[1]} if is_shadow else {"counts": array}, options)
 
 
 def read_npz(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
     reverse, handedness = options.conventions.reverse, options.conventions.handedness
+    if "ketfit" in archive:
+        raise DataError("expected counts, got a saved fit; open it with `ketfit show` or ketfit.load")
     if "inputs" in archive and "counts" in archive:
         inputs = archive["inputs"]
         states = inputs.astype(str).tolist() if inputs.dtype.kind in "US" else inputs
         return Counts.from_process(states, archive["counts"], reverse=reverse, handedness=handedness)
-    if "inputs" in archive and "outputs" in archive and "ketfit" not in archive:
+    if "inputs" in archive and "outputs" in archive:
         raise DataError("expected counts, got ket pairs; fit them with `ketfit unitary`, or ketfit.read_pairs")
     if "effects" in archive and "counts" in archive:
         refuse_conventions(options.conventions)
         effects, counts, groups = archive["effects"], archive["counts"], archive.get("groups")
         return Counts.from_effects(effects, counts, groups, time=archive.get("time"), dims=archive.get("dims"))
-    if "bases" in archive and "outcomes" in archive:
-        bases, outcomes, repeats = archive["bases"], archive["outcomes"], archive.get("counts")
-        return Counts.from_shots(bases, outcomes, repeats, reverse=reverse, handedness=handedness)
+    for bases, outcomes in (("bases", "outcomes"), ("recipes", "bits")):
+        if bases in archive and outcomes in archive:
+            codes, digits = checked_shots(archive[bases], archive[outcomes])
+            counts = (
+                checked_column(archive["counts"], len(codes), "outcome") if "counts" in archive else np.ones(len(codes))
+            )
+            return from_outcomes(codes, digits, Amounts(counts), options)
     if "counts" in archive and "bases" in archive:
         raise DataError(
             "expected outcomes beside bases and counts. A table of counts stands alone, with its rows in the "
@@ -31,9 +49,26 @@ def read_npz(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
         )
     if "counts" in archive:
         return Counts.from_pauli(archive["counts"], reverse=reverse, handedness=handedness)
-    if "ketfit" in archive:
-        raise DataError("expected counts, got a saved fit; open it with `ketfit show` or ketfit.load")
+    if archive and not "".join(archive).upper().strip(BASIS_LETTERS):
+        return read_shot_arrays(archive, options)
+    if len(archive) == 1:
+        return read_npy(next(iter(archive.values())), options)
     raise DataError(
-        "expected the arrays counts; or bases and outcomes; or effects and counts. "
-        f"Got {listed(list(archive)) or 'no arrays'}"
+        "expected the arrays counts; bases and outcomes; bits and recipes; effects and counts; or one of shots for "
+        f"each basis. Got {listed(list(archive)) or 'no arrays'}"
     )
+
+
+def read_shot_arrays(arrays: Mapping[str, object], options: ReadOptions) -> Counts:
+    """For each basis its shots, (shots, n) as Cirq's measurements have them or (shots, 1, n) as its records do."""
+    parts = []
+    for basis, shots in arrays.items():
+        single = isinstance(shots, np.ndarray) and shots.ndim == 3 and shots.shape[1] == 1
+        try:
+            parts.append(checked_shots(basis, shots[:, 0] if single else shots))  # type: ignore[index]
+        except DataError as error:
+            raise DataError(f"in the basis {basis[:40]}: {error.reason}") from None
+    if len({codes.shape[1] for codes, _ in parts}) > 1:
+        raise DataError("expected every basis to have the same number of qubits")
+    codes, digits = (np.concatenate(each) for each in zip(*parts, strict=True))
+    return from_outcomes(codes, digits, Amounts(np.ones(len(codes))), options)

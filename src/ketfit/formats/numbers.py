@@ -7,23 +7,28 @@ import polars as pl
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError, quoted
-from ketfit.formats.options import DECIMAL_MARKS
+from ketfit.formats.options import ReadOptions
 from ketfit.formats.sheet import Sheet
 from ketfit.limits import MAX_COUNT
 
 _SPACES = "[ \u00a0\u202f\u2009'’]"
+_FRACTION = r"^-?\d+[%s](\d{1,2}|\d{4,})$"
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
-def numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None, *, any_scale: bool = False) -> Array:
+def numbers(
+    sheet: Sheet, columns: Sequence[int], options: ReadOptions, *, any_scale: bool = False, small: bool = False
+) -> Array:
     """The finite numbers in `columns`, shape (rows, len(columns)).
 
-    `any_scale` says that the result would be the same with all of them a thousand times larger.
+    `any_scale` says that the result would be the same with all of them a thousand times larger, and `small`
+    that none can reach a thousand.
     """
+    stated = options.decimal_mark
     cells = pl.concat([sheet.column(column) for column in columns])
     values = cells.cast(pl.Int64, strict=False).cast(pl.Float64)
     if values.has_nulls():
-        mark = DECIMAL_MARKS[decimal] if decimal else _decimal_mark(sheet, columns, cells, any_scale)
+        mark = stated or _decimal_mark(sheet, columns, cells, any_scale, small)
         values = _parse(cells, mark)
     table = values.fill_null(np.nan).to_numpy().reshape(len(columns), -1).T
     for column, entries in zip(columns, table.T, strict=True):
@@ -41,7 +46,7 @@ def _parse(cells: pl.Series, mark: str) -> pl.Series:
     return plain.cast(pl.Float64, strict=False)
 
 
-def _decimal_mark(sheet: Sheet, columns: Sequence[int], cells: pl.Series, any_scale: bool) -> str:
+def _decimal_mark(sheet: Sheet, columns: Sequence[int], cells: pl.Series, any_scale: bool, small: bool) -> str:
     """The mark under which more cells are numbers. A tie that would change the result is refused."""
     either = cells.str.contains(_EITHER)
     unreadable = {mark: _parse(cells, mark).null_count() for mark in ".,"}
@@ -49,8 +54,11 @@ def _decimal_mark(sheet: Sheet, columns: Sequence[int], cells: pl.Series, any_sc
         return "," if unreadable[","] < unreadable["."] else "."
     place = int(either.arg_true()[0])
     cell = cells[place]
-    if (any_scale and either.all()) or ("." in cell and sheet.separator in ", "):
+    if small or (any_scale and either.all()) or ("." in cell and sheet.separator in ", "):
         return cell[-4]
+    evidence = [mark for mark in ".," if any(sheet.peek(c).str.contains(_FRACTION % mark).any() for c in sheet.used)]
+    if len(evidence) == 1:  # the other columns that were read show the mark
+        return evidence[0]
     with sheet.at(place % len(sheet), columns[place // len(sheet)]):
         raise DataError(
             f"{quoted(cell)} could be a fraction or have a thousands separator. Say which mark is the "

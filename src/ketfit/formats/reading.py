@@ -1,41 +1,82 @@
-"""`read`: find a file's format from its content, and hand it to that reader."""
+"""`read`: find a file's format from its content, hand it to that reader, and apply the apparatus."""
 
 import hashlib
+import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Unpack
 
+from ketfit.data import apparatus
 from ketfit.data.counts import Counts, Source
 from ketfit.data.pairs import KetPairs
-from ketfit.errors import DataError, located
+from ketfit.errors import DataError, expected, listed, located, one_of
+from ketfit.formats.excel import is_xlsx, sheets_as_text
 from ketfit.formats.files import FilePath, decode, read_bytes
-from ketfit.formats.json_counts import is_json, read_json
-from ketfit.formats.npz_counts import read_npz
+from ketfit.formats.json_counts import is_json, parse_json, read_json
+from ketfit.formats.kwiat import read_kwiat_json, read_kwiat_text
+from ketfit.formats.kwiat_grammar import has_assignments, is_bare_row
+from ketfit.formats.npz_counts import read_npy, read_npz
 from ketfit.formats.numpy_files import Archive, is_npy, is_npz, load_npy
-from ketfit.formats.options import ReadOptions
+from ketfit.formats.options import FORMATS, ApparatusOptions, FileOptions, ReadOptions
+from ketfit.formats.qiskit_records import read_records
+from ketfit.formats.qucumber import is_shot_line, read_qucumber
+from ketfit.formats.targets import load_array
+from ketfit.measurement.confusion import Confusion
 from ketfit.quantum.conventions import Conventions
 
 
 def read(
-    path: FilePath,
-    *,
-    reverse: str | None = None,
-    handedness: str = "plus",
-    decimal: str | None = None,
-    shots: int | None = None,
+    source: Any, *, reverse: str | None = None, handedness: str = "plus", **options: Unpack[FileOptions]
 ) -> Counts:
-    """Read counts from a table, JSON or .npz file.
+    """Read counts from a file of any supported format, or from Qiskit's `ExperimentData` or its list of records.
 
     `reverse` names the labels to read from right to left: "outcomes" (as Qiskit prints them), "bases",
     "both", or "none" to insist on them as written. `handedness="minus"` takes R, the outcome 0 of Y, as
-    (H - iV)/√2. `decimal`, "point" or "comma", settles a table in which 1,234 could mean either. `shots`
-    turns frequencies into the counts of so many shots in each basis.
+    (H - iV)/√2. docs/formats.md has the options that describe a file, and docs/apparatus.md those of the apparatus.
+    An option that has no effect on the file is refused.
     """
-    options = ReadOptions(Conventions(reverse, handedness), decimal)
-    content = read_bytes(path)
-    with located(path):
-        data = _parse(content, options)
-        data = data if shots is None else data.with_shots(shots)
-    return replace(data, source=_source(path, content))
+    if unknown := options.keys() - FileOptions.__annotations__.keys():
+        raise expected(f"options among {', '.join(FileOptions.__annotations__)}", listed(sorted(unknown)))
+    given: dict[str, object] = {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }
+    reading = ReadOptions(Conventions(reverse, handedness), given)
+    if isinstance(source, list) or callable(getattr(source, "data", None)):
+        return _finished(read_records(source if isinstance(source, list) else source.data(), reading), reading)
+    content = read_bytes(source)
+    reading.path = Path(source)
+    with located(source):
+        data = _parse(content, reading)
+        if "retardance" in reading.used and "retardance" in given:
+            nominal = _parse(content, replace(reading, given={**given, "retardance": None}, companions=[]))
+            data = replace(data, apparatus=(*data.apparatus, "plate retardance"), raw=nominal.raw or nominal)
+        data = _finished(data, reading)
+    return replace(data, source=_source(source, b"".join([content, *reading.companions])))
+
+
+def with_apparatus(data: Counts, **options: Unpack[ApparatusOptions]) -> Counts:
+    """`data` with the apparatus inside its likelihood. The counts stay as they are.
+
+    `readout` is C[seen, true] for every qubit (2, 2), for each (n, 2, 2) or for all (2ⁿ, 2ⁿ); or calibration counts,
+    {prepared: {outcome: count}}; or a file of either. `crosstalk` is such a matrix, which may lose light.
+    `efficiency` is relative: one for each outcome, or (n, 2) for each detector. `dark` is the counts that each row
+    gets in a unit of time with no source. `rate_per_basis` gives each basis of a projector table its own source rate.
+    """
+    qubits = len(data.dims) - data.inputs
+    if options.get("rate_per_basis"):
+        data = apparatus.with_rate_per_basis(data)
+    if (dark := options.get("dark")) is not None:
+        data = apparatus.with_dark_counts(data, dark)
+    if (efficiency := options.get("efficiency")) is not None:
+        data = apparatus.with_efficiency(data, _loaded(efficiency))
+    if (crosstalk := options.get("crosstalk")) is not None:
+        data = apparatus.with_confusion(data, "crosstalk", Confusion.checked("crosstalk", _loaded(crosstalk), qubits))
+    if (readout := options.get("readout")) is not None:
+        with located(readout if isinstance(readout, str | os.PathLike) else None):
+            confusion = apparatus.readout_confusion(_loaded(readout), qubits, data.conventions.reverses_outcomes)
+        data = apparatus.with_confusion(data, "readout error", confusion)
+    return apparatus.simplified(data)
 
 
 def read_pairs(path: FilePath) -> KetPairs:
@@ -54,14 +95,64 @@ def _source(path: FilePath, content: bytes) -> Source:
     return Source(Path(path).name, hashlib.sha256(content).hexdigest())
 
 
-def _parse(content: bytes, options: ReadOptions) -> Counts:
-    if is_npz(content):
-        return read_npz(Archive(content), options)
-    if is_npy(content):
-        return read_npz({"counts": load_npy(content)}, options)
-    text = decode(content)
-    if is_json(text):
-        return read_json(text, options)
-    from ketfit.formats.tables import read_table  # Polars takes longer to import than a small fit
+def _finished(data: Counts, options: ReadOptions) -> Counts:
+    if (shots := options.use("shots")) is not None:
+        data = data.with_shots(shots)
+    chosen: Any = {name: options.use(name) for name in ApparatusOptions.__annotations__}
+    if unused := sorted(options.given.keys() - options.used):
+        raise DataError(f"{listed([name.replace('_', '-') for name in unused])} has no effect on this kind of file")
+    return with_apparatus(data, **chosen)
 
+
+def _loaded(value: object) -> object:
+    """The numbers or calibration counts in a file, if `value` is a path."""
+    if not isinstance(value, str | os.PathLike):
+        return value
+    content = read_bytes(value)
+    with located(value):
+        if not is_npy(content) and not is_npz(content) and is_json(text := decode(content)):
+            return parse_json(text, dict)
+        array = load_array(value, ("readout", "crosstalk", "efficiency"), as_ket=False)
+    return array.real.squeeze() if not array.imag.any() else array
+
+
+def _parse(content: bytes, options: ReadOptions) -> Counts:
+    form = None if options.use("format") is None else one_of("format", options.use("format"), FORMATS)
+    if form == "xlsx" or (form is None and is_xlsx(content)):
+        return _read_workbook(content, options)
+    if form == "npz" or (form is None and (is_npz(content) or is_npy(content))):
+        return read_npy(load_npy(content), options) if is_npy(content) else read_npz(Archive(content), options)
+    return _parse_text(decode(content), form, options)
+
+
+def _parse_text(text: str, form: str | None, options: ReadOptions) -> Counts:
+    if form in ("json", "qiskit") or (form in (None, "kwiat") and is_json(text)):
+        document = parse_json(text, dict)
+        if form == "qiskit" or (form is None and isinstance(document, list)):
+            return read_records(document if isinstance(document, list) else [document], options)
+        if isinstance(document, Mapping) and (form == "kwiat" or (form is None and "data" in document)):
+            return read_kwiat_json(dict(document), options)
+        return read_json(text, options)
+    if form == "kwiat" or (form is None and has_assignments(text)):
+        return read_kwiat_text(text, options)
+    lines = [line for line in text[:100_000].split("\n")[:20] if line.strip(" \t,;") and not line.startswith("#")]
+    if form == "qucumber" or (form is None and lines and all(map(is_shot_line, lines[:3]))):
+        return read_qucumber(text, options)
+    from ketfit.formats.tables import locate_table, read_table  # Polars takes longer to import than a small fit
+
+    if form is None and any(map(is_bare_row, lines[:5])) and locate_table("\n".join(lines), options) is None:
+        return read_kwiat_text(text, options)
     return read_table(text, options)
+
+
+def _read_workbook(content: bytes, options: ReadOptions) -> Counts:
+    from ketfit.formats.tables import locate_table
+
+    sheets, wanted = sheets_as_text(content), options.use("sheet")
+    if wanted is None:
+        names = [name for name, text in sheets.items() if len(sheets) == 1 or locate_table(text, options)]
+    else:
+        names = [name for name in sheets if name.lower() == str(wanted).lower()]
+    if len(names) != 1:
+        raise DataError(f"expected one sheet of counts; choose among {listed(names or list(sheets))} with --sheet")
+    return _parse_text(sheets[names[0]], None, options)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def _as_array(target: Target) -> object:
     return getattr(target, "rho", target)
 
 
-def load_array(path: FilePath, usual: tuple[str, ...]) -> Array:
+def load_array(path: FilePath, usual: tuple[str, ...], as_ket: bool = True) -> Array:
     """The numbers in a file. Of several arrays, the one with a `usual` name is taken."""
     content = read_bytes(path)
     if is_npy(content):
@@ -90,11 +91,17 @@ def load_array(path: FilePath, usual: tuple[str, ...]) -> Array:
         return archive[names[0]]
     text = re.sub(r"(?<=[\d.])[ij]", "j", re.sub(r"[,;]", " ", decode(content)))
     if not re.search(r"(?m)^[^#\n]*\d", text):
-        raise DataError("expected a ket or a density matrix, got no numbers")
+        raise DataError("expected rows of numbers, got no numbers")
     try:
         table = np.loadtxt(io.StringIO(text), complex, ndmin=2)
     except ValueError as error:
-        raise DataError(f"expected a ket or a density matrix as rows of numbers: {error}") from None
-    if table.shape[1] == 2 and len(table) > 2 and not table.imag.any():
+        raise DataError(f"expected rows of numbers: {error}") from None
+    twin = Path(path).with_name(Path(path).name.replace("real", "imag"))
+    if twin.name != Path(path).name and twin.is_file():  # QuCumber keeps a matrix as two files
+        imaginary = load_array(twin, usual, as_ket=False)
+        if imaginary.shape != table.shape:
+            raise expected(f"the shape {table.shape} in {twin.name} too", imaginary.shape)
+        return table + 1j * imaginary
+    if as_ket and table.shape[1] == 2 and len(table) > 2 and not table.imag.any():
         return table @ [1, 1j]  # a column each for the real and imaginary parts
     return table

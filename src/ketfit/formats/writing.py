@@ -31,6 +31,8 @@ def write(data: Counts | KetPairs, path: FilePath, *, wide: bool = False) -> Non
             if suffix != ".npz":
                 raise DataError("only .npz can hold ket pairs")
             np.savez(file, inputs=data.inputs, outputs=data.outputs)
+        elif data.apparatus:
+            raise DataError("a file of counts cannot hold the apparatus; write data.raw, or save a fit")
         elif data.inputs and (suffix in (".npz", ".json") or not _has_labels(data)):
             raise DataError("a process is written as a .csv or .tsv table, so its inputs and bases need labels")
         elif suffix == ".npz":
@@ -62,7 +64,11 @@ def _has_labels(data: Counts) -> bool:
 def _is_standard(qubit: QubitEffects) -> bool:
     letters = "".join(qubit.names)
     alphabet, build = (BASIS_LETTERS, basis_effects) if qubit.sizes[0] > 1 else (KET_LETTERS, label_effects)
-    return not letters.strip(alphabet) and np.array_equal(build(letters).effects, qubit.effects)
+    return (
+        not letters.strip(alphabet)
+        and qubit.sizes == build(letters).sizes
+        and np.abs(build(letters).effects - qubit.effects).max() < 1e-9
+    )
 
 
 def _rows(data: Counts) -> tuple[Array, Array, Array]:

@@ -55,8 +55,7 @@ class Measurement(LinearMap):
 
     def per_setting(self, values: Array) -> Array:
         """The sum of `values` over each setting: shape (..., rows) to (..., settings)."""
-        sums = [np.bincount(self.setting, row) for row in values.reshape(-1, self.rows)]
-        return np.reshape(sums, (*values.shape[:-1], -1))
+        return self.to_table(values).sum(axis=-1, dtype=float) if values.ndim > 1 else np.bincount(self.setting, values)
 
     def per_row(self, values: Array) -> Array:
         """Each row's copy of its setting's value: shape (..., settings) to (..., rows)."""

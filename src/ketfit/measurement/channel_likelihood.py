@@ -7,6 +7,7 @@ import numpy as np
 
 from ketfit.arrays import Array, dagger
 from ketfit.measurement.base import Measurement
+from ketfit.measurement.counting import Counting
 from ketfit.measurement.likelihood import ROUNDING, Likelihood
 from ketfit.measurement.product import Grid
 from ketfit.quantum.channels import on_input, trace_output
@@ -21,9 +22,14 @@ class ChannelLikelihood(Likelihood):
     """
 
     def __init__(
-        self, measurement: Measurement, counts: Array, exposure: Array | None, coverage: Array | None = None
+        self,
+        measurement: Measurement,
+        counts: Array,
+        exposure: Array | None,
+        coverage: Array | None = None,
+        counting: Counting | None = None,
     ) -> None:
-        super().__init__(measurement, counts, exposure, coverage)
+        super().__init__(measurement, counts, exposure, coverage, counting)
         self.whitening, self.dimension = None, measurement.dimension
         self.has_single_precision = isinstance(self.measurement, Grid) and exposure is None
         self.size = isqrt(self.dimension)
@@ -67,6 +73,8 @@ class ChannelLikelihood(Likelihood):
         pull = self._pull(choi)
         least = np.linalg.eigvalsh(self._less(hermitian_part(self._trace_product(pull, choi)), pull))[:, 0]
         gap = self.total * (-self.size * least).clip(min=ROUNDING)
+        if self.counting is not None:  # another channel's rate could also take over the background's share
+            gap *= self.total / (self.total - self.counting.background.sum()).clip(min=1e-3 * self.total)
         return (
             gap * expectation(choi, self.coverage) / self.least_rate
             if self.least_rate and self.coverage is not None
@@ -92,6 +100,8 @@ class ChannelLikelihood(Likelihood):
 
     def _pull(self, choi: Array) -> Array:
         """The gradient of the log-likelihood per count."""
+        if self.counting is not None:
+            return self.counted_pull(choi)
         pull = self.ratios(choi)
         if self.coverage is not None:
             pull -= self.coverage / expectation(choi, self.coverage)[:, None, None]

@@ -1,14 +1,17 @@
 """The likelihood of a state that is given as a factor, ρ ∝ A A†, which may be far smaller than ρ."""
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
 
 from ketfit.arrays import Array, dagger
 from ketfit.measurement.base import Measurement
+from ketfit.measurement.likelihood import Likelihood
 from ketfit.measurement.product import Product
 from ketfit.measurement.split_rows import SplitRows
 
+Cost = Callable[[Array], tuple[Array, Array]]
 _FLOOR = 1e-100
 
 
@@ -50,6 +53,18 @@ class FactorCost:
                 pull -= self._coverage @ unit / rate[:, None, None]
         along = np.vecdot(unit, pull).real.sum(axis=1)[:, None, None]
         return -logs, 2 * (along * unit - pull) / norm
+
+
+def cost_by_matrices(likelihood: Likelihood) -> Cost:
+    """The cost of factors by way of their d × d matrices, for any likelihood of a state."""
+    if likelihood.counting is None:
+        return FactorCost(likelihood.measurement, likelihood.counts[0], likelihood.coverage, by_amplitudes=False)
+
+    def cost(factor: Array) -> tuple[Array, Array]:
+        rho = factor @ dagger(factor)
+        return -likelihood.log_likelihood(rho) / likelihood.total, -2 * likelihood.counted_pull(rho) @ factor
+
+    return cost
 
 
 def amplitudes_are_faster(measurement: Measurement, seen: int, rank: int) -> bool:

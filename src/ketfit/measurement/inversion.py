@@ -79,11 +79,8 @@ class Frame:
 
     @property
     def _has_diagonal_gram(self) -> bool:
-        return (
-            isinstance(self.measurement, Product)
-            and self.measurement.bases != ""
-            and ("F" not in self.measurement.bases)
-        )
+        bases = self.measurement.bases if isinstance(self.measurement, Product) else ""
+        return bases != "" and not bases.strip("XYZT")
 
 
 class _IterativeDual(LinearMap):

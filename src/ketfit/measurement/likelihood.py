@@ -7,6 +7,7 @@ import numpy as np
 
 from ketfit.arrays import Array, dagger, trace
 from ketfit.measurement.base import Measurement
+from ketfit.measurement.counting import Counting
 from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.product import Grid
 from ketfit.quantum.metrics import expectation, hermitian_part
@@ -26,19 +27,25 @@ class Likelihood:
     With W† H W = I on the support of H, and ρ ∝ W σ W†, both take one form in σ. Solvers minimise
     the convex cost Tr σ - Σ (n_k / N) ln Tr(E_k W σ W†), whose minimum has Tr σ = 1.
 
-    `counts` has shape (batch, rows): data sets that share their measurement and exposures.
+    `counts` has shape (batch, rows): data sets that share their measurement and exposures. With
+    `counting`, that gives the means, and L = Σ n_k ln(μ_k / N) + N - Σ μ_k.
     """
 
     def __init__(
-        self, measurement: Measurement, counts: Array, exposure: Array | None, coverage: Array | None = None
+        self,
+        measurement: Measurement,
+        counts: Array,
+        exposure: Array | None,
+        coverage: Array | None = None,
+        counting: Counting | None = None,
     ) -> None:
         if measurement.rows * measurement.dimension**2 <= _ONE_MATRIX_ENTRIES:
             measurement = Matrices(measurement.matrices(), measurement.dims, measurement.setting)
-        self.measurement, self.counts, self.exposure = measurement, counts, exposure
+        self.measurement, self.counts, self.exposure, self.counting = measurement, counts, exposure, counting
         self.coverage = coverage if exposure is None else measurement.adjoint(exposure)
         self.total: Array = counts.sum(axis=-1, dtype=float)
         self.whitening = None if self.coverage is None else _whitening(self.coverage)
-        self.has_single_precision = isinstance(measurement, Grid) and self.whitening is None
+        self.has_single_precision = isinstance(measurement, Grid) and self.whitening is None and counting is None
         self.dimension = measurement.dimension if self.whitening is None else self.whitening.shape[1]
 
     def select(self, chosen: Array) -> "Likelihood":
@@ -78,20 +85,32 @@ class Likelihood:
 
     def gradient(self, sigma: Array) -> Array:
         """The cost's gradient I - W† R W / N, for σ of shape (batch, d, d)."""
-        ratios = self.ratios(self._unwhitened(sigma))
+        rho = self._unwhitened(sigma)
+        pull = self.ratios(rho) if self.counting is None else self.counted_pull(rho)
         if self.whitening is not None:
-            ratios = dagger(self.whitening) @ ratios @ self.whitening
-        return (self._in_single if sigma.dtype == np.complex64 else self._in_double)[2] - ratios
+            pull = dagger(self.whitening) @ pull @ self.whitening
+        if self.counting is not None:
+            return -pull
+        return (self._in_single if sigma.dtype == np.complex64 else self._in_double)[2] - pull
+
+    def counted_pull(self, rho: Array) -> Array:
+        assert self.counting is not None
+        return self.counting.pull(rho, self.counts) / self.total[:, None, None]
 
     def gap(self, sigma: Array, least_slope: Array) -> Array:
         """At most how many nats σ is below the maximum: Tr σ λ_max(W† R W) - N, by concavity.
 
         `least_slope` is the smallest eigenvalue of the cost's gradient at σ.
         """
+        if self.counting is not None:
+            return np.maximum(self.counting.gap(self._unwhitened(sigma), self.counts), self.total * ROUNDING)
         return self.total * (trace(sigma) * (1 - least_slope) - 1).clip(min=ROUNDING)
 
     def log_likelihood(self, rho: Array) -> Array:
         """L(ρ), shape (batch,); -inf where an outcome that was seen has no positive probability."""
+        if self.counting is not None:
+            means = self.counting.means(self.measurement.forward(rho), self.counts)
+            return summed_logs(self.counts, means / self.total[:, None]) + self.total - means.sum(axis=-1)
         logs = np.zeros(len(rho))
 
         def add_logs(probabilities: Array, rows: slice) -> Array:

@@ -1,10 +1,12 @@
 """Wave plates and polarisers. Angles are in degrees from H."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ketfit.arrays import Array
 
-QUARTER_WAVE, HALF_WAVE = 90.0, 180.0
+RETARDANCES = {"hwp": 180.0, "qwp": 90.0}
 
 
 def linear_ket(angle: Array) -> Array:
@@ -18,9 +20,12 @@ def through_plate(ket: Array, angle: Array, retardance: float) -> Array:
     return ket + np.expm1(-1j * np.radians(retardance)) * np.vecdot(slow, ket)[..., None] * slow
 
 
-def analysed_ket(plate: Array, polariser: Array) -> Array:
-    """The ket that passes a quarter-wave plate and then a polariser without loss."""
-    return through_plate(linear_ket(polariser), plate, -QUARTER_WAVE)
+def analysed_ket(polariser: Array, plates: Sequence[tuple[Array, float]]) -> Array:
+    """The ket that passes `plates`, each an angle and a retardance, and then the polariser without loss."""
+    ket = linear_ket(polariser)
+    for angle, retardance in reversed(plates):
+        ket = through_plate(ket, angle, -retardance)
+    return ket
 
 
 def analyser_angles(bloch: Array) -> tuple[Array, Array]:

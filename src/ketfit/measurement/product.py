@@ -36,6 +36,10 @@ class Product(Measurement):
         """Which effect each qubit has in `rows`, shape (len(rows), n)."""
 
     @abstractmethod
+    def find(self, table: Array) -> Array:
+        """The inverse of `index`."""
+
+    @abstractmethod
     def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Product":
         """The same rows, made of other one-qubit effects."""
 
@@ -102,6 +106,13 @@ class Grid(Product):
     def index(self, rows: Array) -> Array:
         return np.stack(np.unravel_index(rows, self.shape), axis=1).astype(np.min_scalar_type(max(self.shape)))
 
+    def find(self, table: Array) -> Array:
+        rows: Array = np.zeros(len(table), np.int32 if self.rows < 2**31 else np.int64)
+        for size, column in zip(self.shape, table.T, strict=True):
+            rows *= size
+            rows += column.astype(rows.dtype)
+        return rows
+
     def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Grid":
         return Grid(qubits)
 
@@ -167,6 +178,9 @@ class Rows(Product):
 
     def index(self, rows: Array) -> Array:
         return self.table[rows]
+
+    def find(self, table: Array) -> Array:
+        return unique_rows(np.concatenate([self.table, table]))[1][self.rows :]
 
     def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Rows":
         return Rows(qubits, self.table)

@@ -65,6 +65,11 @@ def ket(label: str) -> Array:
     return reduce(np.kron, [KETS[KET_LETTERS.index(letter)] for letter in ket_letters(label)]).copy()
 
 
+def qubit_dims(size: int) -> tuple[int, ...]:
+    """The subsystems of a space of dimension `size`: qubits if it is a power of two, and one qudit otherwise."""
+    return (2,) * (size.bit_length() - 1) if size.bit_count() == 1 else (size,)
+
+
 def projector(kets: Array) -> Array:
     """|ψ⟩⟨ψ| for kets of shape (..., d)."""
     return kets[..., :, None] * kets[..., None, :].conj()

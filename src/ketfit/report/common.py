@@ -31,6 +31,8 @@ def describe_data(data: Counts) -> str:
     size = f"{data.qubits} qubit{'s' * (data.qubits > 1)}" if data.qubits else f"dimensions {data.dims[data.inputs :]}"
     size = f"a process on {size}" if data.inputs else size
     amount = f"{data.total:,.0f} counts" if data.shot_noise else f"values summing to {data.total:,.6g}"
+    if data.own_rates:
+        return f"{size}, {amount} in {data.settings:,} settings (Poisson, each with its own source rate)"
     if data.exposure is not None:
         return f"{size}, {amount} in {data.settings:,} rows counted one at a time (Poisson)"
     settings = "settings" if data.inputs else "basis" if data.settings == 1 else "bases"
@@ -45,6 +47,8 @@ def data_fields(data: Counts) -> Fields:
     zero = ", outcome 0 is +1" if isinstance(data.measurement, Product) and data.measurement.bases else ""
     hand = f"handedness {data.conventions.handedness}, R = (H {'-' if data.conventions.conjugates else '+'} iV)/√2"
     yield "Conventions", f"{order}, qubit 0 leftmost{zero}; {hand}"
+    if data.apparatus:
+        yield "Apparatus", ", ".join(data.apparatus)
 
 
 def fit_fields(fit: StateFit | ProcessFit) -> Fields:
@@ -55,7 +59,7 @@ def fit_fields(fit: StateFit | ProcessFit) -> Fields:
     if not fit.converged:
         method += ", NOT CONVERGED"
     if fit.gap is not None:
-        method += f", certified within {fit.gap:.2g} nats of the optimum"
+        method += f", certified within {fit.gap:.2g} nats of the optimum" + " at the fitted rates" * fit.data.own_rates
     yield "Method", method
     if fit.data.angle_error:
         yield "Angle error", f"{fit.data.angle_error:g}° on each analyser setting, as stated"
@@ -83,6 +87,7 @@ def data_record(data: Counts) -> Record:
         "dims": data.dims[data.inputs :],
         "counts": data.total,
         "shot_noise": data.shot_noise,
+        "apparatus": data.apparatus,
         "conventions": {"reverse": data.conventions.reverse or "none", "handedness": data.conventions.handedness},
     }
 

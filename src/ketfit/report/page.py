@@ -40,11 +40,11 @@ class _Page:
     worst: Sequence[Sequence[str]] = ()
 
 
-def write_report(result: Reportable, path: FilePath, target: Any = None) -> None:
+def write_report(result: Reportable, path: FilePath, target: Any = None, *, up_to_z: bool = False) -> None:
     """Write a page with the verdict, the figures of merit, the plots and the provenance. It needs no other file."""
     if not isinstance(result, Reportable):
         raise expected("a fit or a comparison", type(result).__name__)
-    html = _templates().get_template("page.html").render(page=_page(result, target))
+    html = _templates().get_template("page.html").render(page=_page(result, target, up_to_z))
     with replacing(path) as file:
         file.write(html.encode())
 
@@ -63,14 +63,18 @@ def _templates() -> "Environment":
     return Environment(loader=PackageLoader("ketfit.report"), autoescape=True, finalize=finalize)
 
 
-def _page(result: Reportable, target: Any) -> _Page:
+def _page(result: Reportable, target: Any, up_to_z: bool = False) -> _Page:
     if isinstance(result, Comparison):
         return _comparison_page(result)
-    shown, images = view(result, target), [_image(ax) for ax in _plots(result)]
+    shown, images = view(result, target, up_to_z), [_image(ax) for ax in _plots(result)]
     source = result.pairs.source if isinstance(result, UnitaryFit) else result.data.source
     provenance = [*shown.provenance(), *_origin(source), ("Seed", str(result.seed))]
     figures, verdict = list(shown.figures()), shown.verdict()
-    worst = () if isinstance(result, UnitaryFit) or result.goodness_of_fit().p_value is None else result.goodness_of_fit().worst
+    worst = (
+        ()
+        if isinstance(result, UnitaryFit) or result.goodness_of_fit().p_value is None
+        else result.goodness_of_fit().worst
+    )
     cells = [[row.label, f"{row.observed:,.10g}", f"{row.expected:,.1f}", f"{row.sigma:+z.1f}"] for row in worst]
     return _Page(
         _title(shown.title, source),

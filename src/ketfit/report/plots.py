@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from ketfit.arrays import Array
 from ketfit.errors import DataError, one_of
 from ketfit.formats.files import FilePath
-from ketfit.quantum.conventions import pauli_name
+from ketfit.quantum.conventions import pauli_name, qubit_dims
 from ketfit.report.canvas import axes, chsh_frame, saved
-from ketfit.report.text import basis_label, qubit_dims
+from ketfit.report.text import basis_label
 from ketfit.results.comparison import Comparison
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit

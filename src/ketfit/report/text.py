@@ -47,11 +47,6 @@ def leading(values: Array) -> str:
     return "  ".join(texts if len(values) <= 8 else [*texts[:-1], "...", texts[-1]])
 
 
-def qubit_dims(size: int) -> tuple[int, ...]:
-    """Qubits if `size` is a power of two."""
-    return (2,) * (size.bit_length() - 1) if size.bit_count() == 1 else (size,)
-
-
 def basis_label(index: int, dims: Sequence[int]) -> str:
     return ("" if max(dims) <= 10 else ",").join(map(str, np.unravel_index(index, dims)))
 

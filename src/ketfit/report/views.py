@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ketfit.quantum.conventions import PAULI_LETTERS
+from ketfit.errors import DataError
+from ketfit.quantum.conventions import PAULI_LETTERS, qubit_dims
 from ketfit.report import common, text
 from ketfit.report.common import Record, available, estimate_record, matrix_record, target_name
 from ketfit.report.text import Fields, shown
 from ketfit.report.verdict import Verdict, of_counts, of_pairs
+from ketfit.results.estimate import Estimate
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
@@ -18,7 +20,29 @@ from ketfit.results.unitary_fit import UnitaryFit
 class View(ABC):
     fit: Any
     target: Any = None
+    up_to_z: bool = False
     title: ClassVar[str]
+
+    @property
+    def _rotation(self) -> dict[str, bool]:
+        return {"up_to_z": True} if self.up_to_z else {}
+
+    def _fidelity(self, fit: Any = None) -> Estimate | None:
+        return None if self.target is None else (fit or self.fit).fidelity(self.target, **self._rotation)
+
+    def _beside_fidelity(self) -> Fields:
+        """The phases that were allowed for, and the fidelity with no apparatus applied."""
+        extras = self._extras()
+        if extras["z_phases"] is not None:
+            yield "Z phases", ", ".join(f"{phase:z.4f}" for phase in extras["z_phases"]) + " rad, allowed for above"
+        if extras["raw_fidelity"] is not None:
+            yield "Raw fidelity", f"{extras['raw_fidelity']:.4f} as fitted with no apparatus applied"
+
+    def _extras(self) -> Record:
+        corrected = not isinstance(self.fit, UnitaryFit) and self.fit.data.raw and self.fit.method.name != "network"
+        raw = self._fidelity(self.fit.uncorrected) if corrected and self.target is not None else None
+        phases = self.fit.z_phases(self.target).tolist() if self.up_to_z else None
+        return {"z_phases": phases, "raw_fidelity": raw and raw.fitted}
 
     def verdict(self) -> Verdict:
         return of_counts(self.fit)
@@ -38,7 +62,7 @@ class View(ABC):
 
     def remarks(self) -> list[str]:
         """The fit's own warnings, and any that the target adds."""
-        hint = None if self.target is None else self.fit.convention_hint(self.target)
+        hint = None if self.target is None or self.up_to_z else self.fit.convention_hint(self.target)
         return [*self.fit.warnings, *filter(None, [hint])]
 
     def summary(self, with_warnings: bool = True) -> str:
@@ -61,8 +85,9 @@ class StateView(View):
 
     def figures(self) -> Fields:
         fit = self.fit
-        if self.target is not None:
-            yield "Fidelity", shown(fit.fidelity(self.target), f"to {target_name(self.target)}")
+        if fidelity := self._fidelity():
+            yield "Fidelity", shown(fidelity, f"to {target_name(self.target)}")
+            yield from self._beside_fidelity()
         if purity := available(fit.purity):
             yield "Purity", shown(purity)
         if not fit.is_small:
@@ -89,7 +114,8 @@ class StateView(View):
             **common.fit_record(fit),
             "rho": matrix_record(fit.rho) if small else None,
             "eigenvalues": fit.eigenvalues.tolist() if small else None,
-            "fidelity": estimate_record(None if self.target is None else fit.fidelity(self.target)),
+            "fidelity": estimate_record(self._fidelity()),
+            **self._extras(),
             "purity": estimate_record(available(fit.purity)),
             "entropy": estimate_record(fit.entropy() if small else None),
             "concurrence": estimate_record(fit.concurrence() if pair else None),
@@ -100,16 +126,18 @@ class StateView(View):
 
 
 class _GateView(View):
+    def _average(self) -> Estimate | None:
+        return None if self.target is None else self.fit.average_fidelity(self.target, **self._rotation)
+
     def _fidelities(self, spec: str) -> Fields:
-        if self.target is not None:
-            yield "Fidelity", shown(self.fit.fidelity(self.target), f"process, to {target_name(self.target)}", spec)
-            yield "", shown(self.fit.average_fidelity(self.target), "average gate", spec)
+        if (fidelity := self._fidelity()) and (average := self._average()):
+            yield "Fidelity", shown(fidelity, f"process, to {target_name(self.target)}", spec)
+            yield "", shown(average, "average gate", spec)
+            yield from self._beside_fidelity()
 
     def _fidelity_records(self) -> Record:
-        wanted = {"fidelity": self.fit.fidelity, "average_fidelity": self.fit.average_fidelity}
-        return {
-            name: estimate_record(None if self.target is None else get(self.target)) for name, get in wanted.items()
-        }
+        found = {"fidelity": self._fidelity(), "average_fidelity": self._average()}
+        return {name: estimate_record(estimate) for name, estimate in found.items()} | self._extras()
 
 
 class ProcessView(_GateView):
@@ -181,7 +209,7 @@ class UnitaryView(_GateView):
             )
 
     def matrix(self) -> str:
-        return text.complex_matrix("U", self.fit.unitary, text.qubit_dims(len(self.fit.unitary)))
+        return text.complex_matrix("U", self.fit.unitary, qubit_dims(len(self.fit.unitary)))
 
     def remarks(self) -> list[str]:
         return list(self.fit.warnings)
@@ -204,7 +232,9 @@ class UnitaryView(_GateView):
         }
 
 
-def view(fit: object, target: Any = None) -> View:
+def view(fit: object, target: Any = None, up_to_z: bool = False) -> View:
+    if up_to_z and (target is None or isinstance(fit, UnitaryFit)):
+        raise DataError("--up-to-z needs a target, and a fit to counts")
     if isinstance(fit, UnitaryFit):
         return UnitaryView(fit, target)
-    return ProcessView(fit, target) if isinstance(fit, ProcessFit) else StateView(fit, target)
+    return (ProcessView if isinstance(fit, ProcessFit) else StateView)(fit, target, up_to_z)

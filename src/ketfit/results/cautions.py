@@ -6,6 +6,7 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
 from ketfit.formats.targets import Target, is_label
+from ketfit.formats.toolkits import mirrored
 from ketfit.measurement.product import Product
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import ket_letters, pauli_name
@@ -75,8 +76,7 @@ def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> s
     """Reversing every label or flipping the handedness leaves the likelihood as it is. Only a target can tell."""
     readings = [(False, True, rho.conj())]
     if len(data.dims) - data.inputs > 1 and data.dims == data.dims[::-1]:
-        parts = range(len(data.dims))
-        turned = metrics.reduced(rho, data.dims, [*parts[: data.inputs][::-1], *parts[data.inputs :][::-1]])
+        turned = mirrored(rho, data.dims, data.inputs)
         readings += [(True, False, turned), (True, True, turned.conj())]
     as_read = best = float(metrics.fidelity(rho, state))
     found = None
@@ -96,8 +96,8 @@ def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> s
 
 
 def _remedy(data: Counts, target: Target, reverses: bool, conjugates: bool) -> str:
-    measurement = data.measurement
-    if not isinstance(measurement, Product) or any(q.names[0].startswith("[") for q in measurement.qubits):
+    measurement = (data.raw or data).measurement
+    if not isinstance(measurement, Product) or (data.source is None and measurement.qubits[-1].names[0][0] == "["):
         return "Check that the effects and the target follow the same convention."
     options = [f"--reverse {_WITH_BOTH_REVERSED[data.conventions.reverse]}"] * reverses
     if not measurement.bases and data.conventions.reverses_bases and reverses:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from ketfit.errors import DataError, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.channel import ChannelMLE
 from ketfit.estimators.mle import MLE
+from ketfit.formats import toolkits
 from ketfit.formats.files import FilePath
 from ketfit.limits import require_memory
 from ketfit.models.state import MatrixState, Reading
+from ketfit.quantum.z_rotations import best_z_phases
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import save_fit
@@ -80,6 +82,21 @@ class Fit:
         ]
         return (*filter(None, found), *self.solution.notes, *self.data.notes)
 
+    @cached_property
+    def uncorrected(self) -> Self:
+        """The fit by the same method with no apparatus applied."""
+        if (raw := self.data.raw) is None:
+            return self
+        return replace(self, data=raw, solution=self.method.solve(raw, self.seed, None))
+
+    def to_qiskit(self) -> Any:
+        """A `DensityMatrix` or `Choi`, in Qiskit's order: qubit 0 rightmost."""
+        return toolkits.to_qiskit(self.kind, self._matrix, self.data.dims[self.data.inputs :])
+
+    def to_qutip(self) -> Any:
+        """A `Qobj`: the density matrix, or the superoperator."""
+        return toolkits.to_qutip(self.kind, self._matrix, self.data.dims[self.data.inputs :])
+
     def goodness_of_fit(self) -> GoodnessOfFit:
         """Do the counts scatter about the fit as shot noise would? A good p-value does not vouch for calibration."""
         return self._goodness
@@ -123,6 +140,16 @@ class Fit:
         from ketfit.report.page import fragment
 
         return fragment(self)
+
+    @property
+    def _matrix(self) -> Array:
+        return self.solution.state.matrix
+
+    def _z_rotated(self, ket: Array) -> tuple[Array, Array]:
+        """The phases on the output qubits that suit the fit best, and `ket` with them."""
+        if ket.ndim != 1 or self.data.qubits is None:
+            raise DataError("fidelity up to Z rotations needs qubits, and a pure or unitary target")
+        return best_z_phases(self.solution.state.matrix, ket, range(self.data.inputs, len(self.data.dims)))
 
     def _own_caution(self) -> str | None:
         return None

@@ -71,9 +71,14 @@ class ProcessFit(Fit):
         given = resolve_state(state, self.data.dims[self.data.inputs :], self.data.conventions)
         return channels.apply_channel(self.choi, density_matrix(given))
 
-    def fidelity(self, gate: Gate) -> Estimate:
+    def z_phases(self, gate: Gate) -> Array:
+        """φ for each qubit, in radians, such that the channel is closest to `gate` followed by ⊗ diag(1, e^(iφ))."""
+        return self._z_rotated(resolve_gate(gate, self.dimension))[0]
+
+    def fidelity(self, gate: Gate, *, up_to_z: bool = False) -> Estimate:
         """The process fidelity: the squared fidelity of the two Choi matrices, each over its trace."""
         target = resolve_gate(gate, self.dimension)
+        target = self._z_rotated(target)[1] if up_to_z else target
         found = self.solution.state.fidelity(target)
         return (
             self._nonlinear(found, 0, 1)
@@ -81,9 +86,11 @@ class ProcessFit(Fit):
             else self._linear(found, 0, 1, lambda: density_matrix(target))
         )
 
-    def average_fidelity(self, gate: Gate) -> Estimate:
+    def average_fidelity(self, gate: Gate, *, up_to_z: bool = False) -> Estimate:
         """(d F + 1) / (d + 1), for the process fidelity F. To a unitary, it is the mean fidelity over all inputs."""
-        return self.fidelity(gate).mapped(lambda fidelity: channels.average_fidelity(fidelity, self.dimension))
+        return self.fidelity(gate, up_to_z=up_to_z).mapped(
+            lambda fidelity: channels.average_fidelity(fidelity, self.dimension)
+        )
 
     def unitarity(self) -> Estimate:
         """How well the channel keeps states pure: 1 for a unitary, and (1 - p)² for depolarising noise p."""
@@ -96,6 +103,10 @@ class ProcessFit(Fit):
     def convention_hint(self, gate: Gate) -> str | None:
         """A remark if the channel is far closer to `gate` with its qubits reversed or its phases conjugated."""
         return cautions.convention_hint(self.solution.state.matrix, self.data, None, resolve_gate(gate, self.dimension))
+
+    @property
+    def _matrix(self) -> Array:
+        return self.choi
 
     def _own_caution(self) -> str | None:
         if not self.method.lossy:

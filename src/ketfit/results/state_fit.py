@@ -89,9 +89,16 @@ class StateFit(Fit):
         bases = np.repeat(letter_codes([letters], BASIS_LETTERS), shots, axis=0)
         return self.solution.state.sample(bases, np.random.default_rng(whole_number("seed", seed)))
 
-    def fidelity(self, target: Target) -> Estimate:
-        """The squared fidelity: ⟨ψ|ρ|ψ⟩ for a pure target, and (Tr √(√σ ρ √σ))² for a mixed one."""
-        state = self._target(target)
+    def z_phases(self, target: Target) -> Array:
+        """φ for each qubit, in radians, such that the state is closest to ⊗ diag(1, e^(iφ)) |target⟩."""
+        return self._z_rotated(as_array(self._target(target)))[0]
+
+    def fidelity(self, target: Target, *, up_to_z: bool = False) -> Estimate:
+        """The squared fidelity: ⟨ψ|ρ|ψ⟩ for a pure target, and (Tr √(√σ ρ √σ))² for a mixed one.
+
+        With `up_to_z` the target first gets the `z_phases`.
+        """
+        state = self._z_rotated(as_array(self._target(target)))[1] if up_to_z else self._target(target)
         found = self.solution.state.fidelity(state)
         if isinstance(state, MPS) or state.ndim == 1 or metrics.purity(state) > 1 - 1e-12:
             return self._linear(found, 0, 1, lambda: density_matrix(as_array(state)))

@@ -6,7 +6,7 @@ docs/formats.md lists the fields. Any change to them needs a new FORMAT_VERSION 
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from ketfit.estimators.networks import Network
 from ketfit.formats.files import FilePath, read_bytes, replacing
 from ketfit.formats.numpy_files import Archive, is_npz
 from ketfit.measurement.base import Measurement
+from ketfit.measurement.confusion import Confusion
 from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.product import Grid, Product, Rows
 from ketfit.measurement.qubit import QubitEffects
@@ -29,6 +30,7 @@ from ketfit.quantum.conventions import Conventions
 from ketfit.version import __version__
 
 FORMAT_VERSION = 1
+_PLAIN_DATA_FIELDS = {"shot_noise": bool, "inputs": int, "angle_error": float, "own_rates": bool}
 _SOLUTION_FIELDS = ("converged", "iterations", "gap", "tolerance", "sizes", "determined", "notes")
 
 
@@ -99,67 +101,63 @@ def _unpack_solution(header: Mapping[str, Any], archive: Archive, dims: tuple[in
     )
 
 
-def _pack_counts(data: Counts) -> tuple[dict[str, Any], dict[str, Array]]:
-    measurement = data.measurement
-    description = {
-        "dims": data.dims,
-        "shot_noise": data.shot_noise,
-        "conventions": asdict(data.conventions),
-        "source": data.source and asdict(data.source),
-        "notes": data.notes,
-        "inputs": data.inputs,
-        "angle_error": data.angle_error,
-    }
-    arrays = {"data_counts": data.counts, "data_exposure": data.exposure, "data_coverage": data.coverage}
+def _pack_counts(data: Counts, prefix: str = "data") -> tuple[dict[str, Any], dict[str, Array]]:
+    measurement, confusion = data.measurement, data.confusion
+    description = {name: getattr(data, name) for name in ("dims", *_PLAIN_DATA_FIELDS, "notes", "apparatus")}
+    description |= {"conventions": asdict(data.conventions), "source": data.source and asdict(data.source)}
+    arrays = {name: getattr(data, name) for name in ("counts", "exposure", "coverage", "background")}
+    arrays |= {"confusion": confusion.matrices, "calibration": confusion.shots} if confusion else {}
     if isinstance(measurement, Product):
         description["qubits"] = [{"names": qubit.names, "sizes": qubit.sizes} for qubit in measurement.qubits]
-        arrays["data_effects"] = np.concatenate([qubit.effects for qubit in measurement.qubits])
-        arrays["data_rows"] = measurement.table if isinstance(measurement, Rows) else None
+        arrays["effects"] = np.concatenate([qubit.effects for qubit in measurement.qubits])
+        arrays["rows"] = measurement.table if isinstance(measurement, Rows) else None
     else:
-        arrays |= {"data_effects": measurement.matrices(), "data_settings": measurement.setting}
-    return description, {name: array for name, array in arrays.items() if array is not None}
+        arrays |= {"effects": measurement.matrices(), "settings": measurement.setting}
+    description["raw"], raw_arrays = _pack_counts(replace(data.raw, raw=None), "raw") if data.raw else (None, {})
+    return description, raw_arrays | {f"{prefix}_{name}": array for name, array in arrays.items() if array is not None}
 
 
-def _unpack_counts(description: Mapping[str, Any], archive: Archive) -> Counts:
-    measurement = _unpack_measurement(description, archive)
-    rows, square = (measurement.rows,), (measurement.dimension,) * 2
+def _unpack_counts(description: Mapping[str, Any], whole: Archive, prefix: str = "data") -> Counts:
+    arrays = {name.removeprefix(f"{prefix}_"): whole[name] for name in whole if name.startswith(f"{prefix}_")}
+    measurement = _unpack_measurement(description, arrays)
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("counts", "exposure", "background"), (measurement.rows,))
+    shapes["coverage"] = (measurement.dimension,) * 2
+    fields: dict[str, Any] = {name: _shaped(arrays, name, shape) for name, shape in shapes.items() if name in arrays}
+    fields |= {name: kind(description[name]) for name, kind in _PLAIN_DATA_FIELDS.items()}
+    fields |= {name: tuple(map(str, description[name])) for name in ("notes", "apparatus")}
     source = description["source"]
     return Counts(
         measurement,
-        _shaped(archive, "data_counts", rows),
-        _shaped(archive, "data_exposure", rows) if "data_exposure" in archive else None,
-        _shaped(archive, "data_coverage", square) if "data_coverage" in archive else None,
-        bool(description["shot_noise"]),
-        Conventions(**description["conventions"]),
-        source and Source(str(source["name"]), str(source["sha256"])),
-        tuple(map(str, description["notes"])),
-        int(description["inputs"]),
-        float(description["angle_error"]),
+        conventions=Conventions(**description["conventions"]),
+        source=source and Source(str(source["name"]), str(source["sha256"])),
+        confusion=Confusion(arrays["confusion"], arrays.get("calibration")) if "confusion" in arrays else None,
+        raw=description["raw"] and _unpack_counts(description["raw"], whole, "raw"),
+        **fields,
     )
 
 
-def _unpack_measurement(description: Mapping[str, Any], archive: Archive) -> Measurement:
+def _unpack_measurement(description: Mapping[str, Any], archive: Mapping[str, Array]) -> Measurement:
     if "qubits" not in description:
-        dims, setting = tuple(map(int, description["dims"])), archive["data_settings"].astype(np.intp)
+        dims, setting = tuple(map(int, description["dims"])), archive["settings"].astype(np.intp)
         if setting.min() < 0 or setting.max() >= len(setting):
             raise ValueError("in the settings")
         size = int(np.prod(dims))
-        return Matrices(_shaped(archive, "data_effects", (len(setting), size, size)), dims, setting)
+        return Matrices(_shaped(archive, "effects", (len(setting), size, size)), dims, setting)
     layouts = [(tuple(map(str, q["names"])), tuple(map(int, q["sizes"]))) for q in description["qubits"]]
     ends = np.cumsum([sum(sizes) for _, sizes in layouts])
-    pieces = np.split(_shaped(archive, "data_effects", (ends[-1], 2, 2)), ends[:-1])
+    pieces = np.split(_shaped(archive, "effects", (ends[-1], 2, 2)), ends[:-1])
     qubits = [QubitEffects(effects, *layout) for effects, layout in zip(pieces, layouts, strict=True)]
     if any(len(qubit.names) != len(qubit.sizes) or min(qubit.sizes) < 1 for qubit in qubits):
         raise ValueError("in the qubits' settings")
-    if "data_rows" not in archive:
+    if "rows" not in archive:
         return Grid(qubits)
-    table = archive["data_rows"]
+    table = archive["rows"]
     if table.dtype.kind not in "iu" or table.ndim != 2 or ((table < 0) | (table >= list(map(len, qubits)))).any():
         raise ValueError("in the rows")
     return Rows(qubits, table)
 
 
-def _shaped(archive: Archive, name: str, shape: tuple[int, ...]) -> Array:
+def _shaped(archive: Mapping[str, Array], name: str, shape: tuple[int, ...]) -> Array:
     array = numeric(name, archive[name])
     if array.shape != shape:
         raise ValueError(f"in the shape of {name}")

@@ -11,9 +11,11 @@ from ketfit.arrays import Array, frozen, numeric
 from ketfit.data.counts import Source
 from ketfit.data.pairs import KetPairs
 from ketfit.estimators.procrustes import indeterminacy
+from ketfit.formats import toolkits
 from ketfit.formats.files import FilePath
 from ketfit.formats.gates import Gate, resolve_gate
 from ketfit.quantum import channels
+from ketfit.quantum.conventions import qubit_dims
 from ketfit.quantum.differentiable import fidelity
 from ketfit.quantum.unitaries import GivensAngles, givens_angles
 from ketfit.results.estimate import Estimate
@@ -88,6 +90,13 @@ class UnitaryFit:
     def average_fidelity(self, gate: Gate) -> Estimate:
         """The mean fidelity to `gate` over all pure inputs."""
         return self.fidelity(gate).mapped(lambda value: channels.average_fidelity(value, len(self.unitary)))
+
+    def to_qiskit(self) -> Any:
+        """An `Operator`, in Qiskit's order: qubit 0 rightmost."""
+        return toolkits.to_qiskit("unitary", self.unitary, qubit_dims(len(self.unitary)))
+
+    def to_qutip(self) -> Any:
+        return toolkits.to_qutip("unitary", self.unitary, qubit_dims(len(self.unitary)))
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the history on a Matplotlib axis, and give that axis."""

@@ -45,7 +45,7 @@ class Experiment:
     @cached_property
     def groups(self) -> int:
         """How many totals the model takes as they came."""
-        return self.data.settings if self.data.exposure is None else 1
+        return self.data.settings if self.data.exposure is None or self.data.own_rates else 1
 
     @cached_property
     def independent_rows(self) -> int:
@@ -69,9 +69,11 @@ class Experiment:
     def _spectrum(self) -> tuple[Array, Array]:
         return np.linalg.eigh(self.rho)
 
-    def expected_counts(self, rho: Array) -> Array:
-        """For states (..., d, d): means with the data's totals, shape (..., rows)."""
+    def expected_counts(self, rho: Array, counts: Array | None = None) -> Array:
+        """For states (..., d, d): means with the totals of `counts` or of the data, shape (..., rows)."""
         means = self.data.measurement.forward(rho)
+        if self.data.counting is not None:
+            return self.data.counting.means(means, self.data.counts if counts is None else counts)
         means.clip(0, np.inf, out=means)
         means *= self.exposure
         means *= self.data.total / means.sum(axis=-1, keepdims=True)
@@ -90,6 +92,16 @@ class Experiment:
         table /= table.sum(axis=1, keepdims=True).clip(min=1e-300)
         shots = np.ceil(data.setting_totals - 1e-9).astype(np.int64)
         return data.measurement.from_table(rng.multinomial(shots, table, (count, len(table)))).astype(float)
+
+    @cached_property
+    def calibration_errors(self) -> Array:
+        """Changes to the state, shape (directions, d, d), whose squares sum to what the readout calibration leaves."""
+        data, size = self.data.at_rates_of(self.rho), len(self.rho)
+        if data.confusion is None or data.confusion.shots is None:
+            return np.zeros((0, size, size))
+        table = data.measurement.to_table(data.measurement.forward(self.rho))
+        changes = data.confusion.errors(table, np.random.default_rng([self.seed, 6]))
+        return np.array([data.frame.dual.adjoint(data.frame.masked(data.measurement.from_table(x))) for x in changes])
 
     @cached_property
     def refits(self) -> Refits:

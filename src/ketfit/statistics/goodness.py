@@ -58,7 +58,7 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     if _is_saturated(experiment) and terms.sum() < max(1e-2, 4e-6 * data.total):
         return replace(found, reason="the settings are no more than the fit needs, which leaves nothing to test with")
     refits = experiment.refits
-    refitted = experiment.expected_counts(refits.states)
+    refitted = experiment.expected_counts(refits.states, refits.counts)
     excess = deviance_terms(refits.counts, refitted).sum(axis=1) - _rough_mean(refitted)
     variance = excess.var(ddof=1) if len(excess) >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
     # Near the boundary the source still has a little more room than a purer truth, so its refits gain a little more.

@@ -1,7 +1,7 @@
 """95% intervals for the true state's quantities. They rest on the data alone, whichever method made the fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -81,7 +81,9 @@ class Intervals:
 
     @cached_property
     def _errors(self) -> LinearErrors:
-        return LinearErrors(self.experiment)
+        experiment = self.experiment
+        fixed = experiment.data.at_rates_of(experiment.rho)
+        return LinearErrors(experiment if fixed is experiment.data else replace(experiment, data=fixed))
 
     @cached_property
     def _quantile(self) -> float:
@@ -113,6 +115,10 @@ class Intervals:
     ) -> Interval:
         value, systematic = min(max(round(value, 13), low), high), None
         below, above = max(0.0, value - bottom), max(0.0, top - value)
+        if len(errors := self.experiment.calibration_errors):
+            rho = self.experiment.rho
+            calibration = Z * np.linalg.norm(quantity(rho + errors) - quantity(rho - errors)) / 2
+            below, above = np.hypot(below, calibration), np.hypot(above, calibration)
         if degrees := self.experiment.data.angle_error:
             systematic = systematic_part(self.experiment, quantity, degrees)
             below, above = np.hypot(below, systematic), np.hypot(above, systematic)

@@ -11,6 +11,7 @@ from ketfit.quantum.metrics import expectation, purity
 from ketfit.statistics.experiment import Experiment
 
 _PSEUDO_EVENTS, _FEW_SHOTS = 2, 5
+_PURITY_MARGIN = 15
 _PROBE_ENTRIES = 2**15
 
 
@@ -71,8 +72,10 @@ class LinearErrors:
         second = float((self._influence(errors) ** 2 @ self._variances).mean())
         centre = purity(self.matrix / trace(self.matrix)) - dispersion * purity(errors).mean()
         first, skew = self._spread(2 * rho)
-        variance = first + 2 * dispersion * second * (1 + 1 / count)
-        return Moments(float(centre), variance, skew * first / variance if variance else 0.0)
+        # With few shots the variance is least just where the purity is overestimated, so it needs a margin.
+        margin = 1 + _PURITY_MARGIN / max(_PURITY_MARGIN, data.total / data.settings) * data.shot_noise
+        variance = (first + 2 * dispersion * second * (1 + 1 / count)) * margin
+        return Moments(float(centre), variance, skew * first * margin / variance if variance else 0.0)
 
     def _spread(self, observable: Array) -> tuple[float, float]:
         less_mean = observable - expectation(self.experiment.rho, observable) * np.eye(len(observable))

@@ -19,6 +19,7 @@ def open_range(experiment: Experiment, observable: Array, dispersion: float) -> 
     likelihood = data.likelihood
     if (
         data.inputs
+        or data.counting
         or not data.shot_noise
         or likelihood.whitening is not None
         or size > _LARGEST_DIMENSION

@@ -31,7 +31,10 @@ def predict(state: State, data: Counts) -> Prediction:
         int(np.count_nonzero(data.frame.masked(probabilities < -1e-12 * scale))) if probabilities.min() < 0 else 0
     )
     shares = probabilities.clip(min=floor * scale)
-    if data.exposure is not None:
+    if data.counting is not None:
+        shares = data.counting.means(shares, data.counts)
+        shares /= shares.sum()
+    elif data.exposure is not None:
         shares = shares * data.exposure / (shares @ data.exposure)
     elif negative or data.coverage is not None:
         shares /= data.measurement.per_row(data.measurement.per_setting(shares))
@@ -43,7 +46,7 @@ def mean_kl(state: State, data: Counts) -> tuple[float, int]:
 
     Rows counted one at a time are gathered into bases if all belong to one, and are one distribution if not.
     """
-    bases = whole_bases(data)
+    bases = None if data.apparatus else whole_bases(data)
     if (
         bases is not None
         and data.exposure is not None

@@ -1,0 +1,91 @@
+"""Readout error and crosstalk: a matrix C[seen, true] that mixes the effects of a setting."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ketfit.arrays import Array, numeric, require_all
+from ketfit.errors import DataError
+from ketfit.limits import require_memory
+from ketfit.measurement.base import Measurement
+from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.product import Product
+from ketfit.measurement.qubit import QubitEffects
+from ketfit.quantum.kronecker import Kronecker
+
+_JOINT_DRAWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """`matrices` has shape (n, 2, 2), one for each qubit, or (1, 2ⁿ, 2ⁿ) for all together.
+
+    `shots`, of the same shape less the middle axis, are those behind each column, if it was calibrated.
+    """
+
+    matrices: Array
+    shots: Array | None = None
+
+    @classmethod
+    def checked(cls, name: str, values: object, qubits: int) -> "Confusion":
+        array = numeric(name, values, real=True).astype(float)
+        if array.shape == (2, 2):
+            array = np.tile(array, (qubits, 1, 1))
+        elif array.shape == (2**qubits,) * 2:
+            array = array[None]
+        elif array.shape != (qubits, 2, 2):
+            raise DataError(f"expected {name} of shape (2, 2), ({qubits}, 2, 2) or (2ⁿ, 2ⁿ), got {array.shape}")
+        require_all(array >= 0, name, array, "zero or more")
+        if np.linalg.cond(array).max() > 1e6:
+            raise DataError(f"expected {name} to keep the outcomes apart, got a matrix with no inverse")
+        return cls(array)
+
+    @property
+    def is_joint(self) -> bool:
+        return self.matrices.shape[1] > 2
+
+    @property
+    def loses_nothing(self) -> bool:
+        return bool(np.abs(self.matrices.sum(axis=1) - 1).max() < 1e-9)
+
+    def applied_to(self, product: Product, inputs: int) -> Measurement:
+        """The same rows as the detectors see them. A projector counted alone is outcome 0 beside its complement."""
+        outputs = product.qubits[inputs:]
+        if max(max(qubit.sizes) for qubit in outputs) > 2:
+            raise DataError("readout error and crosstalk need two outcomes on each qubit")
+        if not self.is_joint:
+            mixed = [_mixed(qubit, matrix) for qubit, matrix in zip(outputs, self.matrices, strict=True)]
+            return product.with_qubits([*product.qubits[:inputs], *mixed])
+        require_memory(64 * product.rows * product.dimension**2, "a joint confusion matrix", "Give one for each qubit")
+        seen = (
+            product.settings_and_outcomes(np.arange(product.rows))[1][:, inputs:] @ 2 ** np.arange(len(outputs))[::-1]
+        )
+        effects = np.zeros((product.rows, product.dimension, product.dimension), complex)
+        for true, bits in enumerate(np.ndindex((2,) * len(outputs))):
+            ideal = [_mixed(qubit, np.eye(2)[[bit, bit]]) for qubit, bit in zip(outputs, bits, strict=True)]
+            weights = self.matrices[0, seen, true, None, None]
+            effects += weights * product.with_qubits([*product.qubits[:inputs], *ideal]).matrices()
+        return Matrices(effects, product.dims, product.setting)
+
+    def errors(self, table: Array, rng: np.random.Generator) -> Iterator[Array]:
+        """Changes to the seen probabilities, (settings, 2ⁿ), whose squares sum to the calibration's covariance."""
+        assert self.shots is not None
+        size = self.matrices.shape[1]
+        shares = (self.matrices * self.shots[:, None] + 1 / size) / (self.shots[:, None] + 1)
+        inverses = np.linalg.inv(self.matrices)
+        if self.is_joint:
+            for _ in range(_JOINT_DRAWS):
+                noise = rng.normal(size=(size, size)) * np.sqrt(shares[0] / self.shots[0] / _JOINT_DRAWS)
+                yield table @ ((noise - shares[0] * noise.sum(axis=0)) @ inverses[0]).T
+            return
+        for qubit, true in np.ndindex(self.shots.shape):
+            change = np.outer([1, -1], inverses[qubit, true]) * np.sqrt(
+                shares[qubit, :, true].prod() / self.shots[qubit, true]
+            )
+            yield Kronecker([change if q == qubit else np.eye(2) for q in range(len(inverses))]).apply(table)
+
+
+def _mixed(qubit: QubitEffects, matrix: Array) -> QubitEffects:
+    own, other = matrix[qubit.outcome, qubit.outcome, None, None], matrix[qubit.outcome, 1 - qubit.outcome, None, None]
+    return replace(qubit, effects=own * qubit.effects + other * (np.eye(2) - qubit.effects))
