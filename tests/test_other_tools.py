@@ -148,7 +148,7 @@ def test_a_real_qiskit_experiment(write):
         from qiskit_experiments.library import ProcessTomography, StateTomography
 
         state, process = (
-            kind(circuit).run(AerSimulator(seed_simulator=1), analysis=None, shots=2000).block_for_results()
+            kind(circuit).run(AerSimulator(seed_simulator=1), analysis=None, shots=30_000).block_for_results()
             for kind in (StateTomography, ProcessTomography)
         )
     fit = kf.fit_state(kf.read(state))

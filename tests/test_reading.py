@@ -176,7 +176,7 @@ def test_a_bad_cell_is_named_with_its_place(write, text, line, column, message):
     [
         ("", "an empty file"),
         ("name,age\nAnn,2", "expected a header"),
-        ("HQ,1\nHV,2\nVV,3", "line 1, column 1"),
+        ("HQ,1" + "\nHV,2\nVV,3" * 4, "line 1, column 1"),
         ("projector,counts\n", "got none"),
         ("projector,counts\nH,0\nV,0", "all are zero"),
         ("basis,00,O1,10,11\nZZ,1,2,3,4", "O1"),
