@@ -40,9 +40,13 @@ def test_commands(script, command):
         command(*words[1:])
 
 
-@pytest.mark.parametrize("text", blocks("csv", "json"))
+@pytest.mark.parametrize("text", blocks("csv", "json", "text"))
 def test_file_examples(text, write):
-    assert kf.fit_state(kf.read(write(text))).converged
+    data = kf.read(write(text))
+    fit = kf.fit_process(data) if data.inputs else kf.fit_state(data)
+    assert fit.converged
+    if data.dims == (2,):
+        assert [fit.expect(letter).fitted for letter in "XYZ"] == pytest.approx([0.2, 0.4, 0.6], abs=2e-3)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,11 +7,21 @@ from ketfit.data.photons import photon_source
 from ketfit.errors import ConvergenceWarning, DataError
 from ketfit.estimators.linear import Linear, Projected
 from ketfit.estimators.mle import MLE
-from ketfit.estimators.networks import Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
+from ketfit.estimators.networks import (
+    Autoregressive,
+    Network,
+    PureMPS,
+    PurifiedMPS,
+    RBMComplex,
+    RBMPositive,
+    RBMPovm,
+    RBMPurified,
+)
 from ketfit.estimators.parametrisations import Alternating, Givens, Parametrised
 from ketfit.formats.plans import plan
 from ketfit.formats.reading import read, read_pairs, with_apparatus
 from ketfit.formats.writing import write
+from ketfit.quantum.chain_states import ising_state, shallow_state
 from ketfit.quantum.differentiable import expectation, fidelity
 from ketfit.quantum.gates import random_unitary
 from ketfit.quantum.mps import MPS
@@ -37,6 +47,7 @@ __all__ = [
     "MLE",
     "MPS",
     "Alternating",
+    "Autoregressive",
     "Comparison",
     "ConvergenceWarning",
     "Counts",
@@ -50,6 +61,8 @@ __all__ = [
     "Parametrised",
     "ProcessFit",
     "Projected",
+    "PureMPS",
+    "PurifiedMPS",
     "RBMComplex",
     "RBMPositive",
     "RBMPovm",
@@ -67,6 +80,7 @@ __all__ = [
     "fit_unitary",
     "givens_angles",
     "givens_unitary",
+    "ising_state",
     "load",
     "measured_chsh",
     "noisy_channel",
@@ -77,6 +91,7 @@ __all__ = [
     "random_unitary",
     "read",
     "read_pairs",
+    "shallow_state",
     "simulate",
     "simulate_pairs",
     "simulate_photons",

@@ -7,6 +7,8 @@ from ketfit.errors import DataError, expected
 
 MAX_QUBITS = 1000
 MAX_COUNT = 1e100  # sums and squares of counts must stay finite
+DENSE_QUBITS = 10
+"""Up to here a density matrix is formed as a matter of course."""
 _ALWAYS_FITS = 10**7
 
 

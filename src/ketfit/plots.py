@@ -2,9 +2,11 @@
 
 from ketfit.report.plots import (
     plot_chsh,
+    plot_correlations,
     plot_divergences,
     plot_eigenvalues,
     plot_history,
+    plot_local_check,
     plot_matrix,
     plot_pauli_transfer,
     plot_residuals,
@@ -13,9 +15,11 @@ from ketfit.report.study import plot_predictions, save_study
 
 __all__ = [
     "plot_chsh",
+    "plot_correlations",
     "plot_divergences",
     "plot_eigenvalues",
     "plot_history",
+    "plot_local_check",
     "plot_matrix",
     "plot_pauli_transfer",
     "plot_predictions",

@@ -27,7 +27,7 @@ _PHOTONS = (
 
 
 def simulate(
-    state: Annotated[str, typer.Argument(help="A name (bell, ghz, w, haar, ...), a ket label (HDR) or a file.")],
+    state: Annotated[str, typer.Argument(help="A name (bell, ghz, haar, shallow, ...), a ket label (HDR) or a file.")],
     out: Annotated[str, typer.Option("--out", "-o", metavar="FILE", help="Ends in .csv, .tsv, .json or .npz.")],
     qubits: Annotated[int | None, typer.Option("--qubits", "-n", help="For states that come in every size.")] = None,
     povm: Annotated[str, typer.Option(help=f"{', '.join(POVM_NAMES)}; or one per qubit, with commas.")] = "pauli",
@@ -40,7 +40,9 @@ def simulate(
     pairs: Annotated[int | None, typer.Option(help="STATE is a gate: write so many ket pairs.")] = None,
     seed: SeedOption = 0,
     wide: Annotated[bool, typer.Option("--wide", help="Give the table a column for each outcome.")] = False,
-    truth: Annotated[str | None, typer.Option(metavar="FILE.npy", help="Also write the true matrix.")] = None,
+    truth: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write the true matrix; above 10 qubits, the ideal chain.")
+    ] = None,
 ) -> None:
     """Write simulated counts for a known state or gate."""
     with clean_errors():
@@ -63,10 +65,11 @@ def simulate(
         else:
             chosen = int(bases) if bases and bases.isdecimal() else bases
             data = verb.simulate(state, qubits, povm=povm, bases=chosen, shots=shots, **noisy)
+        chain = verb.long_chain(state, qubits, seed) if truth and inputs is None and pairs is None else None
         write(data, out, wide=wide)
         if truth is not None:
             with replacing(truth) as file:
-                np.save(file, truth_of())
+                np.savez(file, allow_pickle=False, **chain.arrays()) if chain else np.save(file, truth_of())
         what = describe_data(data) if isinstance(data, Counts) else f"{len(data):,} ket pairs"
         typer.echo(f"Wrote {printable(out)}: simulated, {what}", err=True)
 

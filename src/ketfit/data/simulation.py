@@ -13,8 +13,9 @@ from ketfit.data.tally import letter_codes
 from ketfit.errors import DataError, expected, one_of, whole_number
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Grid
-from ketfit.measurement.qubit import BASIS_LETTERS, basis_effects, label_effects
+from ketfit.measurement.qubit import BASIS_LETTERS, POVM_TABLE, basis_effects, label_effects
 from ketfit.quantum.conventions import KET_LETTERS, Conventions
+from ketfit.quantum.mps import Chain
 
 _BASES_OF_POVM = {"pauli": "XYZ", "pauli-6": "XYZ", "pauli-4": "F", "tetrahedral": "T"}
 POVM_NAMES = (*_BASES_OF_POVM, "projectors")
@@ -24,10 +25,7 @@ def named_design(
     povm: str | Sequence[str], bases: int | Sequence[str] | None, qubits: int, shots: int, rng: np.random.Generator
 ) -> Counts:
     """Placeholder counts that say what to measure, and hold the shots of each setting."""
-    names = [one_of("povm", name, POVM_NAMES) for name in (povm.split(",") if isinstance(povm, str) else povm)]
-    if len(names) not in (1, qubits):
-        raise expected(f"one POVM, or one for each of {qubits} qubits", len(names))
-    names *= qubits // len(names)
+    names = _povm_names(povm, qubits)
     if "projectors" in names:
         if set(names) != {"projectors"} or bases is not None:
             raise DataError("projectors are counted one at a time, so they go with no other POVM or bases")
@@ -43,6 +41,34 @@ def named_design(
         return Counts(grid, grid.from_table(table))
     codes, repeats = chosen_bases(letters, bases, rng)
     return Counts(*outcome_tally(codes, np.zeros_like(codes), repeats * float(shots), Conventions())).tabulated
+
+
+def chain_shots(
+    chain: Chain,
+    white: float,
+    povm: str | Sequence[str],
+    bases: int | Sequence[str] | None,
+    shots: int,
+    rng: np.random.Generator,
+) -> Counts:
+    """Shots of a chain mixed with the share `white` of I/d. With no `bases`, each shot has a random one of its own."""
+    names = _povm_names(povm, len(chain))
+    if "projectors" in names:
+        raise DataError(f"the 6ⁿ projectors of {len(chain)} qubits are too many to count one at a time")
+    codes, repeats = chosen_bases([_BASES_OF_POVM[name] for name in names], shots if bases is None else bases, rng)
+    repeats = repeats * (1 if bases is None else shots)
+    require_memory(int(repeats.sum(dtype=float)) * (64 + 8 * len(chain)), f"{repeats.sum(dtype=float):,.0f} shots")
+    codes = np.repeat(codes, repeats, axis=0)
+    outcomes, lost = chain.sample(POVM_TABLE, codes, rng), rng.random(len(codes)) < white
+    outcomes[lost] = Chain([np.eye(2)[None, :, :, None]] * len(chain)).sample(POVM_TABLE, codes[lost], rng)
+    return Counts(*outcome_tally(codes, outcomes, np.ones(len(codes)), Conventions()))
+
+
+def _povm_names(povm: str | Sequence[str], qubits: int) -> list[str]:
+    names = [one_of("povm", name, POVM_NAMES) for name in (povm.split(",") if isinstance(povm, str) else povm)]
+    if len(names) not in (1, qubits):
+        raise expected(f"one POVM, or one for each of {qubits} qubits", len(names))
+    return names * (qubits // len(names))
 
 
 def effects_design(povm: object, shots: int) -> Counts:

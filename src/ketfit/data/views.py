@@ -11,7 +11,7 @@ from ketfit.errors import DataError
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import POVM_TABLE, QubitEffects, basis_effects
 
-_OTHERS = "The methods mle, rbm-purified and rbm-complex take any data"
+_OTHERS = "The methods mle, rbm-purified and rbm-complex take any data, and purified-mps any bases of many qubits"
 
 
 def whole_bases(data: Counts) -> Counts | None:

@@ -11,7 +11,7 @@ from ketfit.data.counts import Counts
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution, factor_cost
 from ketfit.estimators.exact_training import train_exactly
-from ketfit.estimators.networks import Trained
+from ketfit.estimators.networks import PURE_NOTE, Trained
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Product
 from ketfit.models.purified import Purification, spin_count
@@ -20,7 +20,6 @@ from ketfit.training.gradients import Layout, Tree, chained_objective, double_pr
 from ketfit.training.trainer import Progress
 
 _MOST_ANCILLAS, _COUPLED_SPINS, _MOST_SPINS = 6, 14, 22
-_PURE = "The model assumes a pure state, which overstates the fidelity of a mixed one; `compare` tests that."
 
 
 def train_purification(
@@ -38,7 +37,8 @@ def train_purification(
     coupled = 0 < ancillas <= _COUPLED_SPINS - spins if coupled is None else coupled
     if spins + ancillas > _MOST_SPINS:
         raise DataError(
-            f"{method.name} lists every state of its {spins + ancillas} spins, and takes at most {_MOST_SPINS}"
+            f"{method.name} lists every state of its {spins + ancillas} spins, and takes at most {_MOST_SPINS}. "
+            "The methods mps and purified-mps take any number of qubits"
         )
     size = 2**spins * (128 * hidden * 2 ** (ancillas * coupled) + 256 * 2**ancillas)
     require_memory(size * (method.restarts or 4), f"{method.name} with {hidden:,} hidden units")
@@ -49,7 +49,7 @@ def train_purification(
         form = "coupled" if coupled else "uncoupled"
         return replace(solution, sizes={"hidden": hidden, "ancillas": ancillas, "form": form, **solution.sizes})
     determined = True if _could_fix_a_ket(data) else None
-    return replace(solution, sizes={"hidden": hidden, **solution.sizes}, determined=determined, notes=(_PURE,))
+    return replace(solution, sizes={"hidden": hidden, **solution.sizes}, determined=determined, notes=(PURE_NOTE,))
 
 
 def train_amplitudes(

@@ -21,7 +21,7 @@ class Solution:
 
     A trained model also leaves its `weights`, the `sizes` that it chose, and a `history` of rows (step, loss).
     `determined` says whether the model's assumptions fix what the settings leave open; None leaves that to
-    the settings alone.
+    the settings alone. `held_out` has each row's counts that training did not use.
     """
 
     state: State
@@ -34,6 +34,7 @@ class Solution:
     sizes: dict[str, int | str] = field(default_factory=dict)
     determined: bool | None = None
     notes: tuple[str, ...] = ()
+    held_out: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -73,4 +74,8 @@ def require_dense_memory(data: Counts, matrices: int, tables: int) -> None:
     """Refuse a fit that has no room for so many d × d matrices and sweeps over the rows."""
     measurement = data.measurement
     size = f"{data.qubits} qubits" if data.qubits else f"dimension {measurement.dimension:,}"
-    require_memory(16 * matrices * measurement.dimension**2 + tables * measurement.workspace, f"a dense fit of {size}")
+    require_memory(
+        16 * matrices * measurement.dimension**2 + tables * measurement.workspace,
+        f"a dense fit of {size}",
+        "The method purified-mps takes many qubits",
+    )

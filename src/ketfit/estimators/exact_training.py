@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ketfit.data.counts import Counts
-from ketfit.estimators.networks import Trained
+from ketfit.estimators.networks import Iterative, Trained
 from ketfit.training.gradients import Layout, Tree
 from ketfit.training.lbfgs import Objective
 from ketfit.training.trainer import ExactSteps, Progress, Training, train
@@ -14,7 +14,7 @@ _WINDOW, _PATIENCE = 25, 2
 _NOMINAL_COUNTS = 1e6  # what values that are not counts stand for
 
 
-def tolerance_in_nats(data: Counts, method: Trained, usual: float) -> float:
+def tolerance_in_nats(data: Counts, method: Iterative, usual: float) -> float:
     """The method's own tolerance, or else the `usual` one, within what rounding allows."""
     counts = data.total if data.shot_noise else _NOMINAL_COUNTS
     return method.tolerance or max(usual / counts, 1e-9) * data.total

@@ -3,15 +3,42 @@
 from collections.abc import Mapping
 from dataclasses import fields
 
+from ketfit.data.counts import Counts
 from ketfit.errors import DataError, one_of
 from ketfit.estimators.base import Method
 from ketfit.estimators.linear import Linear, Projected
 from ketfit.estimators.mle import MLE
-from ketfit.estimators.networks import RBMComplex, RBMPositive, RBMPovm, RBMPurified
+from ketfit.estimators.networks import (
+    Autoregressive,
+    PureMPS,
+    PurifiedMPS,
+    RBMComplex,
+    RBMPositive,
+    RBMPovm,
+    RBMPurified,
+)
+from ketfit.limits import DENSE_QUBITS
 
 METHODS: dict[str, type[Method]] = {
-    method.name: method for method in (Linear, Projected, MLE, RBMPositive, RBMComplex, RBMPurified, RBMPovm)
+    method.name: method
+    for method in (
+        Linear,
+        Projected,
+        MLE,
+        RBMPositive,
+        RBMComplex,
+        RBMPurified,
+        RBMPovm,
+        Autoregressive,
+        PureMPS,
+        PurifiedMPS,
+    )
 }
+
+
+def default_method(data: Counts) -> str:
+    """The certified fit while a matrix is affordable, and then the chain."""
+    return PurifiedMPS.name if (data.qubits or 0) > DENSE_QUBITS else MLE.name
 
 
 def method_named(name: str, options: Mapping[str, object]) -> Method:

@@ -1,5 +1,6 @@
-"""The neural quantum states and their options. JAX is imported only when one is trained."""
+"""The trained models and their options. JAX is imported only when one is trained."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,23 +11,48 @@ from ketfit.data.counts import Counts
 from ketfit.data.views import four_outcomes, reference_basis
 from ketfit.errors import DataError, expected, one_of
 from ketfit.estimators.base import Method, Solution
+from ketfit.formats.files import FilePath
 from ketfit.training.trainer import Progress
+
+PURE_NOTE = "The model assumes a pure state, which overstates the fidelity of a mixed one; `compare` tests that."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trained(Method):
-    """Training ends once the log-likelihood gains less than `tolerance` nats in 50 steps.
+class Iterative(Method):
+    """Training ends once the log-likelihood gains less than `tolerance` nats in a stretch of steps.
 
-    By default that is a small share of what shot noise is worth. The best of `restarts` random starts is kept.
+    By default that is a small share of what shot noise is worth.
     """
 
-    restarts: int | None = None
     tolerance: float | None = None
     max_iterations: int = 20_000
 
     def __post_init__(self) -> None:
-        self._check_whole(1, "restarts", "max_iterations")
+        self._check_whole(1, "max_iterations")
         self._check_positive("tolerance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained(Iterative):
+    """The best of `restarts` random starts is kept."""
+
+    restarts: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "restarts")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resumable(Iterative):
+    """Training keeps its state in the file `checkpoint`. Run again, it goes on from there to the same result."""
+
+    checkpoint: FilePath | None = field(default=None, metadata={"saved": False})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise expected("checkpoint to be the path of a file", self.checkpoint)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +101,7 @@ class RBMPurified(_Machine):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OutcomeMachine(_Machine):
+class OutcomeMachine(_Machine, Resumable):
     """`training` is "exact", or "cd" for contrastive divergence with `sweeps` Gibbs sweeps on `batch` shots.
 
     The default is exact while the outcomes can be listed.
@@ -125,6 +151,55 @@ class RBMPovm(OutcomeMachine):
         from ketfit.estimators.outcome_training import train_machine
 
         return train_machine(shots, self, seed, progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Autoregressive(Resumable):
+    """A recurrent network with `hidden` units in place of the machine of `RBMPovm`. It is sampled exactly."""
+
+    name = "autoregressive"
+    hidden: int = 32
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "hidden")
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        shots = four_outcomes(data)
+        from ketfit.estimators.recurrent_training import train_recurrent
+
+        solution = train_recurrent(shots, self, seed, progress)
+        # Where outcomes were merged, the held-out shots are no longer rows of the data.
+        return solution if np.array_equal(shots.counts, data.counts) else replace(solution, held_out=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PureMPS(Resumable):
+    """A pure matrix product state. Held-out shots choose the `bond` dimension, unless it is given."""
+
+    name = "mps"
+    bond: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "bond")
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        from ketfit.estimators.chain_training import train_chain
+
+        return train_chain(data, self, getattr(self, "kraus", 1), seed, progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PurifiedMPS(PureMPS):
+    """A mixed state, positive by construction: each qubit has an ancilla of dimension `kraus`, which is traced out."""
+
+    name = "purified-mps"
+    kraus: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "kraus")
 
 
 @dataclass(frozen=True)

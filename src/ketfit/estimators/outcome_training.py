@@ -39,7 +39,7 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
     how = method.training or ("exact" if outcomes <= _EXACT_OUTCOMES else "cd")
     if how == "exact" and outcomes > LISTED_OUTCOMES:
         raise DataError(f"exact training lists at most {LISTED_OUTCOMES:,} outcomes; use the training cd")
-    for option in ("sweeps", "batch") if how == "exact" else ("restarts",):
+    for option in ("sweeps", "batch", "checkpoint") if how == "exact" else ("restarts",):
         if getattr(method, option) is not None:
             raise DataError(f"{option} has no effect on the training {how}")
     require_memory(64 * hidden * (min(outcomes, LISTED_OUTCOMES) + 16 * qubits), f"{hidden:,} hidden units")
@@ -58,9 +58,11 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
             gain = 0.002 if outcomes <= 256 else 0.05
             starts = [draw() for _ in range(restarts)]
             training, layout, tolerance = train_exactly(shots, method, starts, objective, outcomes, progress, gain)
+            machine = layout.unflatten(training.point)
         else:
-            training, layout, tolerance = _contrast(shots, method, draw(), table, shares, seed, progress)
-        machine = layout.unflatten(training.point)
+            means = marginals @ (start := draw()).codes
+            training, layout, tolerance = _contrast(shots, method, start, means, table, shares, seed, progress)
+            machine = layout.unflatten(training.point).uncentred(means)
         logs = np.array(_log_probabilities(machine)) if outcomes <= LISTED_OUTCOMES else None
     weights = named_arrays(machine)
     state = outcome_state(product, AnnealedMachine(weights) if logs is None else logs)
@@ -84,13 +86,15 @@ def _contrast(
     shots: Counts,
     method: OutcomeMachine,
     start: Boltzmann,
+    means: Array,
     table: Array,
     shares: Array,
     seed: int,
     progress: Progress | None,
 ) -> tuple[Training, Layout, float]:
     """The trainer watches the exact loss where outcomes can be listed, and the pseudo-likelihood elsewhere."""
-    from ketfit.training.noisy import NoisySteps
+    from ketfit.estimators.minibatches import checkpoint_of
+    from ketfit.training.noisy import NoisySteps, random_keys
 
     shape = (len(start.codes),) * table.shape[1]
     if prod(shape) <= _EXACT_OUTCOMES:
@@ -103,10 +107,23 @@ def _contrast(
         scored = np.random.default_rng(seed).permutation(len(table))[:_SCORED_SHOTS]
         score = partial(pseudo_loss, outcomes=table[scored], shares=shares[scored] / shares[scored].sum())
     loss = ContrastiveDivergence(method.batch or 256, method.sweeps or 10)
-    arguments = (table, shares.cumsum().astype(np.float32))
-    stepper = NoisySteps(loss, score, start, arguments, rate=0.01, window=min(100, method.max_iterations), seed=seed)
+    arguments = (table, shares.cumsum().astype(np.float32), means.astype(np.float32))
+    stepper = NoisySteps(
+        loss,
+        lambda centred: score(centred.uncentred(means)),
+        start,
+        arguments,
+        rate=0.02,
+        window=min(100, method.max_iterations),
+        feed=partial(random_keys, seed),
+    )
     tolerance = tolerance_in_nats(shots, method, 0.02 * min(prod(shape), stepper.points.size))
     training = train(
-        stepper, tolerance=tolerance / shots.total, patience=4, max_steps=method.max_iterations, progress=progress
+        stepper,
+        tolerance=tolerance / shots.total,
+        patience=4,
+        max_steps=method.max_iterations,
+        progress=progress,
+        checkpoint=checkpoint_of(shots, method, seed),
     )
     return training, stepper.layout, tolerance

@@ -15,7 +15,7 @@ from ketfit.errors import DataError, expected, listed, located
 from ketfit.formats.files import FilePath, decode, read_bytes
 from ketfit.formats.numpy_files import Archive, is_npy, is_npz, load_npy
 from ketfit.quantum.conventions import Conventions
-from ketfit.quantum.mps import MPS
+from ketfit.quantum.mps import MPS, Chain
 from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_chain, named_state, state_name
 
 _KET_QUBITS = 12
@@ -28,9 +28,20 @@ def is_label(target: Target) -> bool:
     return isinstance(target, str) and is_state_text(target) and state_name(target) is None
 
 
+def chain_in(target: Target) -> MPS | None:
+    """The chain that `target` is, or holds as a fit or as the arrays site_0, site_1, ... of a file."""
+    chain = getattr(target, "chain", target)
+    if isinstance(target, str | os.PathLike) and not is_state_text(str(target)) and os.path.isfile(target):
+        with located(target):
+            if is_npz(content := read_bytes(target)) and "site_0" in (archive := Archive(content)):
+                chain = Chain.from_arrays(archive)
+    return chain if isinstance(chain, MPS) else None
+
+
 def resolve_target(target: Target, dims: Sequence[int], conventions: Conventions | None = None) -> Array | MPS:
     """As `resolve_state`, but a chain where a ket would be large."""
-    if len(dims) <= _KET_QUBITS:
+    target = chain_in(target) or target
+    if len(dims) <= _KET_QUBITS or set(dims) != {2}:
         return resolve_state(target, dims, conventions)
     if isinstance(target, str) and is_state_text(target):
         chain = named_chain(target, len(dims))
@@ -49,8 +60,8 @@ def resolve_state(target: Target, dims: Sequence[int] | None, conventions: Conve
         assert dims is not None
         state = named_state(target, dims)
         return state.conj() if conventions and conventions.conjugates else state
-    if isinstance(target, MPS):
-        return _sized(target, dims).ket()
+    if chain := chain_in(target):
+        return _sized(chain, dims).ket()
     dimension = prod(dims) if dims else None
     if not isinstance(target, str | os.PathLike):
         return checked_state(_as_array(target), dimension)
@@ -85,6 +96,9 @@ def load_array(path: FilePath, usual: tuple[str, ...], as_ket: bool = True) -> A
         archive = Archive(content)
         if "ketfit" in archive and "factor" in archive:
             return archive["factor"] @ archive["factor"].conj().T
+        if "site_0" in archive:
+            chain = Chain.from_arrays(archive)
+            return chain.reduced(range(len(chain)))
         names = [name for name in usual if name in archive] or list(archive)
         if len(names) != 1:
             raise expected(f"one array, or one named {' or '.join(usual)}", listed(names) or "none")

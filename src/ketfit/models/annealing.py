@@ -69,12 +69,12 @@ def _anneal(machine: Boltzmann, key: Any) -> tuple[Any, Any]:
 
     def step(carry: tuple[Any, Any], inputs: Any) -> tuple[tuple[Any, Any], None]:
         (outcomes, log_partition), (before, after, step_key) = carry, inputs
-        pick, walk = jax.random.split(step_key)
+        pick, jump, walk = jax.random.split(step_key, 3)
         gains = _log_weight(at(after), outcomes) - _log_weight(at(before), outcomes)
         marks = (jnp.arange(GROUP_SIZE) + jax.random.uniform(pick)) / GROUP_SIZE
         kept = jnp.searchsorted(jnp.cumsum(jax.nn.softmax(gains)), marks).clip(max=GROUP_SIZE - 1)
         log_partition += jax.nn.logsumexp(gains) - np.log(GROUP_SIZE)
-        return (at(after).gibbs(outcomes[kept], walk, 1), log_partition), None
+        return (at(after).gibbs(at(after).hop(outcomes[kept], jump), walk, 1), log_partition), None
 
     sites, options = len(machine.visible), len(machine.codes)
     keys, strengths = jax.random.split(key, _TEMPERATURES + 1), jnp.linspace(0, 1, _TEMPERATURES + 1)

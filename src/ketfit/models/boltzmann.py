@@ -50,6 +50,23 @@ class Boltzmann(NamedTuple):
     def codes(self) -> Array:
         return _CODES[self.visible.shape[1]]
 
+    def uncentred(self, means: Any) -> "Boltzmann":
+        """The machine whose couplings act on departures from the `means`, (n, c), and from the hidden units' own.
+
+        A change in the couplings then leaves the means nearly alone, so that noisy steps can find faint correlations.
+        """
+        hidden = self.hidden - (means[..., None] * self.weights).sum(axis=(0, 1))
+        return Boltzmann(self.visible - self.weights @ jnp.tanh(self.hidden), hidden, self.weights)
+
+    def hop(self, outcomes: Any, key: Any) -> Any:
+        """A Metropolis move that shifts each string round by some sites. Gibbs sweeps alone cannot cross between the
+        terms of a W state."""
+        sites, (shifting, accepting) = outcomes.shape[1], jax.random.split(key)
+        shifts = jax.random.randint(shifting, (len(outcomes), 1), 0, sites)
+        moved = jnp.take_along_axis(outcomes, (jnp.arange(sites) + shifts) % sites, axis=1)
+        gain = self.log_weight(self.encode(moved)) - self.log_weight(self.encode(outcomes))
+        return jnp.where((jnp.log(jax.random.uniform(accepting, gain.shape)) < gain)[:, None], moved, outcomes)
+
     def encode(self, outcomes: Any) -> Any:
         """Shape (..., n) to (..., n c)."""
         return jnp.asarray(self.codes)[outcomes].reshape(*outcomes.shape[:-1], -1)
@@ -98,10 +115,11 @@ class ContrastiveDivergence:
     batch: int
     sweeps: int
 
-    def __call__(self, machine: Boltzmann, key: Any, outcomes: Any, cumulative: Any) -> Any:
-        pick, walk = jax.random.split(key)
+    def __call__(self, centred: Boltzmann, key: Any, outcomes: Any, cumulative: Any, means: Any) -> Any:
+        machine = centred.uncentred(means)
+        pick, jump, walk = jax.random.split(jax.random.wrap_key_data(key, impl="threefry2x32"), 3)
         seen = outcomes[jnp.searchsorted(cumulative, jax.random.uniform(pick, (self.batch,)))]
-        drawn = machine.gibbs(seen, walk, self.sweeps)
+        drawn = machine.gibbs(machine.hop(seen, jump), walk, self.sweeps)
         return (machine.log_weight(machine.encode(drawn)) - machine.log_weight(machine.encode(seen))).mean()
 
 

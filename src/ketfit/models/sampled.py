@@ -38,6 +38,8 @@ class Distribution(Protocol):
 class _Sampled(State):
     """`effects`, shape (n, outcomes, 2, 2), are those of the one measurement that `distribution` describes."""
 
+    draws = GROUPS * GROUP_SIZE
+
     def __init__(self, dims: tuple[int, ...], distribution: Distribution, effects: Array) -> None:
         self.dims, self.distribution, self.effects = dims, distribution, effects
 
@@ -81,14 +83,18 @@ class PositiveState(_Sampled):
     kind = "positive"
 
     def fidelity(self, target: Array | MPS) -> Reading:
-        """⟨t|ψ⟩ is the mean of ψ/t over draws from |t|², and the error of Q's normalisation is added to its own."""
+        """The mean of ψ/t over draws from |t|², times that of t/ψ over draws from Q. Q's normalisation cancels."""
         chain = _as_chain(target)
         choices = np.zeros((GROUPS * GROUP_SIZE, len(self.dims)), np.uint8)
         bits = chain.sample(POVM_TABLE[2:3, :2], choices, np.random.default_rng(0))
-        ratios = np.exp(self.distribution.log_probability(bits) / 2) / chain.amplitudes(bits)
-        value, spread = abs(ratios.mean()) ** 2, ratios.std() / np.sqrt(len(ratios))
-        normalisation = self._population[1].std(ddof=1) / np.sqrt(GROUPS)
-        return Reading(float(value), float(np.hypot(2 * np.sqrt(value) * spread, value * normalisation)))
+
+        def ket(strings: Array) -> Array:
+            return np.exp(self.distribution.log_probability(strings) / 2)
+
+        ratios = ket(bits) / chain.amplitudes(bits)
+        value, error = self._mean(lambda draws: (ratios.mean() * chain.amplitudes(draws) / ket(draws)).real)
+        spread = ratios.std() / np.sqrt(len(ratios))
+        return Reading(value, float(np.hypot(error or 0, spread * np.sqrt(abs(value)))))
 
     def purity(self) -> Reading:
         return Reading(1.0)

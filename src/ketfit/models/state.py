@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations_with_replacement
 from math import prod
 from typing import ClassVar, NamedTuple
 
@@ -35,6 +36,8 @@ class Unavailable(DataError):
 class State(ABC):
     kind: ClassVar[str]
     dims: tuple[int, ...]
+    draws: ClassVar[float] = np.inf
+    """How many samples its quantities rest on."""
 
     @abstractmethod
     def arrays(self) -> dict[str, Array]:
@@ -59,6 +62,17 @@ class State(ABC):
     @abstractmethod
     def sample(self, bases: Array, rng: np.random.Generator) -> Array:
         """One outcome for each row of `bases`, shape (shots, n), which indexes BASIS_LETTERS."""
+
+    def purity_of(self, qubits: Sequence[int]) -> Reading:
+        return Reading(float(metrics.purity(self.reduced(qubits))))
+
+    def pair_expectations(self, letter: str) -> Array:
+        """⟨P_i P_j⟩ off the diagonal and ⟨P_i⟩ on it, shape (n, n), for the Pauli `letter`."""
+        qubits = range(len(self.dims))
+        found = np.zeros((len(qubits), len(qubits)))
+        for pair in combinations_with_replacement(qubits, 2):
+            found[pair] = found[pair[::-1]] = self.expect("".join(letter if q in pair else "I" for q in qubits)).value
+        return found
 
     @cached_property
     def matrix(self) -> Array:

@@ -1,8 +1,8 @@
 """Matrix product states, pure or locally purified. Nothing here has size 2ⁿ unless it is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import count, pairwise, takewhile
 
 import numpy as np
 
@@ -100,21 +100,78 @@ class Chain:
 
         `effects` has shape (settings, outcomes, 2, 2), padded with zeros.
         """
-        transfers = [self._transfers(q, effects.reshape(-1, 2, 2)) for q in range(len(self))]
-        outcomes, width = np.empty(choices.shape, np.uint8), effects.shape[1]
-        step = max(1, _CHUNK_ENTRIES // max(len(transfer) * transfer.shape[2] for transfer in transfers))
+        values, vectors = np.linalg.eigh(effects)
+        bras = (vectors.conj().mT * np.sqrt(values.clip(min=0))[..., None]).reshape(len(effects), -1, 2)
+        pieces = np.einsum("bps,bpt->bpst", bras.conj(), bras).reshape(len(effects), -1, 4).view(float)
+        outcomes = np.empty(choices.shape, np.uint8)
+        step = max(1, _CHUNK_ENTRIES // max(32, *(2 * site[0].size for site in self.sites)))
+        # Each shot follows one ket: it draws a rank-one piece of an effect, and then the Kraus index.
         for start in range(0, len(choices), step):
-            part = slice(start, start + step)
-            heads = np.ones((len(choices[part]), 1))
-            shots = np.arange(len(heads))
-            for q, transfer in enumerate(transfers):
-                branches = _branches(heads, transfer).reshape(len(heads), len(effects), width, -1)
-                branches = branches[shots, choices[part, q]]
-                weights = _traces(branches).clip(min=0)
-                cumulative = weights.cumsum(axis=1)
-                seen = (cumulative[:, :-1] <= rng.random((len(heads), 1)) * cumulative[:, -1:]).sum(axis=1)
-                outcomes[part, q], heads = seen, branches[shots, seen] / weights[shots, seen, None]
+            bases = choices[start : start + step]
+            heads, shots = np.ones((len(bases), 1), complex), np.arange(len(bases))
+            for q, site in enumerate(self.sites):
+                opened = (heads @ site.reshape(len(site), -1)).reshape(len(heads), 2, -1)
+                qubit = np.vecdot(opened[:, None], opened[:, :, None]).reshape(-1, 4).view(float)
+                weights = (qubit @ pieces.reshape(-1, 8).T).reshape(len(heads), len(effects), -1)
+                piece = _drawn(weights[shots, bases[:, q]].clip(min=0), rng)
+                bra = bras[bases[:, q], piece]
+                left = (bra[:, :1] * opened[:, 0] + bra[:, 1:] * opened[:, 1]).reshape(len(heads), *site.shape[2:])
+                norms = np.vecdot(left, left).real
+                kraus = _drawn(norms, rng)
+                heads = left[shots, kraus] / np.sqrt(norms[shots, kraus, None])
+                outcomes[start : start + step, q] = piece // 2
         return outcomes
+
+    def pair_expectations(self, operator: Array) -> Array:
+        """⟨O_i O_j⟩ off the diagonal and ⟨O_i⟩ on it, shape (n, n), for a Hermitian O."""
+        found, heads = np.zeros((len(self), len(self))), np.ones((1, 1))
+        for q in range(len(self)):
+            plain, marked = heads @ self._transfers(q, np.array([np.eye(2), operator]))
+            found[q, : q + 1] = found[: q + 1, q] = _traces(marked)
+            heads = np.concatenate([plain[:-1], marked[-1:], plain[-1:]])
+        return found
+
+    def bond_states(
+        self, operators: Sequence[Array], table: Array, cut: int, traced: Sequence[int] = ()
+    ) -> tuple[Array, Array]:
+        """For each row, the bond before qubit `cut` as the left and the right outcomes see it, each (rows, D, D).
+
+        The row's probability is proportional to Σ left * right. The qubits `traced` count as not measured.
+        """
+        sides, rows = [], np.arange(len(table))
+        for qubits, last in ((range(cut), 1), (range(len(self) - 1, cut - 1, -1), self.sites[-1].shape[-1])):
+            heads = np.tile(np.eye(last).ravel(), (len(table), 1))
+            for q in qubits:
+                transfer = self._transfers(q, np.eye(2)[None] if q in traced else operators[q])
+                heads = _branches(heads, transfer if q < cut else transfer.mT)[rows, table[:, q] * (q not in traced)]
+                heads /= _traces(heads)[:, None].clip(min=1e-300)
+            packed = heads.reshape(len(table), len(self.sites[cut]), -1)
+            sides.append((packed + packed.mT) / 2 + 1j * (packed - packed.mT) / 2)
+        return sides[0], sides[1].conj()
+
+    def arrays(self) -> dict[str, Array]:
+        return {f"site_{q}": site for q, site in enumerate(self.sites)}
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, Array]) -> "Chain":
+        """The inverse of `arrays`. A pure chain comes back as an MPS."""
+        names = list(takewhile(arrays.__contains__, map("site_{}".format, count())))
+        sites = [numeric(name, arrays[name]) for name in names]
+        shapes = [(1, 2, 1, 1), *(site.shape for site in sites)]
+        if not sites or any(len(b) != 4 or b[:2] != (a[3], 2) or 0 in b for a, b in pairwise(shapes)):
+            raise DataError("expected site_0, site_1, ... of shape (left, 2, kraus, right), with bonds that match")
+        is_pure = all(shape[2] == 1 for shape in shapes) and shapes[-1][3] == 1
+        return MPS([site[:, :, 0] for site in sites]) if is_pure else Chain(sites)
+
+    def ordered_sites(self) -> list[Array]:
+        """The tensors in the gauge where every bond and Kraus index runs from the most weight to the least."""
+        turns = [np.linalg.eigh(head)[1][:, ::-1] for head in self._heads] + [np.eye(self.sites[-1].shape[-1])]
+        ordered = []
+        for site, head, (left, right) in zip(self.sites, self._heads, pairwise(turns), strict=True):
+            weights = np.einsum("askb,asjb->kj", site, np.tensordot(head, site.conj(), 1))
+            kraus = np.linalg.eigh(weights)[1][:, ::-1]
+            ordered.append(np.tensordot(left, kraus.conj().T @ site @ right.conj(), (0, 0)))
+        return ordered
 
     @cached_property
     def _heads(self) -> list[Array]:
@@ -198,6 +255,11 @@ def _advance(head: Array, site: Array) -> Array:
 def _branches(heads: Array, transfer: Array) -> Array:
     """Each of `heads` (rows, left) through each of `transfer` (m, left, right): shape (rows, m, right)."""
     return (heads @ transfer.swapaxes(0, 1).reshape(transfer.shape[1], -1)).reshape(len(heads), len(transfer), -1)
+
+
+def _drawn(weights: Array, rng: np.random.Generator) -> Array:
+    cumulative = weights.cumsum(axis=1)
+    return (cumulative[:, :-1] <= rng.random((len(weights), 1)) * cumulative[:, -1:]).sum(axis=1)
 
 
 def _traces(heads: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from ketfit.arrays import Array, dagger, numeric, trace
 from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory
+from ketfit.quantum.chain_states import ising_state
 from ketfit.quantum.conventions import PAULIS, ket, ket_letters, projector
 from ketfit.quantum.metrics import hermitian_part
 from ketfit.quantum.mps import MPS
@@ -19,7 +20,7 @@ _BELL = {
     "psi-plus": (0, 1, 1, 0),
     "psi-minus": (0, 1, -1, 0),
 }
-STATE_NAMES = (*_BELL, "ghz", "w", "cluster", "zero", "plus", "mixed")
+STATE_NAMES = (*_BELL, "ghz", "w", "cluster", "ising", "zero", "plus", "mixed")
 NOISE_MODELS = ("white", "depolarising", "dephasing", "damping")
 _TYPED = 2e-3  # a matrix copied from a paper has three or four decimals
 
@@ -73,6 +74,8 @@ def named_chain(text: str, qubits: int) -> MPS:
     name = state_name(text)
     if name == "mixed" or name in _BELL or implied_qubits(text) not in (None, qubits):
         raise expected(f"a pure state of {qubits} qubits", text)
+    if name == "ising":
+        return ising_state(qubits)
     if name in (None, "zero", "plus"):
         label = ket_letters(text) if name is None else "HD"[name == "plus"] * qubits
         return MPS([ket(letter)[None, :, None] for letter in label])

@@ -15,6 +15,7 @@ _COLUMNS = {
     "purity": ("Purity", ".4f"),
     "min_eigenvalue": ("Min eigenvalue", "z.4f"),
     "chsh": ("CHSH", ".4f"),
+    "local_check": ("Local check p", ".2g"),
     "seconds": ("Seconds", ".3f"),
 }
 

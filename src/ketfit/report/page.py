@@ -75,7 +75,9 @@ def _page(result: Reportable, target: Any, up_to_z: bool = False) -> _Page:
         if isinstance(result, UnitaryFit) or result.goodness_of_fit().p_value is None
         else result.goodness_of_fit().worst
     )
-    cells = [[row.label, f"{row.observed:,.10g}", f"{row.expected:,.1f}", f"{row.sigma:+z.1f}"] for row in worst]
+    local = isinstance(result, StateFit) and not result.is_small
+    seen, fitted = ("z.4f", "z.4f") if local else (",.10g", ",.1f")
+    cells = [[row.label, f"{row.observed:{seen}}", f"{row.expected:{fitted}}", f"{row.sigma:+z.1f}"] for row in worst]
     return _Page(
         _title(shown.title, source),
         [verdict],
@@ -84,7 +86,7 @@ def _page(result: Reportable, target: Any, up_to_z: bool = False) -> _Page:
         provenance,
         figures,
         has_intervals=any("[" in text for _, text in figures),
-        worst=cells and [["Row", "Counted", "Fitted", "Deviations"], *cells],
+        worst=cells and [[*(("String", "Measured") if local else ("Row", "Counted")), "Fitted", "Deviations"], *cells],
     )
 
 
@@ -118,6 +120,9 @@ def _plots(fit: StateFit | ProcessFit | UnitaryFit) -> list["Axes"]:
         drawn.append(plots.plot_pauli_transfer(fit))
     if isinstance(fit, StateFit) and fit.data.qubits == 2 and fit.is_determined:
         drawn.append(plots.plot_chsh(fit))
+    if isinstance(fit, StateFit) and not fit.is_small:
+        drawn += [plots.plot_local_check(fit)] if fit.goodness_of_fit().p_value is not None else []
+        drawn += [plots.plot_correlations(fit)] if fit.is_determined else []
     return drawn if fit.history is None else [*drawn, plots.plot_history(fit)]
 
 

@@ -93,6 +93,26 @@ def plot_residuals(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: 
     return saved(ax, path)
 
 
+def plot_local_check(fit: StateFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+    """Pauli strings straight from the shots, with 95% intervals, against the model's values."""
+    check, ax = fit.local_check(), axes(ax, _WIDE)
+    ax.vlines(check.predicted, check.low, check.high, color="0.85", linewidth=0.5)
+    ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
+    ax.plot(check.predicted, check.measured, ".", markersize=3)
+    ax.set(title="Local check", xlabel="model", ylabel="from the shots")
+    return saved(ax, path)
+
+
+def plot_correlations(fit: StateFit, ax: Axes | None = None, *, pauli: str = "Z", path: FilePath | None = None) -> Axes:
+    """The connected correlations of one Pauli operator between every two qubits."""
+    values, ax = fit.correlations(pauli), axes(ax, _WIDE)
+    np.fill_diagonal(values, 0)
+    limit = max(0.01, np.abs(values).max())
+    ax.figure.colorbar(ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax)
+    ax.set(title=f"Connected {pauli}{pauli} correlations", xlabel="qubit", ylabel="qubit")
+    return saved(ax, path)
+
+
 def plot_chsh(fit: StateFit | Comparison, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
     """S(θ) with its 95% band, or each estimator's curve, and the classical and quantum bounds."""
     ax, degrees = axes(ax, _WIDE), np.linspace(0, 180, 181)

@@ -6,6 +6,15 @@ from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 
+_LOCALLY_RIGHT = (
+    "The model agrees with Pauli strings taken straight from the shots ({}). Fidelity and purity also rest on its "
+    "form, which no local check can prove."
+)
+_LOCALLY_WRONG = (
+    "FLAGGED: the model contradicts Pauli strings taken straight from the shots ({}). The state may be too entangled "
+    "or too mixed for it, so do not quote its fidelity."
+)
+
 
 class Verdict(NamedTuple):
     """`level` is "good", "caution" or "bad"."""
@@ -18,7 +27,7 @@ def of_counts(fit: StateFit | ProcessFit) -> Verdict:
     goodness = fit.goodness_of_fit()
     if goodness.p_value is None:
         cover = "shot noise only" if fit.data.shot_noise else "the scatter of the values only"
-        level, text = "caution", f"Not tested: {goodness.reason}. Intervals cover {cover}."
+        level, text = "caution", f"Not tested: {goodness.reason}." + f" Intervals cover {cover}." * fit.is_small
     else:
         p = "p < 1e-6" if goodness.p_value < 1e-6 else f"p = {goodness.p_value:.2g}"
         evidence = (
@@ -26,7 +35,9 @@ def of_counts(fit: StateFit | ProcessFit) -> Verdict:
             if goodness.deviance is None
             else f"deviance {goodness.deviance:,.1f} where {goodness.expected:,.1f} is expected, {p}"
         )
-        if not goodness.flagged:
+        if not fit.is_small:
+            level, text = ("bad", _LOCALLY_WRONG.format(p)) if goodness.flagged else ("good", _LOCALLY_RIGHT.format(p))
+        elif not goodness.flagged:
             level, text = (
                 "good",
                 f"The counts agree with shot noise ({evidence}). That does not vouch for the calibration.",

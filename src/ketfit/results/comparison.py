@@ -14,6 +14,7 @@ class Row:
 
     `kl` is the mean KL divergence over the bases. `held_out` is the log-likelihood per count, of counts that
     a second fit did not see. `negative` is how many predicted probabilities were below zero, and were floored.
+    `local_check` is the p-value of that check, above 10 qubits.
     """
 
     method: str
@@ -23,6 +24,7 @@ class Row:
     purity: float | None
     min_eigenvalue: float | None
     chsh: float | None
+    local_check: float | None
     negative: int | None
     seconds: float
     converged: bool

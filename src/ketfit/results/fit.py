@@ -15,7 +15,7 @@ from ketfit.estimators.channel import ChannelMLE
 from ketfit.estimators.mle import MLE
 from ketfit.formats import toolkits
 from ketfit.formats.files import FilePath
-from ketfit.limits import require_memory
+from ketfit.limits import DENSE_QUBITS, require_memory
 from ketfit.models.state import MatrixState, Reading
 from ketfit.quantum.z_rotations import best_z_phases
 from ketfit.results import cautions
@@ -25,9 +25,8 @@ from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms, goodness_of_model
 from ketfit.statistics.intervals import UNDETERMINED, Interval, Intervals
 
-_SMALL_DIMENSION = 2**10
 _UNMEASURED_COVERAGE = "no method of measured coverage is known for this quantity"
-_TOO_LARGE = "there are too many qubits for the dense fit that this needs"
+_TOO_LARGE = "it rests on the model, since there are too many qubits for a dense fit"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +60,7 @@ class Fit:
     @property
     def is_small(self) -> bool:
         """Whether the whole matrix is at hand, or cheap to form."""
-        return isinstance(self.solution.state, MatrixState) or self.data.measurement.dimension <= _SMALL_DIMENSION
+        return isinstance(self.solution.state, MatrixState) or self.data.measurement.dimension <= 2**DENSE_QUBITS
 
     @cached_property
     def is_determined(self) -> bool:
@@ -172,7 +171,7 @@ class Fit:
     @cached_property
     def _goodness(self) -> GoodnessOfFit:
         if self._intervals is None:
-            return GoodnessOfFit(None, reason=self._why_no_statistics)
+            return self._goodness_with_no_matrix()
         general = replace(self._intervals.goodness, dispersion=self._intervals.dispersion)
         if not self._is_restricted or not self.data.shot_noise:
             return general
@@ -180,6 +179,9 @@ class Fit:
         return min(
             replace(own, dispersion=general.dispersion), general, key=lambda g: 2 if g.p_value is None else g.p_value
         )
+
+    def _goodness_with_no_matrix(self) -> GoodnessOfFit:
+        return GoodnessOfFit(None, reason="there are too many qubits" if self.statistics else self._why_no_statistics)
 
     def _linear(self, found: Array | Reading, low: float, high: float, observable: Callable[[], Array]) -> Estimate:
         """The estimate of an expectation value."""

@@ -1,6 +1,7 @@
 """A fitted state, and the quantities that follow from it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import log2, prod, sqrt
 from types import MappingProxyType
@@ -11,23 +12,26 @@ from numpy.typing import ArrayLike
 from ketfit.arrays import Array, checked_subsystems, dagger, numeric
 from ketfit.data.outcomes import basis_letters
 from ketfit.data.tally import letter_codes
-from ketfit.errors import DataError, expected, number_between, whole_number
+from ketfit.errors import DataError, expected, number_between, one_of, whole_number
 from ketfit.estimators.mle import MLE
 from ketfit.formats.targets import Target, resolve_target
 from ketfit.limits import require_memory
 from ketfit.measurement.likelihood import summed_logs
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import BASIS_LETTERS
-from ketfit.models.state import MatrixState, Unavailable, as_array
+from ketfit.models.chain import ChainState
+from ketfit.models.state import MatrixState, Reading, Unavailable, as_array
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import pauli_letters, pauli_matrix
-from ketfit.quantum.mps import MPS
+from ketfit.quantum.mps import MPS, Chain
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
 from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.goodness import GoodnessOfFit
 from ketfit.statistics.intervals import Interval, Intervals, Quantity
+from ketfit.statistics.shadows import LocalCheck, has_shadows, local_check, pauli_interval
 
 
 class StateFit(Fit):
@@ -39,6 +43,12 @@ class StateFit(Fit):
     def rho(self) -> Array:
         """The density matrix, complex128 of shape (d, d), with qubit 0 the leftmost factor. Read-only."""
         return self.solution.state.matrix
+
+    @property
+    def chain(self) -> Chain | None:
+        """For the methods mps and purified-mps, the fitted chain. Its `sites` have shape (left, 2, kraus, right)."""
+        state = self.solution.state
+        return Chain.from_arrays(state.arrays()) if isinstance(state, ChainState) else None
 
     @property
     def weights(self) -> Mapping[str, Array]:
@@ -117,11 +127,35 @@ class StateFit(Fit):
         values = self.eigenvalues if qubits is None else np.linalg.eigvalsh(self.reduced(qubits))
         return self._nonlinear(metrics.shannon_entropy(values), 0, log2(len(values)))
 
+    def renyi2(self, qubits: Sequence[int] | int) -> Estimate:
+        """-log₂ Tr ρ_A², in bits, for the `qubits` A."""
+        chosen = self._subsystems(qubits)
+        most = sum(log2(self.data.dims[qubit]) for qubit in chosen)
+        return self._nonlinear(Reading(-log2(self.solution.state.purity_of(chosen).value)), 0, most)
+
+    def correlations(self, pauli: str = "Z") -> Array:
+        """The fitted ⟨P_i P_j⟩ - ⟨P_i⟩⟨P_j⟩, shape (n, n), for P one of X, Y and Z."""
+        self._qubits("a correlation map")
+        pairs = self.solution.state.pair_expectations(one_of("pauli", str(pauli).lower(), tuple("xyz")).upper())
+        means = pairs.diagonal()
+        return pairs + np.diag(1 - means) - np.outer(means, means)
+
+    def local_check(self, *, held_out: bool = True) -> LocalCheck:
+        """The model beside Pauli expectations straight from the shots: those that training held out, if any, or all."""
+        if not has_shadows(self.data):
+            raise DataError("the local check needs counts in whole bases of single qubits")
+        held = self.solution.held_out if held_out else None
+        return local_check(self.solution.state, self.data, self.data.counts if held is None else held)
+
     def expect(self, observable: str | ArrayLike) -> Estimate:
         """Tr(Oρ), for a Pauli string such as "ZXI" or a Hermitian matrix of shape (d, d)."""
         if isinstance(observable, str):
             letters = pauli_letters(observable, self._qubits("a Pauli string"))
-            return self._linear(self.solution.state.expect(letters), -1, 1, lambda: pauli_matrix(letters))
+            found = self.solution.state.expect(letters)
+            if not self.is_small and (direct := pauli_interval(self.data, letters)):
+                shown = direct if self.statistics else Interval(reason=self._why_no_statistics)
+                return Estimate(found.value, (-1, 1), lambda: shown, lambda: True, found.error)
+            return self._linear(found, -1, 1, lambda: pauli_matrix(letters))
         matrix = numeric("the observable", observable).astype(complex)
         if matrix.shape != self.rho.shape:
             raise expected(f"an observable of shape {self.rho.shape}", matrix.shape)
@@ -199,6 +233,14 @@ class StateFit(Fit):
             return alone.refitted(quantity, 0, high, margin)
 
         return Estimate(float(fitted), (0, high), interval, lambda: True)
+
+    def _goodness_with_no_matrix(self) -> GoodnessOfFit:
+        """Held-out shots show overfitting. All shots together show a smaller misfit, though with p erring upwards."""
+        if not self.statistics or not has_shadows(self.data):
+            return super()._goodness_with_no_matrix()
+        checks = [self.local_check(held_out=held).goodness() for held in {False, self.solution.held_out is not None}]
+        worst = min(checks, key=lambda check: 2 if check.p_value is None else check.p_value)
+        return replace(worst, p_value=worst.p_value and min(1.0, len(checks) * worst.p_value))
 
     def _own_caution(self) -> str | None:
         return None if self.physical else cautions.unphysical(self.eigenvalues if self.is_small else None)

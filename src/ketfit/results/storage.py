@@ -46,7 +46,7 @@ def save_fit(path: FilePath, kind: str, data: Counts, method: Method, seed: int,
         "data": description,
     }
     arrays |= {f"weights_{number}": array for number, array in enumerate(solution.weights.values())}
-    arrays |= {} if solution.history is None else {"history": solution.history}
+    arrays |= {name: array for name in ("history", "held_out") if (array := getattr(solution, name)) is not None}
     write_archive(path, kind, header, arrays | solution.state.arrays())
 
 
@@ -80,15 +80,15 @@ def opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Archive]]:
 def unpack_fit(header: Mapping[str, Any], archive: Archive) -> tuple[Counts, Any, int, Solution]:
     data = _unpack_counts(header["data"], archive)
     method: Any = ChannelMLE if header["kind"] == "process" else {**METHODS, Network.name: Network}[header["method"]]
-    return data, method(**header["options"]), int(header["seed"]), _unpack_solution(header, archive, data.dims)
+    return data, method(**header["options"]), int(header["seed"]), _unpack_solution(header, archive, data)
 
 
-def _unpack_solution(header: Mapping[str, Any], archive: Archive, dims: tuple[int, ...]) -> Solution:
+def _unpack_solution(header: Mapping[str, Any], archive: Archive, data: Counts) -> Solution:
     fields = header["solution"]
     gap, tolerance = (None if fields[name] is None else float(fields[name]) for name in ("gap", "tolerance"))
     weights = {str(name): numeric(name, archive[f"weights_{k}"]) for k, name in enumerate(header["weights"])}
     return Solution(
-        restore_state(header["state"], dims, archive, weights),
+        restore_state(header["state"], data.dims, archive, weights),
         bool(fields["converged"]),
         int(fields["iterations"]),
         gap,
@@ -98,6 +98,7 @@ def _unpack_solution(header: Mapping[str, Any], archive: Archive, dims: tuple[in
         dict(fields["sizes"]),
         fields["determined"],
         tuple(map(str, fields["notes"])),
+        _shaped(archive, "held_out", data.counts.shape) if "held_out" in archive else None,
     )
 
 

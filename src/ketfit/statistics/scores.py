@@ -7,6 +7,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.views import whole_bases
+from ketfit.limits import DENSE_QUBITS
 from ketfit.measurement.likelihood import summed_logs
 from ketfit.models.state import MatrixState, State
 
@@ -22,10 +23,16 @@ class Prediction(NamedTuple):
     negative: int
 
 
+def floor_of(data: Counts) -> float:
+    """For many qubits it allows for 4ⁿ outcomes, each of which is rare."""
+    dimension = float(data.measurement.dimension)
+    return FLOOR / dimension if dimension <= 2**DENSE_QUBITS else max(1e-300, FLOOR / dimension / dimension)
+
+
 def predict(state: State, data: Counts) -> Prediction:
     """Floored probabilities. Where some were negative, they are normalised again so that it gains nothing."""
     data = data.tabulated if isinstance(state, MatrixState) else data
-    probabilities, floor = state.probabilities(data.measurement), FLOOR / data.measurement.dimension
+    probabilities, floor = state.probabilities(data.measurement), floor_of(data)
     scale = max(1e-300, probabilities.max()) if data.exposure is not None else 1
     negative = (
         int(np.count_nonzero(data.frame.masked(probabilities < -1e-12 * scale))) if probabilities.min() < 0 else 0

@@ -18,7 +18,8 @@ _ADAM = optax.scale_by_adam()
 class NoisySteps:
     """One run of Adam in single precision. Its rate falls on each plateau, `refinements` times.
 
-    `loss(tree, key, *arguments)` needs only the right gradient, on average over the random `key`.
+    `loss(tree, draw, *arguments)` needs only the right gradient, on average over `draw`. `feed(first_step, steps)`
+    gives a draw for each step.
     `score(tree)` is the loss that the trainer sees. It is taken at the mean of each window's points,
     where most of the noise cancels.
     """
@@ -32,23 +33,22 @@ class NoisySteps:
         *,
         rate: float,
         window: int,
-        seed: int,
+        feed: Callable[[int, int], Array],
         refinements: int = 2,
     ) -> None:
         self.layout, self.window = Layout.of(start), window
         self._loss, self._score, self._arguments = loss, score, jax.device_put(arguments)
-        self._rate, self._refinements, self._seed, self._windows = rate, refinements, seed, 0
+        self._rate, self._refinements, self._steps = rate, refinements, 0
+        self._feed = feed
         self.points = self.layout.flatten(start)[None]
         point = self.points[0].astype(np.float32)
         self._state = (point, optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point)))
 
     def advance(self) -> None:
-        self._windows += 1
-        key = np.random.SeedSequence([self._seed, self._windows]).generate_state(2)
+        draws = self._feed(self._steps, self.window)
+        self._steps += self.window
         with jax.enable_x64(False):
-            self._state, mean = _run(
-                self._loss, self.layout, self.window, self._state, key, self._rate, self._arguments
-            )
+            self._state, mean = _run(self._loss, self.layout, self._state, draws, self._rate, self._arguments)
         self.points = np.asarray(mean, float)[None]
 
     def losses(self) -> Array:
@@ -61,16 +61,30 @@ class NoisySteps:
         self._rate, self._refinements = self._rate * _SLOWDOWN, self._refinements - 1
         return self._refinements >= 0
 
+    def snapshot(self) -> dict[str, Array]:
+        point, (count, mu, nu) = jax.device_get(self._state)
+        schedule = np.array([self._rate, self._refinements, self._steps, count])
+        return {"schedule": schedule, "vectors": np.array([point, mu, nu])}
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _run(loss: Callable[..., Any], layout: Layout, steps: int, state: Any, key: Any, rate: Any, arguments: Any) -> Any:
-    def step(carry: Any, step_key: Any) -> tuple[Any, None]:
+    def restore(self, saved: dict[str, Array]) -> None:
+        (rate, refinements, steps, count), (point, mu, nu) = saved["schedule"].tolist(), saved["vectors"]
+        self._rate, self._refinements, self._steps = rate, int(refinements), int(steps)
+        self._state = (point, optax.ScaleByAdamState(np.int32(count), mu, nu))
+
+
+def random_keys(seed: int, first_step: int, steps: int) -> Array:
+    """A feed of the data of random keys."""
+    return np.random.SeedSequence([seed, first_step]).generate_state(2 * steps).reshape(steps, 2)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _run(loss: Callable[..., Any], layout: Layout, state: Any, draws: Any, rate: Any, arguments: Any) -> Any:
+    def step(carry: Any, draw: Any) -> tuple[Any, None]:
         (point, moments), total = carry
-        gradient = jax.grad(lambda vector: loss(layout.unflatten(vector), step_key, *arguments))(point)
+        gradient = jax.grad(lambda vector: loss(layout.unflatten(vector), draw, *arguments))(point)
         direction, moments = _ADAM.update(gradient, moments)
         point = point - rate * direction
         return ((point, moments), total + point), None
 
-    keys = jax.random.split(jax.random.wrap_key_data(key, impl="threefry2x32"), steps)
-    (state, total), _ = jax.lax.scan(step, (state, jax.numpy.zeros_like(state[0])), keys)
-    return state, total / steps
+    (state, total), _ = jax.lax.scan(step, (state, jax.numpy.zeros_like(state[0])), draws)
+    return state, total / len(draws)

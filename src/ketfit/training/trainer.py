@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError
+from ketfit.training.checkpoint import Checkpoint
 from ketfit.training.lbfgs import LBFGS, Objective
 
 Progress = Callable[[float, str], None]
@@ -38,6 +39,15 @@ class Stepper(Protocol):
         """On a plateau, take finer steps from here on; False if they cannot be finer."""
 
 
+@runtime_checkable
+class Restorable(Protocol):
+    """A stepper that a checkpoint can hold."""
+
+    def snapshot(self) -> dict[str, Array]: ...
+
+    def restore(self, saved: dict[str, Array]) -> None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Training:
     """The best point found. `history` has a row (step, least loss so far) for the start and each window of steps."""
@@ -64,6 +74,7 @@ def train(
     relative: float = 0.0,
     progress: Progress | None = None,
     watch: Callable[[int, float, Array], None] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Training:
     """Step until no restart has lowered its loss by `tolerance`, plus the share `relative`, in `patience` windows.
 
@@ -72,7 +83,15 @@ def train(
     """
     best_point, best_loss, history = stepper.points[0], np.inf, []
     recent = np.full((len(stepper.points), patience + 1), np.inf)  # each restart's least loss, window by window
-    for step in range(0, max_steps + stepper.window, stepper.window):
+    converged = False
+    if checkpoint and (saved := checkpoint.begin()):
+        assert isinstance(stepper, Restorable)
+        stepper.restore(saved)
+        best_point, history, recent = saved["best"], saved["history"].tolist(), saved["recent"]
+        best_loss, converged = history[-1][1], bool(saved["converged"])
+    for step in range(len(history) * stepper.window, max_steps + stepper.window, stepper.window):
+        if converged:
+            break
         if step:
             stepper.advance()
         losses = np.nan_to_num(stepper.losses(), nan=np.inf, posinf=np.inf)
@@ -90,13 +109,15 @@ def train(
         if progress:
             progress(step / max_steps, f"step {step}, loss {best_loss:.7g}")
         if not going.any():
-            if not stepper.refine():
-                return Training(best_point, np.array(history), converged=True)
+            converged = not stepper.refine()
             going, recent[:, :-1] = recent[:, -1] == recent[:, -1].min(), np.inf
         if not going.all():
             stepper.keep(going)
             recent = recent[going]
-    return Training(best_point, np.array(history), converged=False)
+        if checkpoint and isinstance(stepper, Restorable):
+            loop = {"best": best_point, "history": history, "recent": recent, "converged": converged}
+            checkpoint.save(stepper.snapshot() | {name: np.array(value) for name, value in loop.items()})
+    return Training(best_point, np.array(history), converged)
 
 
 class ExactSteps:

@@ -13,16 +13,19 @@ from ketfit.errors import DataError
 from ketfit.estimators.base import Method
 from ketfit.estimators.methods import METHODS
 from ketfit.formats.targets import Target, resolve_target
+from ketfit.limits import DENSE_QUBITS
 from ketfit.models.state import FactorState
 from ketfit.results.comparison import Comparison, Row
 from ketfit.results.estimate import Estimate
 from ketfit.results.state_fit import StateFit
 from ketfit.statistics.assumptions import Verdict, judge
-from ketfit.statistics.scores import FLOOR, mean_kl, mean_log_likelihood
+from ketfit.statistics.scores import floor_of, mean_kl, mean_log_likelihood
 from ketfit.training.trainer import Progress
 from ketfit.verbs.fitting import checked_data, checked_method, fit_state
 
 HELD_OUT_SHARE = 0.2
+_FOR_FEW = ("linear", "projected", "mle", "rbm-complex", "rbm-purified")
+_FOR_MANY, _MANY_QUBITS = ("autoregressive", "mps", "purified-mps"), 7
 T = TypeVar("T")
 
 
@@ -39,7 +42,7 @@ def compare(
     Each method is fitted twice: to all counts, and to four fifths of them, to be scored on the rest.
     """
     data = checked_data(data)
-    chosen = [checked_method(method) for method in ([methods] if isinstance(methods, str) else methods or METHODS)]
+    chosen = [checked_method(method) for method in ([methods] if isinstance(methods, str) else methods or _usual(data))]
     if target is not None:
         resolve_target(target, data.dims)
     parts = _attempt(lambda: split(data, HELD_OUT_SHARE, np.random.default_rng(seed))) if data.shot_noise else None
@@ -60,8 +63,14 @@ def compare(
     leader = next((fit for fit in fits if fit.gap is not None), fits[0])
     hint = None if target is None else leader.convention_hint(target)
     warnings = [text for text in (*leader.warnings, hint) if text and (leader.gap is not None or text in data.notes)]
-    floor = FLOOR / data.measurement.dimension
-    return Comparison(data, tuple(rows), skipped, *_verdicts(data, fits, seed), floor, tuple(warnings))
+    return Comparison(data, tuple(rows), skipped, *_verdicts(data, fits, seed), floor_of(data), tuple(warnings))
+
+
+def _usual(data: Counts) -> list[str]:
+    """Methods made for few qubits are left out for many, and the other way round."""
+    qubits = data.qubits or 0
+    left_out = _FOR_FEW if qubits > DENSE_QUBITS else _FOR_MANY if qubits < _MANY_QUBITS else ()
+    return [name for name in METHODS if name not in left_out]
 
 
 def _attempt(work: Callable[[], T]) -> T | None:
@@ -87,6 +96,7 @@ def _row(fit: StateFit, seconds: float, target: Target, parts: tuple[Counts, Cou
         fitted(fit.purity),
         float(fit.eigenvalues[-1]) if fit.is_small else None,
         fitted(fit.chsh_max) if fit.data.qubits == 2 else None,
+        None if fit.is_small else fit.goodness_of_fit().p_value,
         negative,
         seconds,
         fit.converged,

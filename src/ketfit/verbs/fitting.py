@@ -6,7 +6,7 @@ from dataclasses import replace
 from ketfit.data.counts import Counts
 from ketfit.errors import ConvergenceWarning, DataError, number_between, whole_number
 from ketfit.estimators.base import Method, Solution
-from ketfit.estimators.methods import method_named
+from ketfit.estimators.methods import default_method, method_named
 from ketfit.estimators.networks import Network
 from ketfit.formats.files import FilePath
 from ketfit.measurement.product import Product
@@ -28,14 +28,13 @@ def fit_state(
 ) -> StateFit:
     """Estimate the state behind `data`.
 
-    `method` is a name, such as "mle" (the default), "linear" or "rbm-purified", or an object with options, such as
-    `MLE(tolerance=0.01)`. `angle_error` is how far each polariser setting may be off, as a standard deviation in
+    `method` is a name, such as "linear" or "rbm-purified", or an object with options, such as
+    `MLE(tolerance=0.01)`. The default is "mle" up to 10 qubits, and then "purified-mps".
+    `angle_error` is how far each polariser setting may be off, as a standard deviation in
     degrees; it widens the intervals. `progress(share_done, text)` is called now and then during a long fit.
     """
-    data, chosen = (
-        with_angle_error(checked_data(data), angle_error),
-        checked_method("mle" if method is None else method),
-    )
+    data = with_angle_error(checked_data(data), angle_error)
+    chosen = checked_method(default_method(data) if method is None else method)
     seed = whole_number("seed", seed)
     solution = solved(data, chosen, seed, progress)
     return StateFit(data, replace(chosen, build=None) if isinstance(chosen, Network) else chosen, seed, solution)

@@ -7,16 +7,20 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.photons import PHOTON_MEASUREMENTS, photon_counts, photon_source
-from ketfit.data.simulation import draw, effects_design, named_design
+from ketfit.data.simulation import chain_shots, draw, effects_design, named_design
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
-from ketfit.formats.targets import Target, resolve_state
-from ketfit.limits import require_memory, require_qubits
+from ketfit.formats.targets import Target, chain_in, resolve_state
+from ketfit.limits import DENSE_QUBITS, require_memory, require_qubits
+from ketfit.quantum.chain_states import shallow_state
+from ketfit.quantum.mps import MPS
 from ketfit.quantum.states import (
     NOISE_MODELS,
     add_noise,
     density_matrix,
     implied_qubits,
     is_state_text,
+    named_chain,
+    noise_operators,
     random_state,
     state_name,
 )
@@ -33,10 +37,12 @@ def simulate(
     noise_model: str = "white",
     seed: int = 0,
 ) -> Counts:
-    """Draw counts from `state`: anything that can be a target, or "haar" for `random_state(qubits, seed=seed)`.
+    """Draw counts from `state`: anything that can be a target, "haar" for `random_state(qubits, seed=seed)`, or
+    "shallow" for `shallow_state(qubits, seed=seed)`.
 
     `povm` is "pauli", "pauli-4" or "tetrahedral", or a list with one of those for each qubit; `shots` are
     then taken in each basis. `bases` picks some: a list of labels, or how many to draw at random.
+    Above 10 qubits there are too many for all, so without `bases` each of `shots` has a random one.
     "projectors" counts the 6ⁿ projectors one at a time, with Poisson means shots × probability.
     An array of shape (outcomes, d, d) is one joint POVM, and one of shape (settings, outcomes, d, d) several.
 
@@ -48,6 +54,10 @@ def simulate(
         raise expected("at most 1e15 shots", shots)
     rng = np.random.default_rng([seed, 1])  # apart from the stream that draws a random state
     if isinstance(povm, str) or all(isinstance(name, str) for name in povm):
+        if chain := long_chain(state, qubits, seed):
+            model, strength = _noise(noise, noise_model)
+            noisy = chain if model == "white" else chain.with_noise(noise_operators(model, strength))
+            return chain_shots(noisy, strength * (model == "white"), povm, bases, shots, rng)  # type: ignore[arg-type]
         rho = noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed)
         if len(rho).bit_count() != 1:
             raise DataError(f"a state of dimension {len(rho)} is not made of qubits; give povm as an array of effects")
@@ -87,14 +97,31 @@ def noisy_state(
     state: Target, qubits: int | None = None, *, noise: float = 0.0, noise_model: str = "white", seed: int = 0
 ) -> Array:
     """The density matrix that `simulate` measures, given the same arguments."""
-    if qubits is None and isinstance(state, str) and (_is_haar(state) or is_state_text(state)):
-        qubits = None if _is_haar(state) else implied_qubits(state)
+    if qubits is None and isinstance(state, str) and (_is_haar(state) or _is_shallow(state) or is_state_text(state)):
+        qubits = implied_qubits(state) if is_state_text(state) else None
         if qubits is None:
             raise DataError(f"the state {state} comes in every size; say how many qubits, with --qubits")
     if qubits is not None:
         require_qubits(qubits := whole_number("qubits", qubits, 1))
         require_memory(100 * 4**qubits, f"simulating {qubits} qubits")
     return _noisy(_ideal(state, None if qubits is None else (2,) * qubits, seed), noise, noise_model)
+
+
+def long_chain(state: Target, qubits: int | None, seed: int) -> MPS | None:
+    """The ideal state as a chain, if it has that form and too many qubits for a matrix."""
+    if chain := chain_in(state):
+        return chain if len(chain) > DENSE_QUBITS and qubits in (None, len(chain)) else None
+    if not isinstance(state, str) or not (_is_shallow(state) or is_state_text(state)):
+        return None
+    qubits = implied_qubits(state) if qubits is None and not _is_shallow(state) else qubits
+    if qubits is None or (qubits := whole_number("qubits", qubits, 1)) <= DENSE_QUBITS:
+        return None
+    require_qubits(qubits)
+    return shallow_state(qubits, seed=seed) if _is_shallow(state) else named_chain(state, qubits)
+
+
+def _is_shallow(state: Target) -> bool:
+    return isinstance(state, str) and state.lower() == "shallow"
 
 
 def _is_haar(state: Target) -> bool:
@@ -104,10 +131,14 @@ def _is_haar(state: Target) -> bool:
 def _ideal(state: Target, dims: tuple[int, ...] | None, seed: int) -> Array:
     if _is_haar(state) and dims and set(dims) == {2}:
         return random_state(len(dims), seed=seed)
-    return resolve_state(state, dims)
+    return resolve_state(shallow_state(len(dims), seed=seed) if dims and _is_shallow(state) else state, dims)
+
+
+def _noise(noise: float, noise_model: str) -> tuple[str, float]:
+    return one_of("noise_model", noise_model, NOISE_MODELS), number_between("noise", noise, 0, 1)
 
 
 def _noisy(state: Array, noise: float, noise_model: str) -> Array:
-    model, strength = one_of("noise_model", noise_model, NOISE_MODELS), number_between("noise", noise, 0, 1)
+    model, strength = _noise(noise, noise_model)
     require_memory(100 * len(state) ** 2, "the state's density matrix")
     return add_noise(density_matrix(state), model, strength)

@@ -1,0 +1,123 @@
+"""The models for many qubits: accuracy over seeds, a race with the baseline, scaling, and what positivity buys.
+
+python benchmarks/many_qubits.py accuracy | race | scaling | positivity
+"""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+from harness import SHARED, header, ratio, row, seconds
+
+import ketfit as kf
+from ketfit.measurement.qubit import basis_effects
+from ketfit.quantum.mps import Chain
+from ketfit.quantum.states import named_chain, noise_operators
+
+sys.path.insert(0, str(SHARED / "reference"))
+import chain as baseline
+
+SEEDS = range(100, 105)
+
+
+def timed(data: kf.Counts, method: object, seed: int = 0) -> tuple[kf.StateFit, float]:
+    start = time.perf_counter()
+    return kf.fit_state(data, method, seed=seed), time.perf_counter() - start
+
+
+def reference_shots(name: str, qubits: int, shots: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(seed)
+    ideal = getattr(baseline, name)(qubits, rng)
+    return *baseline.sample(baseline.depolarise(ideal, 0.005), shots, rng), ideal
+
+
+def noisy_chain(name: str, qubits: int, shots: int) -> Callable[[int], tuple[kf.StateFit, float, float]]:
+    def job(seed: int) -> tuple[kf.StateFit, float, float]:
+        bases, outcomes, ideal = reference_shots(name, qubits, shots, seed)
+        fit, took = timed(kf.Counts.from_shots(bases, outcomes), "purified-mps", seed)
+        return fit, took, fit.fidelity(kf.MPS(list(ideal))).fitted
+
+    return job
+
+
+def random_chain(seed: int) -> tuple[kf.StateFit, float, float]:
+    ideal = kf.MPS(list(np.random.default_rng(seed).normal(size=(20, 4, 2, 8)).view(complex)))
+    bases = [("".join("XYZ"[k] for k in three) * 7)[:20] for three in np.ndindex(3, 3, 3)]
+    fit, took = timed(kf.simulate(ideal, bases=bases, seed=seed), "mps", seed)
+    return fit, took, fit.fidelity(ideal).fitted
+
+
+def ghz_outcomes(seed: int) -> tuple[kf.StateFit, float, float]:
+    fit, took = timed(kf.simulate("ghz", 40, povm="pauli-4", shots=20_000, seed=seed), "autoregressive", seed)
+    drawn = fit.sample("F" * 40, 100_000)
+    true = named_chain("ghz", 40).log_probabilities([basis_effects("F").effects] * 40, drawn).real
+    return fit, took, np.exp((true - fit.solution.state.distribution.log_probability(drawn)) / 2).mean()
+
+
+def positive_w(seed: int) -> tuple[kf.StateFit, float, float]:
+    fit, took = timed(kf.simulate("w", 40, bases=["Z" * 40], shots=20_000, seed=seed), "rbm-positive", seed)
+    return fit, took, fit.fidelity("w").fitted
+
+
+def accuracy() -> None:
+    jobs = {
+        "Cluster, 100 qubits, 200,000 shots; true 0.687": noisy_chain("cluster", 100, 200_000),
+        "W, 50 qubits, 100,000 shots; true 0.878": noisy_chain("w", 50, 100_000),
+        "Random bond 4, 20 qubits, 27 bases × 1,000": random_chain,
+        "GHZ, 40 qubits, 20,000 Pauli-4 shots; Σ √(PQ)": ghz_outcomes,
+        "W, 40 qubits, 20,000 Z shots": positive_w,
+    }
+    header("Data", "Method", "Fidelity, for five seeds", "Flagged", "Median time")
+    for name, job in jobs.items():
+        results = [(fit.method.name, fit.goodness_of_fit().flagged, *rest) for fit, *rest in map(job, SEEDS)]
+        methods, flags, times, values = zip(*results, strict=True)
+        row(name, f"`{methods[0]}`", ", ".join(f"{x:.3f}" for x in values), sum(flags), seconds(np.median(times)))
+    print(f"\nPeak memory, simulation included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+
+
+def race() -> None:
+    bases, outcomes, _ = reference_shots("cluster", 100, 220_000, 100)
+    unseen, bases, outcomes = (2 * bases + outcomes)[200_000:], bases[:200_000], outcomes[:200_000]
+
+    def score(chain: Chain) -> str:
+        return f"{chain.log_probabilities([basis_effects('XYZ').effects] * 100, unseen).real.mean():.4f}"
+
+    header("Fit", "Held-out log-likelihood", "Time", "Ratio")
+    start = time.perf_counter()
+    sites = baseline.fit(bases, outcomes, 8000)
+    slow = time.perf_counter() - start
+    row("Baseline, bond 4 and Kraus 4", score(Chain([sites[0][:1], *sites[1:]])), seconds(slow), "")
+    for name, method in (("ketfit, the same sizes", kf.PurifiedMPS(bond=4, kraus=4)), ("ketfit, defaults", None)):
+        fit, took = timed(kf.Counts.from_shots(bases, outcomes), method)
+        row(name, score(fit.chain), seconds(took), ratio(slow, took))
+
+
+def scaling() -> None:
+    header("Qubits", "Sizes chosen", "Fidelity", "True", "Time", "A step at bond 4")
+    for qubits in (12, 25, 50, 100):
+        ideal = kf.shallow_state(qubits, depth=2, seed=qubits)
+        data = kf.simulate(ideal, shots=100_000, noise=0.005, noise_model="depolarising")
+        (fit, took), times = timed(data, None), []
+        kf.fit_state(data, kf.PurifiedMPS(bond=4, kraus=4), progress=lambda *_, t=times: t.append(time.perf_counter()))
+        true = ideal.with_noise(noise_operators("depolarising", 0.005)).overlap(ideal)
+        sizes = ", ".join(f"{name} {size}" for name, size in fit.solution.sizes.items())
+        step = seconds(np.median(np.diff(times[:7])) / 100)
+        row(qubits, sizes, f"{fit.fidelity(ideal).fitted:.3f}", f"{true:.3f}", seconds(took), step)
+
+
+def positivity() -> None:
+    """The same tetrahedral shots of a noisy six-qubit circuit, through models with and without positivity."""
+    methods = {"linear": "linear", "autoregressive": "autoregressive", "mle": "mle"}
+    methods["purified-mps"] = kf.PurifiedMPS(bond=4, kraus=2)
+    truth = kf.noisy_state("shallow", 6, noise=0.02, noise_model="depolarising")
+    header("Shots", *(f"`{name}`" for name in methods))
+    for shots in (300, 3_000, 30_000):
+        sets = [kf.simulate(truth, povm="tetrahedral", shots=shots, seed=seed) for seed in range(3)]
+        errors = [[kf.fit_state(data, m).trace_distance(truth).fitted for data in sets] for m in methods.values()]
+        row(f"{shots:,}", *(f"{np.median(each):.2f}" for each in errors))
+
+
+if __name__ == "__main__":
+    {"accuracy": accuracy, "race": race, "scaling": scaling, "positivity": positivity}[sys.argv[1]]()

@@ -1,0 +1,54 @@
+"""Training the autoregressive network on the shots of a four-outcome POVM."""
+
+from math import prod
+
+import numpy as np
+
+from ketfit.data.counts import Counts
+from ketfit.estimators.base import Solution
+from ketfit.estimators.exact_training import tolerance_in_nats
+from ketfit.estimators.minibatches import Trainer
+from ketfit.estimators.networks import Autoregressive
+from ketfit.estimators.outcome_training import LISTED_OUTCOMES, outcome_state
+from ketfit.limits import require_memory
+from ketfit.measurement.product import Grid, Product
+from ketfit.models.recurrent import Recurrent, RecurrentDistribution
+from ketfit.training.gradients import named_arrays
+from ketfit.training.trainer import Progress
+
+_MARGIN_NATS = 2.0
+
+
+def train_recurrent(shots: Counts, method: Autoregressive, seed: int, progress: Progress | None) -> Solution:
+    """First with weights that all qubits share, then with each qubit's own, if the held-out shots favour that."""
+    product, hidden = shots.measurement, method.hidden
+    assert isinstance(product, Product)
+    require_memory(hidden * (2**15 * len(shots.dims) + 128 * hidden + 2**19), f"{hidden:,} hidden units")
+    trainer = Trainer(shots, method, seed, progress)
+    marginals = np.array([np.bincount(column, trainer.kept.counts, 4) for column in trainer.kept.table.T])
+    start = Recurrent.random(marginals / trainer.kept.total, hidden, np.random.default_rng(seed))
+    tolerance = tolerance_in_nats(shots, method, max(0.1 * hidden, 2e-5 * len(shots.dims) * shots.total))
+    schedule = {"batch": 256, "patience": 4, "refinements": 2}
+
+    def run(network: Recurrent, rate: float) -> tuple[Recurrent, float, bool]:
+        model, gain = Recurrent.log_probabilities, tolerance / shots.total
+        found, training = trainer.run(model, network, (), judge=trainer.held, rate=rate, tolerance=gain, **schedule)
+        return found, training.loss, training.converged
+
+    shared = run(start, 0.02)
+    own = run(shared[0].unshared(), 0.01)
+    network, _, converged = own if own[1] < shared[1] - _MARGIN_NATS / trainer.held.total else shared
+    model = RecurrentDistribution(named_arrays(network))
+    listed = prod(product.shape) <= LISTED_OUTCOMES
+    logs = model.log_probability((grid := Grid(product.qubits)).index(np.arange(grid.rows))) if listed else None
+    return Solution(
+        outcome_state(product, model if logs is None else logs),
+        converged,
+        trainer.steps,
+        tolerance=tolerance,
+        history=trainer.history,
+        weights=model.weights,
+        sizes={"hidden": hidden, "weights": "shared" if network is shared[0] else "per qubit"},
+        determined=True,
+        held_out=trainer.held_out.counts,
+    )

@@ -1,0 +1,94 @@
+"""An autoregressive network over POVM outcomes: Q(a) = Π Q(a_q | a_0 ... a_(q-1)), from a gated recurrent unit."""
+
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.models.sampled import GROUP_SIZE, GROUPS
+from ketfit.training.gradients import double_precision
+
+_CHUNK = GROUPS * GROUP_SIZE
+
+
+class Recurrent(NamedTuple):
+    """`inputs` and `outputs` have a leading axis of 1 while all qubits share them, and of n once each has its own."""
+
+    gates: Any  # (hidden, 2 hidden)
+    inputs: Any  # (1 or n, 4, 2 hidden)
+    outputs: Any  # (1 or n, hidden, 4)
+    biases: Any  # (n, 4)
+
+    @classmethod
+    def random(cls, marginals: Array, hidden: int, rng: np.random.Generator) -> "Recurrent":
+        """Independent qubits with these `marginals`, (n, 4). The units start with memories from 1 to n steps."""
+        inputs = rng.normal(size=(1, 4, 2 * hidden))
+        inputs[..., :hidden] = 0.3 * inputs[..., :hidden] - np.linspace(-1, np.log(len(marginals)), hidden)
+        gates = rng.normal(size=(hidden, 2 * hidden)) * 0.5 / np.sqrt(hidden)
+        return cls(gates, inputs, np.zeros((1, hidden, 4)), np.log(marginals + 1e-6))
+
+    def unshared(self) -> "Recurrent":
+        inputs, outputs, _ = self._sites(np)
+        return self._replace(inputs=inputs, outputs=outputs)
+
+    def log_probabilities(self, outcomes: Any) -> Any:
+        """Shape (rows, n) to (rows,)."""
+
+        def step(memory: Any, site: Any) -> tuple[Any, Any]:
+            inputs, outputs, biases, seen = site
+            logs = jax.nn.log_softmax(memory @ outputs + biases)
+            return self._remember(memory, seen @ inputs), (logs * seen).sum(axis=1)
+
+        seen = jax.nn.one_hot(outcomes.T, 4, dtype=self.gates.dtype)
+        return jax.lax.scan(step, self._blank(len(outcomes)), (*self._sites(jnp), seen))[1].sum(axis=0)
+
+    def sample(self, uniform: Any) -> Any:
+        """Exact draws, shape (rows, n), from uniform numbers of shape (n, rows)."""
+
+        def step(memory: Any, site: Any) -> tuple[Any, Any]:
+            inputs, outputs, biases, chance = site
+            seen = (jax.nn.softmax(memory @ outputs + biases).cumsum(axis=1)[:, :-1] <= chance[:, None]).sum(axis=1)
+            return self._remember(memory, inputs[seen]), seen.astype(jnp.uint8)
+
+        return jax.lax.scan(step, self._blank(uniform.shape[1]), (*self._sites(jnp), uniform))[1].T
+
+    def _sites(self, xp: Any) -> tuple[Any, Any, Any]:
+        inputs, outputs = (xp.broadcast_to(x, (len(self.biases), *x.shape[1:])) for x in (self.inputs, self.outputs))
+        return inputs, outputs, self.biases
+
+    def _blank(self, rows: int) -> Any:
+        return jnp.zeros((rows, len(self.gates)), self.gates.dtype)
+
+    def _remember(self, memory: Any, given: Any) -> Any:
+        update, proposal = jnp.split(memory @ self.gates + given, 2, axis=1)
+        return memory + (1 + jnp.tanh(update / 2)) / 2 * (jnp.tanh(proposal) - memory)
+
+
+class RecurrentDistribution:
+    name: ClassVar[str] = "recurrent"
+
+    def __init__(self, weights: dict[str, Array]) -> None:
+        self.weights, self._network = weights, Recurrent(**weights)
+
+    def log_probability(self, outcomes: Array) -> Array:
+        with double_precision():
+            starts = range(0, len(outcomes), _CHUNK)
+            return np.concatenate([_log_probabilities(self._network, outcomes[k : k + _CHUNK]) for k in starts])
+
+    def population(self) -> tuple[Array, Array]:
+        return self._draws.reshape(GROUPS, GROUP_SIZE, -1), np.ones(GROUPS)
+
+    def draw(self, shots: int, rng: np.random.Generator) -> Array:
+        with double_precision():
+            shapes = [(len(self._network.biases), min(_CHUNK, shots - k)) for k in range(0, shots, _CHUNK)]
+            return np.concatenate([_sample(self._network, rng.random(shape)) for shape in shapes])
+
+    @cached_property
+    def _draws(self) -> Array:
+        return self.draw(_CHUNK, np.random.default_rng(0))
+
+
+_log_probabilities, _sample = jax.jit(Recurrent.log_probabilities), jax.jit(Recurrent.sample)

@@ -1,0 +1,39 @@
+"""A file from which a killed run goes on as if it had never stopped."""
+
+import os
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.errors import DataError, located
+from ketfit.formats.files import FilePath, read_bytes, replacing, require_writable
+from ketfit.formats.numpy_files import Archive, is_npz
+
+_MARK = "ketfit_checkpoint"
+
+
+class Checkpoint:
+    """The arrays of each training in a job, in the order in which they began. `job` identifies data and options."""
+
+    def __init__(self, path: FilePath, job: str) -> None:
+        self._path, self._arrays, self._stage = path, {_MARK: np.array(job)}, -1
+        require_writable(path)
+        if os.path.exists(path):
+            content = read_bytes(path)
+            with located(path):
+                if not is_npz(content) or _MARK not in (archive := Archive(content)):
+                    raise DataError("this file is not a checkpoint, and would be overwritten; choose another name")
+                if archive[_MARK].item() != job:
+                    raise DataError("this checkpoint is of other data, options or seed; choose another name")
+                self._arrays = dict(archive)
+
+    def begin(self) -> dict[str, Array]:
+        """Move on to the next training, and give what was saved of it."""
+        self._stage += 1
+        prefix = f"{self._stage}_"
+        return {name.removeprefix(prefix): array for name, array in self._arrays.items() if name.startswith(prefix)}
+
+    def save(self, arrays: dict[str, Array]) -> None:
+        self._arrays |= {f"{self._stage}_{name}": array for name, array in arrays.items()}
+        with replacing(self._path) as file:
+            np.savez(file, allow_pickle=False, **self._arrays)
