@@ -7,7 +7,20 @@ import ketfit
 
 PACKAGE = Path(ketfit.__file__).parent
 LAYERS = [
-    *("version", "errors", "limits", "arrays", "quantum", "measurement", "data", "formats", "training", "models"),
+    *(
+        "version",
+        "errors",
+        "limits",
+        "devices",
+        "executors",
+        "arrays",
+        "quantum",
+        "measurement",
+        "data",
+        "formats",
+        "training",
+        "models",
+    ),
     *("estimators", "statistics", "results", "verbs", "report", "plots", "cli", "__init__", "__main__"),
 ]
 

@@ -33,11 +33,13 @@ from ketfit.results.estimate import Estimate
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.study import Study
+from ketfit.results.sweep import Sweep
 from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.statistics.goodness import GoodnessOfFit
 from ketfit.verbs.compare import compare
 from ketfit.verbs.fitting import fit_state, load
 from ketfit.verbs.gates import fit_process, fit_unitary
+from ketfit.verbs.many import fit_many
 from ketfit.verbs.simulate import noisy_state, simulate, simulate_photons
 from ketfit.verbs.simulate_gates import noisy_channel, simulate_pairs, simulate_process
 from ketfit.verbs.study import study
@@ -69,12 +71,14 @@ __all__ = [
     "RBMPurified",
     "StateFit",
     "Study",
+    "Sweep",
     "UnitaryFit",
     "__version__",
     "alternating_unitary",
     "compare",
     "expectation",
     "fidelity",
+    "fit_many",
     "fit_process",
     "fit_state",
     "fit_unitary",

@@ -10,6 +10,7 @@ from ketfit.report.plots import (
     plot_matrix,
     plot_pauli_transfer,
     plot_residuals,
+    plot_sweep,
 )
 from ketfit.report.study import plot_predictions, save_study
 
@@ -24,5 +25,6 @@ __all__ = [
     "plot_pauli_transfer",
     "plot_predictions",
     "plot_residuals",
+    "plot_sweep",
     "save_study",
 ]

@@ -34,6 +34,7 @@ ReportOption = Annotated[str | None, typer.Option(metavar="PAGE.html", help="Wri
 AngleErrorOption = Annotated[float, typer.Option(help="How far each polariser setting may be off, in degrees.")]
 IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals and the goodness of fit.")]
 StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]
+DeviceOption = Annotated[str, typer.Option(metavar="cpu|gpu", help="Where the fit runs.")]
 SeedOption = Annotated[int, typer.Option(help="The seed of everything random.")]
 UpToZOption = Annotated[bool, typer.Option("--up-to-z", help="Allow a Z rotation on each qubit in the fidelity.")]
 

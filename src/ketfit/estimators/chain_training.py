@@ -132,18 +132,18 @@ class _Search:
         return best
 
     def converge(self, best: _Candidate) -> tuple[ChainWeights, bool, float]:
-        """To the maximum of the likelihood. The weight of faint noise settles only in small steps."""
+        """To the maximum of the likelihood. The steps end up tiny, or their jitter would be fitted as noise."""
         tolerance = tolerance_in_nats(self._data, self._method, 0.005 * best.weights.tensors.size + 0.5)
         weights, training = self.trainer.run(
             log_probabilities,
             best.weights,
             self._effects(best.kraus),
             judge=self.trainer.kept,
-            rate=0.002,
+            rate=0.001,
             batch=1024,
             tolerance=tolerance / self._data.total,
             patience=2,
-            refinements=1,
+            refinements=2,
         )
         return weights, training.converged, tolerance
 

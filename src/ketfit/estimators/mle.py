@@ -1,5 +1,6 @@
 """Maximum likelihood, with a certificate."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from math import log
 
@@ -11,11 +12,13 @@ from ketfit.estimators.ascent import maximise
 from ketfit.estimators.base import Method, Solution, require_dense_memory
 from ketfit.estimators.linear import invert
 from ketfit.measurement.likelihood import Likelihood
+from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.product import Grid
 from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import nearest_spectrum
 from ketfit.training.trainer import Progress
 
+_LARGEST_BATCH, _BATCH_ENTRIES = 256, 2**16
 _START_NOISE = 0.002  # leaves no outcome impossible
 
 
@@ -38,6 +41,16 @@ class MLE(Method):
         require_dense_memory(data, matrices=40, tables=2)
         return self.climb(data, data.likelihood, progress)
 
+    def solve_batch(self, batch: Sequence[Counts]) -> list[Solution]:
+        """For data sets with one `batch_key`. Each has its own certificate."""
+        likelihood = batch[0].likelihood.with_counts(np.array([data.counts for data in batch], float))
+        tolerances = np.broadcast_to(self.tolerance or default_tolerance(likelihood.total), len(batch))
+        ascent = maximise(likelihood, _starts(batch[0], likelihood), tolerances, self.max_iterations)
+        return [
+            Solution(MatrixState(batch[0].dims, rho), gap <= tolerance, ascent.iterations, gap, tolerance)
+            for rho, gap, tolerance in zip(ascent.rho, ascent.gap.tolist(), tolerances.tolist(), strict=True)
+        ]
+
     def climb(self, data: Counts, likelihood: Likelihood, progress: Progress | None) -> Solution:
         tolerance = self.tolerance or float(default_tolerance(np.array(data.total)))
 
@@ -46,9 +59,7 @@ class MLE(Method):
                 done = log(first / min(max(gap, tolerance), first)) / log(first / tolerance)
                 progress(done, f"step {iterations}, within {gap:.3g} nats")
 
-        ascent = maximise(
-            likelihood, _start(data, likelihood)[None], np.array([tolerance]), self.max_iterations, report
-        )
+        ascent = maximise(likelihood, _starts(data, likelihood), np.array([tolerance]), self.max_iterations, report)
         gap = float(ascent.gap[0])
         return Solution(MatrixState(data.dims, ascent.rho[0]), gap <= tolerance, ascent.iterations, gap, tolerance)
 
@@ -57,10 +68,32 @@ def default_tolerance(total: Array) -> Array:
     return np.maximum(np.minimum(1, 1e-6 * total), 1e-9 * total)
 
 
-def _start(data: Counts, likelihood: Likelihood) -> Array:
-    """A factor of the projected linear estimate where that is cheap, and of I/d otherwise."""
-    dimension = likelihood.dimension
-    if isinstance(data.measurement, Grid) and likelihood.exposure is None and data.setting_totals.all():
-        values, vectors = np.linalg.eigh(invert(data))
-        return vectors * np.sqrt((1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / dimension)
-    return np.eye(dimension, dtype=complex) / np.sqrt(dimension)
+def batch_key(data: Counts) -> Hashable | None:
+    """Equal for data sets whose likelihoods differ only in the counts; None for those that are fitted alone."""
+    measurement = data.measurement
+    if data.counting is not None or not isinstance(measurement, Grid | Matrices) or batch_size(data) == 1:
+        return None
+    layout: Hashable = None
+    if isinstance(measurement, Grid):
+        arrays, layout = [qubit.effects for qubit in measurement.qubits], tuple(q.sizes for q in measurement.qubits)
+    else:
+        arrays = [measurement.effects, measurement.setting]
+    return data.dims, layout, *(x if x is None else x.tobytes() for x in (*arrays, data.exposure, data.coverage))
+
+
+def batch_size(data: Counts) -> int:
+    """As many as stay in the processor's cache."""
+    return max(1, min(_LARGEST_BATCH, _BATCH_ENTRIES // (data.measurement.rows + 4 * data.measurement.dimension**2)))
+
+
+def _starts(data: Counts, likelihood: Likelihood) -> Array:
+    """Factors of the projected linear estimates where those are cheap, and of I/d otherwise."""
+    dimension, measurement, counts = likelihood.dimension, data.measurement, likelihood.counts
+    if isinstance(measurement, Grid) and likelihood.exposure is None and data.setting_totals.all():
+        if len(counts) == 1:
+            linear = invert(data)[None]
+        else:
+            linear = data.frame.dual.adjoint(counts / measurement.per_row(measurement.per_setting(counts)).clip(1e-300))
+        values, vectors = np.linalg.eigh(linear)
+        return vectors * np.sqrt((1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / dimension)[:, None]
+    return np.tile(np.eye(dimension, dtype=complex) / np.sqrt(dimension), (len(counts), 1, 1))

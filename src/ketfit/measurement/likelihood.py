@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ketfit.arrays import Array, dagger, trace
+from ketfit.devices import through_jax
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.counting import Counting
 from ketfit.measurement.matrices import Matrices
@@ -76,6 +77,11 @@ class Likelihood:
     def ratios(self, rho: Array) -> Array:
         """R / N, with R = Σ n_k E_k / p_k. If `has_single_precision`, ρ may be complex64, and so is the work."""
         counts, share, _ = self._in_single if rho.dtype == np.complex64 else self._in_double
+
+        if through_jax.get() and isinstance(self._rescaled, Grid | Matrices):
+            from ketfit.measurement.accelerated import accelerated_ratios
+
+            return accelerated_ratios(self._rescaled, rho, counts, _FLOOR[rho.itemsize // 2]) * share
 
         def divide(probabilities: Array, rows: slice) -> Array:
             probabilities.clip(_FLOOR[probabilities.itemsize], np.inf, out=probabilities)  # faster than np.maximum

@@ -28,7 +28,7 @@ class Matrices(Measurement):
         return self.effects
 
     def forward(self, rho: Array) -> Array:
-        return np.ascontiguousarray(rho, complex).reshape(*rho.shape[:-2], -1).view(float) @ self._design.T
+        return rho.astype(complex, copy=False).ravel().view(float).reshape(*rho.shape[:-2], -1) @ self._design.T
 
     def adjoint(self, weights: Array) -> Array:
         return (weights @ self._design).view(complex).reshape(*weights.shape[:-1], *self.effects.shape[1:])

@@ -16,10 +16,14 @@ def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return Figure(size, layout="constrained").add_subplot() if ax is None else ax
 
 
+def figure_format(path: FilePath) -> str:
+    return one_of("a figure's suffix", Path(path).suffix[1:], FIGURE_FORMATS)
+
+
 def saved(ax: Axes, path: FilePath | None) -> Axes:
     """`ax`, once its figure is written to `path`, if any: as PNG, SVG or PDF, by the suffix."""
     if path is not None:
-        form, figure = one_of("a figure's suffix", Path(path).suffix[1:], FIGURE_FORMATS), ax.get_figure(root=True)
+        form, figure = figure_format(path), ax.get_figure(root=True)
         assert figure is not None
         with replacing(path) as file:
             figure.savefig(file, format=form, dpi=130)

@@ -3,13 +3,15 @@
 With `path`, each also saves its figure as PNG, SVG or PDF.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array
-from ketfit.errors import DataError, one_of
+from ketfit.errors import DataError, one_of, printable
 from ketfit.formats.files import FilePath
 from ketfit.quantum.conventions import pauli_name, qubit_dims
 from ketfit.report.canvas import axes, chsh_frame, saved
@@ -110,6 +112,31 @@ def plot_correlations(fit: StateFit, ax: Axes | None = None, *, pauli: str = "Z"
     limit = max(0.01, np.abs(values).max())
     ax.figure.colorbar(ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax)
     ax.set(title=f"Connected {pauli}{pauli} correlations", xlabel="qubit", ylabel="qubit")
+    return saved(ax, path)
+
+
+def plot_sweep(
+    records: Sequence[Mapping[str, Any]],
+    ax: Axes | None = None,
+    *,
+    x: ArrayLike | None = None,
+    path: FilePath | None = None,
+) -> Axes:
+    """Fidelity, purity and concurrence with their intervals, from `Sweep.records`; against `x`, or in order."""
+    ax, places = axes(ax, (7, 4)), np.arange(len(records)) if x is None else np.asarray(x)
+    if places.shape != (len(records),):
+        raise DataError(f"expected x to have {len(records)} values, one for each data set")
+    for name, colour in (("fidelity", BLUE), ("purity", ORANGE), ("concurrence", GREEN)):
+        known: list[Any] = [each if (each := record.get(name)) and each["determined"] else {} for record in records]
+        value, low, high = (np.array([each.get(key) for each in known], float) for key in ("value", "low", "high"))
+        if any(known):
+            ax.errorbar(places, value, np.abs([value - low, high - value]), fmt=".", color=colour, label=name)
+    if x is None and len(records) <= _LABELLED:
+        names = [printable(record["label"])[-24:] for record in records]
+        ax.set_xticks(places, names, rotation=60, ha="right", fontsize=8, parse_math=False)
+    if ax.containers:
+        ax.legend(fontsize=8)
+    ax.set(title="Across the sweep", ylabel="value, with 95% interval")
     return saved(ax, path)
 
 

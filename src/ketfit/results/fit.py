@@ -12,7 +12,8 @@ from ketfit.data.counts import Counts
 from ketfit.errors import DataError, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.channel import ChannelMLE
-from ketfit.estimators.mle import MLE
+from ketfit.estimators.mle import MLE, batch_size
+from ketfit.executors import Executor, in_order
 from ketfit.formats import toolkits
 from ketfit.formats.files import FilePath
 from ketfit.limits import DENSE_QUBITS, require_memory
@@ -100,13 +101,15 @@ class Fit:
         """Do the counts scatter about the fit as shot noise would? A good p-value does not vouch for calibration."""
         return self._goodness
 
-    def refits(self, count: int = 100) -> Array:
+    def refits(self, count: int = 100, *, executor: Executor = None) -> Array:
         """Maximum-likelihood fits to `count` simulated repeats of the experiment, shape (count, d, d)."""
         if self._intervals is None or not self.data.shot_noise:
             raise DataError("refits need counts of events, and few enough qubits for a dense fit")
         count, measurement = whole_number("count", count, 1), self._intervals.experiment.data.measurement
-        require_memory(count * (1000 * measurement.dimension**2 + 40 * measurement.rows), f"{count:,} refits")
-        return self._intervals.experiment.refit(count).states
+        experiment, size = self._intervals.experiment, batch_size(self._intervals.experiment.data)
+        require_memory(32 * count * measurement.dimension**2, f"{count:,} refits")
+        jobs = [(experiment, min(size, count - start), part) for part, start in enumerate(range(0, count, size))]
+        return np.concatenate(in_order(_refitted, jobs, executor))
 
     def residuals(self) -> Array:
         """For each measured row, the signed root of its deviance from this fit: about ±1 under shot noise."""
@@ -216,6 +219,10 @@ class Fit:
     @property
     def _why_no_statistics(self) -> str:
         return _TOO_LARGE if self.statistics else "statistics were turned off"
+
+
+def _refitted(experiment: Experiment, count: int, part: int) -> Array:
+    return experiment.refit(count, part).states
 
 
 def _estimate(

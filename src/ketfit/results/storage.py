@@ -3,6 +3,7 @@
 docs/formats.md lists the fields. Any change to them needs a new FORMAT_VERSION and a migration.
 """
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -48,6 +49,15 @@ def save_fit(path: FilePath, kind: str, data: Counts, method: Method, seed: int,
     arrays |= {f"weights_{number}": array for number, array in enumerate(solution.weights.values())}
     arrays |= {name: array for name in ("history", "held_out") if (array := getattr(solution, name)) is not None}
     write_archive(path, kind, header, arrays | solution.state.arrays())
+
+
+def fingerprint(data: Counts, method: Method, seed: int) -> str:
+    """A name for everything that decides a fit."""
+    description, arrays = _pack_counts(data)
+    digest = hashlib.sha256(json.dumps([__version__, method.name, method.options, seed, description]).encode())
+    for name, array in arrays.items():
+        digest.update(name.encode() + array.tobytes())
+    return digest.hexdigest()[:32]
 
 
 def write_archive(path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:

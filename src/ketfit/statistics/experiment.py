@@ -109,10 +109,10 @@ class Experiment:
         count = _REFIT_ENTRIES // (self.data.measurement.rows + 16 * len(self.rho) ** 2)
         return self.refit(int(np.clip(count, 1, _MOST_REFITS)))
 
-    def refit(self, count: int) -> Refits:
-        """A parametric bootstrap, solved as one batch from the fitted state."""
+    def refit(self, count: int, part: int = 0) -> Refits:
+        """A parametric bootstrap, solved as one batch from the fitted state. Each `part` has its own draws."""
         source = self._source()
-        counts = self.draw(self.expected_counts(source), count, np.random.default_rng([self.seed, 2]))
+        counts = self.draw(self.expected_counts(source), count, np.random.default_rng([self.seed, 2, part]))
         likelihood = self.data.likelihood.with_counts(counts)
         start = np.tile(likelihood.factor_of(square_root_factor(add_noise(source, "white", 0.002))), (count, 1, 1))
         # Far below the spread of the deviance. The bound is looser the more entries the matrix has.

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 
 from ketfit.data.counts import Counts
+from ketfit.devices import on_device
 from ketfit.errors import ConvergenceWarning, DataError, number_between, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import default_method, method_named
@@ -23,6 +24,7 @@ def fit_state(
     method: str | Method | None = None,
     *,
     angle_error: float = 0.0,
+    device: str = "cpu",
     seed: int = 0,
     progress: Progress | None = None,
 ) -> StateFit:
@@ -31,17 +33,23 @@ def fit_state(
     `method` is a name, such as "linear" or "rbm-purified", or an object with options, such as
     `MLE(tolerance=0.01)`. The default is "mle" up to 10 qubits, and then "purified-mps".
     `angle_error` is how far each polariser setting may be off, as a standard deviation in
-    degrees; it widens the intervals. `progress(share_done, text)` is called now and then during a long fit.
+    degrees; it widens the intervals. `device` may be "gpu".
+    `progress(share_done, text)` is called now and then during a long fit.
     """
     data = with_angle_error(checked_data(data), angle_error)
     chosen = checked_method(default_method(data) if method is None else method)
     seed = whole_number("seed", seed)
-    solution = solved(data, chosen, seed, progress)
-    return StateFit(data, replace(chosen, build=None) if isinstance(chosen, Network) else chosen, seed, solution)
+    return state_fit(data, chosen, seed, solved(data, chosen, seed, device, progress))
 
 
-def solved(data: Counts, method: Method, seed: int, progress: Progress | None) -> Solution:
-    solution = method.solve(data, seed, progress)
+def state_fit(data: Counts, method: Method, seed: int, solution: Solution) -> StateFit:
+    """A fit keeps none of the user's code."""
+    return StateFit(data, replace(method, build=None) if isinstance(method, Network) else method, seed, solution)
+
+
+def solved(data: Counts, method: Method, seed: int, device: str, progress: Progress | None) -> Solution:
+    with on_device(device):
+        solution = method.solve(data, seed, progress)
     if caution := cautions.unconverged(solution):
         warnings.warn(caution, ConvergenceWarning, stacklevel=3)
     return solution

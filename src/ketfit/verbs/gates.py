@@ -30,6 +30,7 @@ def fit_process(
     angle_error: float = 0.0,
     tolerance: float | None = None,
     max_iterations: int = ChannelMLE.max_iterations,
+    device: str = "cpu",
     seed: int = 0,
     progress: Progress | None = None,
 ) -> ProcessFit:
@@ -40,7 +41,7 @@ def fit_process(
     """
     method, seed = ChannelMLE(tolerance, max_iterations, rank, lossy), whole_number("seed", seed)
     data = with_angle_error(checked_data(data, process=True), angle_error)
-    return ProcessFit(data, method, seed, solved(data, method, seed, progress))
+    return ProcessFit(data, method, seed, solved(data, method, seed, device, progress))
 
 
 def fit_unitary(
