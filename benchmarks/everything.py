@@ -67,7 +67,7 @@ def batch(_: Path) -> None:
     import dense
 
     rng = np.random.default_rng(0)
-    tables = [dense.pauli_counts(dense.noisy_haar(2, 0.1, rng), 1000, rng) for _ in range(1000)]
+    tables = [dense.pauli_counts(kf.noisy_state("haar", 2, noise=0.1, seed=k), 1000, rng) for k in range(1000)]
     times = [time.perf_counter()]
     sweep = kf.fit_many([kf.Counts.from_pauli(table) for table in tables])
     times.append(time.perf_counter())

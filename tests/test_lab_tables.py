@@ -253,3 +253,24 @@ def test_a_damaged_file_of_any_format_gives_only_a_data_error(write, content, dr
         assert "counts.csv" in str(refusal)
     else:
         assert data.total > 0 and np.isfinite(data.counts).all()
+
+
+@pytest.mark.parametrize("lost", ["#DIV/0!", "#N/A", "#REF!"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "projector,counts\nH,800\nV,200\nD,600\n{},400\nR,700\n",
+        "# plates: qwp hwp\nqwp,hwp,counts\n{},0,800\n0,45,200\n45,22.5,600\n45,0,700\n",
+        "{},0,800,1,0\n1,0,200,0,1\n1,0,600,0.7,0.7\n1,0,700,0.7,0.7j\n",
+        "1 0 1\n{} 0 1\n1 1 0\n",
+    ],
+    ids=["labels", "angles", "kwiat", "shots"],
+)
+def test_a_spreadsheet_error_is_not_a_comment(text, lost, write):
+    with pytest.raises(kf.DataError, match="line"):
+        kf.read(write(text.format(lost)))
+
+
+def test_bare_rows_may_end_in_remarks(write):
+    rows = "1,0,800,1,0,warm\n1,0,200,0,1,\n1,0,600,0.7,0.7,ok\n1,0,700,0.7,0.7j,\n"
+    assert kf.fit_state(kf.read(write(rows))).expect("Y").fitted == pytest.approx(0.4, abs=2e-3)

@@ -1,6 +1,7 @@
 """Getting bytes from a file, and putting them into one without ever damaging it."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from ketfit.errors import DataError, expected
 
 FilePath = str | os.PathLike[str]
 MAX_FILE_BYTES = 2**31
+SPREADSHEET_ERROR = r"#(?:N/A|NV|DIV/0!|(?:VALUE|WERT|REF|BEZUG|NUM|ZAHL|NULL|SPILL|CALC)!|NAME\?)"
+"""A cell such as #DIV/0!, which stands for a lost value and must not pass for a comment."""
 
 
 def read_bytes(path: FilePath) -> bytes:
@@ -37,6 +40,10 @@ def decode(content: bytes) -> str:
     if match is None or "\0" in (text := str(match)):
         raise DataError("expected a table, JSON or .npz, got a file that is not UTF-8, UTF-16 or Western text")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def without_comments(text: str) -> str:
+    return re.sub(rf"({SPREADSHEET_ERROR}.*)|#.*", r"\1", text) if "#" in text else text
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import dropwhile
 
 import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError, expected
+from ketfit.formats.files import without_comments
 
 _ASSIGNMENT = re.compile(
     r"""(?im)(?:^|(?<=;))[ \t]*(?:conf[ \t]*(?:\[[ \t]*['"](\w+)['"][ \t]*\]|\.(\w+))|(tomo_input|intensity))[ \t]*="""
@@ -21,7 +23,7 @@ class Assignments:
     """The values assigned in a text, by lower-case name, each with the line on which it starts."""
 
     def __init__(self, text: str) -> None:
-        text = re.sub(r"#.*", "", text)
+        text = without_comments(text)
         matches, line, position = list(_ASSIGNMENT.finditer(text)), 1, 0
         self._values: dict[str, tuple[str, int]] = {}
         for match, end in zip(matches, [*(m.start() for m in matches[1:]), len(text)], strict=False):
@@ -61,17 +63,24 @@ def has_assignments(text: str) -> bool:
 
 def bare_rows(text: str) -> Array:
     """One setting a line, with its numbers apart by commas, semicolons or spaces."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"')]
-    rows: list[tuple[list[complex], int]] = []
-    for number, line in lines:
-        if rows or is_bare_row(line):
-            rows.append(([complex_number(cell, number, k) for k, cell in enumerate(_cells(line), 1)], number))
+    numbered = enumerate(without_comments(text).split("\n"), 1)
+    lines = [(number, line) for number, line in numbered if line.strip(' \t,;"') and not line.startswith("```")]
+    table = [(_cells(line), number) for number, line in dropwhile(lambda each: not is_bare_row(each[1]), lines)]
+    width = max((len(cells) for cells, _ in table), default=0)
+    if not any(_is_number(cells[-1]) for cells, _ in table if len(cells) == width):
+        table = [(cells[: width - 1], number) for cells, number in table]  # a column of remarks
+    rows = [([complex_number(cell, n, k) for k, cell in enumerate(cells, 1)], n) for cells, n in table]
     return _rectangular(rows, "the table")
 
 
 def is_bare_row(line: str) -> bool:
+    """All numbers but at most one, so that a row with a damaged cell is not skipped as a title."""
     cells = _cells(line[:20_000])
-    return len(cells) >= 5 and all(re.fullmatch(r"[(]?[-+ij\d.][-+\d.ije]*[)]?", cell.lower()) for cell in cells[:-1])
+    return len(cells) >= 5 and sum(map(_is_number, cells)) >= len(cells) - 1
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(r"[(]?[-+ij\d.][-+\d.ije]*[)]?", cell.lower()) is not None
 
 
 def complex_number(text: str, line: int | None = None, column: int | None = None) -> complex:

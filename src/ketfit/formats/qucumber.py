@@ -11,6 +11,7 @@ from ketfit.data.tally import letter_codes
 from ketfit.errors import expected, located
 from ketfit.formats.assembly import Amounts, from_outcomes
 from ketfit.formats.companions import companion
+from ketfit.formats.files import without_comments
 from ketfit.formats.options import ReadOptions
 from ketfit.limits import require_qubits
 
@@ -45,7 +46,7 @@ def _compact(text: str) -> str:
 
 def _characters(text: str, alphabet: str, what: str) -> Array:
     """Shape (lines, n), as indices into `alphabet`."""
-    lines = _compact(re.sub("#.*", "", text)).split("\n")
+    lines = _compact(without_comments(text)).split("\n")
     width = next((len(line) for line in lines if line), 0)
     require_qubits(width)
     for number, line in enumerate(lines, 1):

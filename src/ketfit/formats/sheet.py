@@ -12,6 +12,7 @@ import polars as pl
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError, expected, located, quoted
+from ketfit.formats.files import SPREADSHEET_ERROR
 from ketfit.limits import require_memory
 
 T = TypeVar("T")
@@ -46,7 +47,8 @@ class Sheet:
         cells = cells.select(pl.all().str.strip_chars().fill_null(""))
         first = pl.col(cells.columns[0])
         is_header = pl.all_horizontal(pl.nth(c) == cell for c, cell in enumerate(self.header))
-        skipped = pl.all_horizontal(pl.all() == "") | first.str.contains(_FOOTER) | is_header
+        is_aside = first.str.contains(_FOOTER) & ~first.str.contains(f"^{SPREADSHEET_ERROR}")
+        skipped = pl.all_horizontal(pl.all() == "") | is_aside | is_header
         kept = cells.select(~skipped).to_series()
         if kept.any() and _is_row_of_units(units := cells.row(0)[: len(header)]):
             self.units = [unit or cell.strip("()[]") for unit, cell in zip(self.units, units, strict=True)]
