@@ -1,6 +1,6 @@
 """The models for many qubits: accuracy over seeds, a race with the baseline, scaling, and what positivity buys.
 
-python benchmarks/many_qubits.py accuracy | race | scaling | positivity
+python benchmarks/many_qubits.py accuracy [TEXT] | race | scaling | positivity
 """
 
 import resource
@@ -22,9 +22,9 @@ import chain as baseline
 SEEDS = range(100, 105)
 
 
-def timed(data: kf.Counts, method: object, seed: int = 0) -> tuple[kf.StateFit, float]:
+def timed(data: kf.Counts, method: object) -> tuple[kf.StateFit, float]:
     start = time.perf_counter()
-    return kf.fit_state(data, method, seed=seed), time.perf_counter() - start
+    return kf.fit_state(data, method), time.perf_counter() - start
 
 
 def reference_shots(name: str, qubits: int, shots: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -33,32 +33,32 @@ def reference_shots(name: str, qubits: int, shots: int, seed: int) -> tuple[np.n
     return *baseline.sample(baseline.depolarise(ideal, 0.005), shots, rng), ideal
 
 
-def noisy_chain(name: str, qubits: int, shots: int) -> Callable[[int], tuple[kf.StateFit, float, float]]:
-    def job(seed: int) -> tuple[kf.StateFit, float, float]:
+def noisy_chain(name: str, qubits: int, shots: int) -> Callable[[int], tuple[kf.StateFit, float]]:
+    def job(seed: int) -> tuple[kf.StateFit, float]:
         bases, outcomes, ideal = reference_shots(name, qubits, shots, seed)
-        fit, took = timed(kf.Counts.from_shots(bases, outcomes), "purified-mps", seed)
-        return fit, took, fit.fidelity(kf.MPS(list(ideal))).fitted
+        fit = kf.fit_state(kf.Counts.from_shots(bases, outcomes), "purified-mps", seed=seed)
+        return fit, fit.fidelity(kf.MPS(list(ideal))).fitted
 
     return job
 
 
-def random_chain(seed: int) -> tuple[kf.StateFit, float, float]:
+def random_chain(seed: int) -> tuple[kf.StateFit, float]:
     ideal = kf.MPS(list(np.random.default_rng(seed).normal(size=(20, 4, 2, 8)).view(complex)))
     bases = [("".join("XYZ"[k] for k in three) * 7)[:20] for three in np.ndindex(3, 3, 3)]
-    fit, took = timed(kf.simulate(ideal, bases=bases, seed=seed), "mps", seed)
-    return fit, took, fit.fidelity(ideal).fitted
+    fit = kf.fit_state(kf.simulate(ideal, bases=bases, seed=seed), "mps", seed=seed)
+    return fit, fit.fidelity(ideal).fitted
 
 
-def ghz_outcomes(seed: int) -> tuple[kf.StateFit, float, float]:
-    fit, took = timed(kf.simulate("ghz", 40, povm="pauli-4", shots=20_000, seed=seed), "autoregressive", seed)
+def ghz_outcomes(seed: int) -> tuple[kf.StateFit, float]:
+    fit = kf.fit_state(kf.simulate("ghz", 40, povm="pauli-4", shots=20_000, seed=seed), "autoregressive", seed=seed)
     drawn = fit.sample("F" * 40, 100_000)
     true = named_chain("ghz", 40).log_probabilities([basis_effects("F").effects] * 40, drawn).real
-    return fit, took, np.exp((true - fit.solution.state.distribution.log_probability(drawn)) / 2).mean()
+    return fit, np.exp((true - fit.solution.state.distribution.log_probability(drawn)) / 2).mean()
 
 
-def positive_w(seed: int) -> tuple[kf.StateFit, float, float]:
-    fit, took = timed(kf.simulate("w", 40, bases=["Z" * 40], shots=20_000, seed=seed), "rbm-positive", seed)
-    return fit, took, fit.fidelity("w").fitted
+def positive_w(seed: int) -> tuple[kf.StateFit, float]:
+    fit = kf.fit_state(kf.simulate("w", 40, bases=["Z" * 40], shots=20_000, seed=seed), "rbm-positive", seed=seed)
+    return fit, fit.fidelity("w").fitted
 
 
 def accuracy() -> None:
@@ -69,11 +69,13 @@ def accuracy() -> None:
         "GHZ, 40 qubits, 20,000 Pauli-4 shots; Σ √(PQ)": ghz_outcomes,
         "W, 40 qubits, 20,000 Z shots": positive_w,
     }
-    header("Data", "Method", "Fidelity, for five seeds", "Flagged", "Median time")
+    header("Data", "Method", "Fidelity, for five seeds", "Flagged")
     for name, job in jobs.items():
-        results = [(fit.method.name, fit.goodness_of_fit().flagged, *rest) for fit, *rest in map(job, SEEDS)]
-        methods, flags, times, values = zip(*results, strict=True)
-        row(name, f"`{methods[0]}`", ", ".join(f"{x:.3f}" for x in values), sum(flags), seconds(np.median(times)))
+        if " ".join(sys.argv[2:]) not in name:
+            continue
+        results = [(fit.method.name, fit.goodness_of_fit().flagged, value) for fit, value in map(job, SEEDS)]
+        methods, flags, values = zip(*results, strict=True)
+        row(name, f"`{methods[0]}`", ", ".join(f"{x:.3f}" for x in values), sum(flags))
     print(f"\nPeak memory, simulation included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 

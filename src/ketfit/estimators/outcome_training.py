@@ -9,6 +9,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.views import split
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution
 from ketfit.estimators.exact_training import tolerance_in_nats, train_exactly
@@ -26,6 +27,7 @@ from ketfit.training.trainer import Progress, Training, train
 
 _EXACT_OUTCOMES, LISTED_OUTCOMES = 2**16, 2**20
 _SCORED_SHOTS = 4096
+_FEW_ROWS = 200  # too few distinct strings to overfit
 
 _log_probabilities = jax.jit(Boltzmann.log_probabilities)
 
@@ -92,7 +94,7 @@ def _contrast(
     seed: int,
     progress: Progress | None,
 ) -> tuple[Training, Layout, float]:
-    """The trainer watches the exact loss where outcomes can be listed, and the pseudo-likelihood elsewhere."""
+    """The trainer watches the exact loss where outcomes can be listed, and else the held-out pseudo-likelihood."""
     from ketfit.estimators.minibatches import checkpoint_of
     from ketfit.training.noisy import NoisySteps, random_keys
 
@@ -104,8 +106,12 @@ def _contrast(
             return -shares @ np.asarray(_log_probabilities(machine))[places]
 
     else:
-        scored = np.random.default_rng(seed).permutation(len(table))[:_SCORED_SHOTS]
-        score = partial(pseudo_loss, outcomes=table[scored], shares=shares[scored] / shares[scored].sum())
+        rng, held = np.random.default_rng(seed), shares
+        if shots.shot_noise and len(table) > _FEW_ROWS:
+            parts = split(shots, max(0.01, min(0.1, _SCORED_SHOTS / shots.total)), rng)
+            shares, held = (part.counts[shots.counts > 0] / part.total for part in parts)
+        scored = rng.permutation(np.flatnonzero(held))[:_SCORED_SHOTS]
+        score = partial(pseudo_loss, outcomes=table[scored], shares=held[scored] / held[scored].sum())
     loss = ContrastiveDivergence(method.batch or 256, method.sweeps or 10)
     arguments = (table, shares.cumsum().astype(np.float32), means.astype(np.float32))
     stepper = NoisySteps(

@@ -191,9 +191,9 @@ def plot_history(
                 ax.semilogy(steps, values.clip(min=1e-16), style, color=colour, label=label, markersize=4)
         ax.legend(fontsize=8)
     else:
-        ax.plot(steps, (history[:, 1] - history[-1, 1]) * fit.data.total, "o-", color=BLUE, markersize=3)
+        ax.plot(steps, (history[:, 1] - history[:, 1].min()) * fit.data.total, "o-", color=BLUE, markersize=3)
         ax.set_yscale("symlog", linthresh=1)
-        ax.set(ylabel="nats above the final loss", ylim=(-0.2, None))
+        ax.set(ylabel="nats above the least loss", ylim=(-0.2, None))
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="step", title="Training" if isinstance(fit, UnitaryFit) else f"Training of {fit.method.name}")
     return saved(ax, path)

@@ -55,7 +55,7 @@ class Fit:
 
     @property
     def history(self) -> Array | None:
-        """For a trained model, rows of (step, least loss so far), with the loss in nats per count."""
+        """For a trained model, rows of (step, least loss so far at that size), with the loss in nats per count."""
         return self.solution.history
 
     @property

@@ -110,6 +110,11 @@ class StateFit(Fit):
         """
         state = self._z_rotated(as_array(self._target(target)))[1] if up_to_z else self._target(target)
         found = self.solution.state.fidelity(state)
+        if self.solution.state.kind == "povm":
+            unknown = Interval(
+                None, 0, 1, "sampling a POVM model for a fidelity has an error exponential in the qubits"
+            )
+            return Estimate(found.value, (0, 1), lambda: unknown, lambda: False, found.error)
         if isinstance(state, MPS) or state.ndim == 1 or metrics.purity(state) > 1 - 1e-12:
             return self._linear(found, 0, 1, lambda: density_matrix(as_array(state)))
         return self._nonlinear(found, 0, 1)
