@@ -1,6 +1,6 @@
 """Every verb and method, on a small and a large input, through Python and the command; batches; tenfold growth.
 
-    python benchmarks/everything.py verbs | batch | growth
+    python benchmarks/everything.py verbs [JOB ...] | batch | growth
 
 Each job has a fresh process. "Python" is the call alone, with any compiling; "command" is the whole process.
 """
@@ -49,10 +49,18 @@ def in_python(words: list[str], path: str) -> None:
 
 def verbs(folder: Path) -> None:
     header("Job", "Qubits", "Python", "Command", "Peak memory")
-    for job, inputs in JOBS.items():
+    for job in sys.argv[2:] or JOBS:
         sizes, python, command = [], [], []
-        for source in inputs:
-            run([*KETFIT, "simulate", *source.split(), "-o", path := folder / "data.npz"])
+        for source in JOBS[job]:
+            run(
+                [
+                    *KETFIT,
+                    "simulate",
+                    *source.split(),
+                    "-o",
+                    path := folder / ("data.csv" if job == "process" else "data.npz"),
+                ]
+            )
             python.append(run([sys.executable, __file__, "one", job, path]))
             command.append(run([*KETFIT, *job.split(), path, "--json"]))
             sizes.append(str(command[-1]["qubits"]))

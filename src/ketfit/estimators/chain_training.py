@@ -21,6 +21,7 @@ from ketfit.training.trainer import Progress
 _BONDS, _KRAUS = (1, 2, 3, 4, 6, 8, 12, 16), (1, 2, 4, 8)
 _FIRST_SIZE, _LARGEST_MIXED_BOND = 4, 8
 _MARGIN_NATS = 2.0  # what a larger model must gain on the held-out shots, beyond what the search leaves unconverged
+_FEW_SHOTS = 25_000  # their own noise then outweighs that of a smaller batch
 _SEARCH_GAIN = 1e-5  # nats for each shot and qubit
 
 
@@ -140,7 +141,7 @@ class _Search:
             self._effects(best.kraus),
             judge=self.trainer.kept,
             rate=0.001,
-            batch=1024,
+            batch=1024 if self._data.total > _FEW_SHOTS else 512,
             tolerance=tolerance / self._data.total,
             patience=2,
             refinements=2,

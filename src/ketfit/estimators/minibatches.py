@@ -89,9 +89,10 @@ class Trainer:
         tolerance: float,
         patience: int,
         refinements: int,
+        most_steps: int | None = None,
     ) -> tuple[Tree, Training]:
         """Adam on the kept shots, until the loss on `judge` gains less than `tolerance` a shot."""
-        done, limit = self.steps, self._method.max_iterations
+        done, limit = self.steps, min(self._method.max_iterations, most_steps or self._method.max_iterations)
 
         def feed(first: int, steps: int) -> Array:
             return self.kept.spread((done + first) * batch, steps * batch).reshape(steps, batch, -1)

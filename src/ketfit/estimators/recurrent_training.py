@@ -16,7 +16,8 @@ from ketfit.models.recurrent import Recurrent, RecurrentDistribution
 from ketfit.training.gradients import named_arrays
 from ketfit.training.trainer import Progress
 
-_MARGIN_NATS = 2.0
+_MARGIN_NATS, _TRIAL_STEPS = 2.0, 1000
+_CLEAR_GAIN = 0.003  # nats for each shot and qubit
 
 
 def train_recurrent(shots: Counts, method: Autoregressive, seed: int, progress: Progress | None) -> Solution:
@@ -30,13 +31,18 @@ def train_recurrent(shots: Counts, method: Autoregressive, seed: int, progress: 
     tolerance = tolerance_in_nats(shots, method, max(0.1 * hidden, 2e-5 * len(shots.dims) * shots.total))
     schedule = {"batch": 256, "patience": 4, "refinements": 2}
 
-    def run(network: Recurrent, rate: float) -> tuple[Recurrent, float, bool]:
+    def run(network: Recurrent, rate: float, most_steps: int | None = None) -> tuple[Recurrent, float, bool]:
         model, gain = Recurrent.log_probabilities, tolerance / shots.total
-        found, training = trainer.run(model, network, (), judge=trainer.held, rate=rate, tolerance=gain, **schedule)
+        found, training = trainer.run(
+            model, network, (), judge=trainer.held, rate=rate, tolerance=gain, most_steps=most_steps, **schedule
+        )
         return found, training.loss, training.converged
 
-    shared = run(start, 0.02)
+    # Where the qubits differ, shared weights improve only slowly, so a short trial comes first.
+    shared = run(start, 0.02, _TRIAL_STEPS)
     own = run(shared[0].unshared(), 0.01)
+    if own[1] > shared[1] - _CLEAR_GAIN * len(shots.dims):
+        shared = run(shared[0], 0.01)
     network, _, converged = own if own[1] < shared[1] - _MARGIN_NATS / trainer.held.total else shared
     model = RecurrentDistribution(named_arrays(network))
     listed = prod(product.shape) <= LISTED_OUTCOMES

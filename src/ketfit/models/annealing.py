@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ketfit.arrays import Array
-from ketfit.models.boltzmann import Boltzmann
+from ketfit.models.boltzmann import Boltzmann, log_cosh_sum
 from ketfit.models.sampled import GROUP_SIZE, GROUPS
 from ketfit.training.gradients import double_precision
 
@@ -70,7 +70,9 @@ def _anneal(machine: Boltzmann, key: Any) -> tuple[Any, Any]:
     def step(carry: tuple[Any, Any], inputs: Any) -> tuple[tuple[Any, Any], None]:
         (outcomes, log_partition), (before, after, step_key) = carry, inputs
         pick, jump, walk = jax.random.split(step_key, 3)
-        gains = _log_weight(at(after), outcomes) - _log_weight(at(before), outcomes)
+        coded = machine.encode(outcomes)
+        fields, bias = machine.fields(coded), coded @ machine.visible.ravel()
+        gains = (after - before) * bias + log_cosh_sum(after * fields) - log_cosh_sum(before * fields)
         marks = (jnp.arange(GROUP_SIZE) + jax.random.uniform(pick)) / GROUP_SIZE
         kept = jnp.searchsorted(jnp.cumsum(jax.nn.softmax(gains)), marks).clip(max=GROUP_SIZE - 1)
         log_partition += jax.nn.logsumexp(gains) - np.log(GROUP_SIZE)
