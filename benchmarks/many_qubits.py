@@ -6,6 +6,7 @@ python benchmarks/many_qubits.py accuracy [TEXT] | race | scaling | positivity
 import resource
 import sys
 import time
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -97,12 +98,17 @@ def race() -> None:
 
 
 def scaling() -> None:
+    warnings.simplefilter("ignore", kf.ConvergenceWarning)  # the run that times a step is cut short
     header("Qubits", "Sizes chosen", "Fidelity", "True", "Time", "A step at bond 4")
-    for qubits in (12, 25, 50, 100):
+    for qubits in (12, 25, 50):
         ideal = kf.shallow_state(qubits, depth=2, seed=qubits)
         data = kf.simulate(ideal, shots=100_000, noise=0.005, noise_model="depolarising")
         (fit, took), times = timed(data, None), []
-        kf.fit_state(data, kf.PurifiedMPS(bond=4, kraus=4), progress=lambda *_, t=times: t.append(time.perf_counter()))
+        kf.fit_state(
+            data,
+            kf.PurifiedMPS(bond=4, kraus=4, max_iterations=600),
+            progress=lambda *_, t=times: t.append(time.perf_counter()),
+        )
         true = ideal.with_noise(noise_operators("depolarising", 0.005)).overlap(ideal)
         sizes = ", ".join(f"{name} {size}" for name, size in fit.solution.sizes.items())
         step = seconds(np.median(np.diff(times[:7])) / 100)

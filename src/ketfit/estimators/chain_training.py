@@ -18,7 +18,7 @@ from ketfit.models.chain import ChainState
 from ketfit.models.chain_likelihood import ChainWeights, log_probabilities
 from ketfit.training.trainer import Progress
 
-_BONDS, _KRAUS = (1, 2, 3, 4, 6, 8, 12, 16), (1, 2, 4, 8)
+_BONDS, _KRAUS = (1, 2, 3, 4, 6, 8, 12, 16), (2, 4, 8)
 _FIRST_SIZE, _LARGEST_MIXED_BOND = 4, 8
 _MARGIN_NATS = 2.0  # what a larger model must gain on the held-out shots, beyond what the search leaves unconverged
 _FEW_SHOTS = 25_000  # their own noise then outweighs that of a smaller batch
@@ -51,9 +51,11 @@ def train_chain(data: Counts, method: PureMPS, kraus: int | None, seed: int, pro
     if method.bond is None:
         best = search.along(best, 0, bonds)
     if kraus is None:
-        local = search.local_noise(best)
-        is_local = local.loss < best.loss + search.margin
-        best = search.along(local, 1, [1]) if is_local else search.along(best, 1, list(_KRAUS))
+        # One Kraus operator is never chosen: shared noise holds that case, and faint noise would pass for none.
+        local, trainer = search.local_noise(best), search.trainer
+        chance = 2 * np.sqrt(2 * local.weights.tensors.size / trainer.kept.total / trainer.held.total)
+        # Local noise stands unless it loses by more than two fits of that size differ by chance.
+        best = local if local.loss < best.loss + search.margin + chance else search.along(best, 1, list(_KRAUS))
     weights, converged, tolerance = search.converge(best)
     chain = weights.chain()
     reason = why_open(chain, data, search.trainer.kept)
@@ -129,7 +131,10 @@ class _Search:
         for size in [size for size in ladder if size > first == best[axis]]:
             if (larger := tried(size)).loss > best.loss - self.margin:
                 break
-            best = larger
+            # The room may only have freed a local optimum, so the size before gets another chance.
+            before, best = (best.bond, best.kraus)[axis], larger
+            if (again := tried(before)).loss < best.loss + allowed:
+                return again
         return best
 
     def converge(self, best: _Candidate) -> tuple[ChainWeights, bool, float]:
