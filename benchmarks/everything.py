@@ -99,7 +99,7 @@ def growth(folder: Path) -> None:
 
     jobs = {
         "100 files, with intervals": lambda k: files(100 * k),
-        "100,000 rows of CSV, 6 qubits": lambda k: [shots(100_000 * k, 6, ".csv")],
+        "A CSV table of 6 qubits, 100,000 shots": lambda k: [shots(100_000 * k, 6, ".csv")],
         "All pairs of 20 qubits, 50,000 shots": lambda k: [shots(50_000 * k, 20, ".npz"), "--qubits", "pairs"],
         "A chain of 20 qubits, 50,000 shots": lambda k: [folder / f"{50_000 * k}.npz"],
     }
