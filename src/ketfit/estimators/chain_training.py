@@ -20,7 +20,6 @@ from ketfit.training.trainer import Progress
 
 _BONDS, _KRAUS = (1, 2, 3, 4, 6, 8, 12, 16), (2, 4, 8)
 _FIRST_SIZE, _LARGEST_MIXED_BOND = 4, 8
-_MARGIN_NATS = 2.0  # what a larger model must gain on the held-out shots, beyond what the search leaves unconverged
 _FEW_SHOTS = 25_000  # their own noise then outweighs that of a smaller batch
 _SEARCH_GAIN = 1e-5  # nats for each shot and qubit
 
@@ -79,7 +78,7 @@ class _Search:
     def __init__(self, data: Counts, product: Product, method: PureMPS, seed: int, progress: Progress | None) -> None:
         self.trainer, self._rng = Trainer(data, method, seed, progress), np.random.default_rng(seed)
         self._data, self._method, self._qubits = data, method, len(data.dims)
-        self.margin = _MARGIN_NATS / self.trainer.held.total + 2 * _SEARCH_GAIN * self._qubits
+        self.margin = self.trainer.margin + 2 * _SEARCH_GAIN * self._qubits  # with what the search leaves unconverged
         self.paulis = _stacked([qubit.born for qubit in product.qubits])
         bras = [qubit.bras for qubit in product.qubits if qubit.bras is not None]
         self.bras = _stacked(bras) if len(bras) == self._qubits else None
@@ -96,7 +95,7 @@ class _Search:
         pure = ChainWeights.resized(parent.weights.chain(), parent.bond, 1, self._rng)
         shared = self._trained(pure.with_shared_noise(), 4)
         own = self._trained(shared.weights.unshared(), 4)
-        return own if own.loss < shared.loss - _MARGIN_NATS / self.trainer.held.total else shared
+        return own if own.loss < shared.loss - self.trainer.margin else shared
 
     def _trained(self, start: ChainWeights, kraus: int, fresh: bool = False) -> _Candidate:
         weights, training = self.trainer.run(
@@ -115,7 +114,7 @@ class _Search:
     def along(self, best: _Candidate, axis: int, ladder: list[int]) -> _Candidate:
         """The best size on `ladder`, for the bond (axis 0) or the Kraus index (1). Smaller ones come first."""
         # Too few Kraus operators overstate the noise, so they must do as well outright.
-        allowed = _MARGIN_NATS / self.trainer.held.total if axis else self.margin
+        allowed = self.trainer.margin if axis else self.margin
         first = (best.bond, best.kraus)[axis]
 
         def tried(size: int) -> _Candidate:

@@ -25,6 +25,7 @@ LogProbabilities = Callable[..., Any]
 """ln p for each row, given (parameters, table, *arguments)."""
 
 _HELD_SHARE, _MOST_HELD, _LEAST_SHOTS = 0.1, 10_000, 100
+_MARGIN_NATS = 2.0  # what a larger model must gain on the held-out shots
 _CHUNK, _WINDOW = 1024, 100
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -70,6 +71,7 @@ class Trainer:
         share = min(_HELD_SHARE, max(_MOST_HELD / data.total, _HELD_SHARE * (data.measurement.rows < _MOST_HELD)))
         kept, self.held_out = split(data, share, np.random.default_rng([seed, 5]))
         self.kept, self.held = Shots.of(kept), Shots.of(self.held_out)
+        self.margin = _MARGIN_NATS / self.held.total
         self.history = np.zeros((0, 2))
         self._method, self._progress, self._checkpoint = method, progress, checkpoint_of(data, method, seed)
 

@@ -16,7 +16,7 @@ from ketfit.models.recurrent import Recurrent, RecurrentDistribution
 from ketfit.training.gradients import named_arrays
 from ketfit.training.trainer import Progress
 
-_MARGIN_NATS, _TRIAL_STEPS = 2.0, 1000
+_TRIAL_STEPS = 1000
 _CLEAR_GAIN = 0.003  # nats for each shot and qubit
 
 
@@ -43,7 +43,7 @@ def train_recurrent(shots: Counts, method: Autoregressive, seed: int, progress: 
     own = run(shared[0].unshared(), 0.01)
     if own[1] > shared[1] - _CLEAR_GAIN * len(shots.dims):
         shared = run(shared[0], 0.01)
-    network, _, converged = own if own[1] < shared[1] - _MARGIN_NATS / trainer.held.total else shared
+    network, _, converged = own if own[1] < shared[1] - trainer.margin else shared
     model = RecurrentDistribution(named_arrays(network))
     listed = prod(product.shape) <= LISTED_OUTCOMES
     logs = model.log_probability((grid := Grid(product.qubits)).index(np.arange(grid.rows))) if listed else None

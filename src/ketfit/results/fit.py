@@ -20,10 +20,11 @@ from ketfit.limits import DENSE_QUBITS, require_memory
 from ketfit.models.state import MatrixState, Reading
 from ketfit.quantum.z_rotations import best_z_phases
 from ketfit.results import cautions
+from ketfit.results.display import Displayed
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import save_fit
 from ketfit.statistics.experiment import Experiment
-from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms, goodness_of_model
+from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms, goodness_of_model, least_likely
 from ketfit.statistics.intervals import UNDETERMINED, Interval, Intervals
 
 _UNMEASURED_COVERAGE = "no method of measured coverage is known for this quantity"
@@ -31,7 +32,7 @@ _TOO_LARGE = "it rests on the model, since there are too many qubits for a dense
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Displayed):
     """A solution, with the data, method and seed that made it. Quantities are worked out on demand.
 
     Without `statistics` there are no intervals and no goodness of fit, which saves their time.
@@ -133,16 +134,6 @@ class Fit:
         dims = self.data.dims[self.data.inputs :]
         return f"<{type(self).__name__}: {self.method.name}, dims {dims}, converged={self.converged}>"
 
-    def __str__(self) -> str:
-        from ketfit.report.views import view
-
-        return view(self).summary()
-
-    def _repr_html_(self) -> str:
-        from ketfit.report.page import fragment
-
-        return fragment(self)
-
     @property
     def _matrix(self) -> Array:
         return self.solution.state.matrix
@@ -179,9 +170,7 @@ class Fit:
         if not self._is_restricted or not self.data.shot_noise:
             return general
         own = goodness_of_model(self._intervals.experiment, self.solution.state.matrix)
-        return min(
-            replace(own, dispersion=general.dispersion), general, key=lambda g: 2 if g.p_value is None else g.p_value
-        )
+        return least_likely(replace(own, dispersion=general.dispersion), general)
 
     def _goodness_with_no_matrix(self) -> GoodnessOfFit:
         return GoodnessOfFit(None, reason="there are too many qubits" if self.statistics else self._why_no_statistics)

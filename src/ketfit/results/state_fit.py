@@ -29,7 +29,7 @@ from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
 from ketfit.statistics.experiment import Experiment
-from ketfit.statistics.goodness import GoodnessOfFit
+from ketfit.statistics.goodness import GoodnessOfFit, least_likely
 from ketfit.statistics.intervals import Interval, Intervals, Quantity
 from ketfit.statistics.shadows import LocalCheck, has_shadows, local_check, pauli_interval
 
@@ -244,7 +244,7 @@ class StateFit(Fit):
         if not self.statistics or not has_shadows(self.data):
             return super()._goodness_with_no_matrix()
         checks = [self.local_check(held_out=held).goodness() for held in {False, self.solution.held_out is not None}]
-        worst = min(checks, key=lambda check: 2 if check.p_value is None else check.p_value)
+        worst = least_likely(*checks)
         return replace(worst, p_value=worst.p_value and min(1.0, len(checks) * worst.p_value))
 
     def _own_caution(self) -> str | None:

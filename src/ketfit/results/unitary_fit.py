@@ -18,6 +18,7 @@ from ketfit.quantum import channels
 from ketfit.quantum.conventions import qubit_dims
 from ketfit.quantum.differentiable import fidelity
 from ketfit.quantum.unitaries import GivensAngles, givens_angles
+from ketfit.results.display import Displayed
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import write_archive
 from ketfit.statistics.intervals import Interval
@@ -27,7 +28,7 @@ _POOR_FIT = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class UnitaryFit:
+class UnitaryFit(Displayed):
     """The result of `fit_unitary`. `unitary` is fitted to all `pairs`, and has no meaningful global phase.
 
     `held_out_fidelity` is the mean fidelity on `held_out_pairs` pairs of a fit that did not see them; it is None
@@ -126,16 +127,6 @@ class UnitaryFit:
 
     def __repr__(self) -> str:
         return f"<UnitaryFit: {self.method}, dimension {len(self.unitary)}, converged={self.converged}>"
-
-    def __str__(self) -> str:
-        from ketfit.report.views import view
-
-        return view(self).summary()
-
-    def _repr_html_(self) -> str:
-        from ketfit.report.page import fragment
-
-        return fragment(self)
 
     @cached_property
     def _indeterminacy(self) -> str | None:

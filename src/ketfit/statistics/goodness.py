@@ -45,6 +45,11 @@ class GoodnessOfFit:
         return self.p_value is not None and self.p_value < FLAG_BELOW
 
 
+def least_likely(*tests: GoodnessOfFit) -> GoodnessOfFit:
+    """The test with the smallest p-value. One that has none comes last."""
+    return min(tests, key=lambda test: 2 if test.p_value is None else test.p_value)
+
+
 def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     """Of the maximum-likelihood fit, by a parametric bootstrap.
 
