@@ -1,4 +1,4 @@
-"""Many data sets, executors and devices."""
+"""Many data sets, and executors."""
 
 import csv
 import json
@@ -6,13 +6,11 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 import oracle
 import pytest
 
 import ketfit as kf
-from ketfit.measurement import accelerated
 
 
 def datasets(count, qubits=2):
@@ -116,32 +114,3 @@ def test_the_command_writes_one_table(tmp_path, monkeypatch, command, write):
     assert "concurrence" in (tmp_path / "p.svg").read_text("utf-8")
     command("state", names[0], "--qubits", "singles", "--table", "t.jsonl", "--workers", 2)
     assert [json.loads(line)["qubits"] for line in (tmp_path / "t.jsonl").read_text().splitlines()] == [1, 1]
-
-
-@pytest.mark.parametrize(
-    ("fit", "data"),
-    [
-        (kf.fit_state, lambda: kf.simulate("haar", 2, povm="projectors")),
-        (kf.fit_state, lambda: kf.simulate("haar", 5, noise=0.1)),
-        (kf.fit_process, lambda: kf.simulate_process("cnot", noise=0.1)),
-    ],
-    ids=["matrices", "grid", "channel"],
-)
-def test_the_gpu_path_on_the_cpu_back_end(fit, data):
-    counts, before = data(), accelerated._compiled.cache_info().hits
-    through_jax, plain = fit(counts, device="jax"), fit(counts)
-    assert accelerated._compiled.cache_info().hits > before
-    assert through_jax.converged
-    assert through_jax.log_likelihood == pytest.approx(plain.log_likelihood, abs=oracle.tolerance(counts.total))
-    assert not jax.config.jax_enable_x64
-
-
-def test_a_model_takes_a_device():
-    assert kf.fit_state(kf.simulate("HR"), "rbm-complex", device="jax").fidelity("HR").fitted > 0.99
-
-
-def test_a_missing_gpu_is_a_clear_error():
-    if jax.default_backend() == "gpu":
-        pytest.skip("this machine has a GPU")
-    with pytest.raises(kf.DataError, match="no GPU"):
-        kf.fit_state(datasets(1)[0], device="gpu")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ketfit.devices import compiled, on_host
 from ketfit.errors import DataError, expected, whole_number
 
 Array = NDArray[Any]
@@ -12,8 +13,18 @@ Array = NDArray[Any]
 
 def namespace(*arrays: object) -> Any:
     """jax.numpy if any of `arrays` is JAX's, and NumPy otherwise."""
-    spaces = (array.__array_namespace__() for array in arrays if hasattr(array, "__array_namespace__"))
-    return next((space for space in spaces if space is not np), np)
+    for array in arrays:
+        if not on_host(array) and hasattr(array, "__array_namespace__") and array.__array_namespace__() is not np:
+            return array.__array_namespace__()
+    return np
+
+
+def assigned(array: Any, index: Any, values: Array) -> Array:
+    """`array` with `values` at `index`. NumPy's is changed in place."""
+    if not on_host(array):
+        return array.at[index].set(values)
+    array[index] = values
+    return array
 
 
 def dagger(matrix: Array) -> Array:
@@ -21,6 +32,13 @@ def dagger(matrix: Array) -> Array:
     return matrix.conj().mT
 
 
+@compiled
+def gram(factor: Array) -> Array:
+    """A A†, over the last two axes."""
+    return factor @ dagger(factor)
+
+
+@compiled
 def trace(matrix: Array) -> Array:
     """The real part of the trace over the last two axes."""
     return matrix.trace(axis1=-2, axis2=-1).real

@@ -1,14 +1,26 @@
-"""Where the arithmetic of a fit runs."""
+"""Where the arithmetic of a fit runs.
 
-from collections.abc import Iterator
+The dense solver is written once, against the array API. It works wherever its starting point lies: in NumPy,
+or after `placed` on a JAX device. Matrices then stay there, and only spectra and step lengths come back.
+"""
+
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from ketfit.errors import DataError, one_of
 
 DEVICES = ("cpu", "gpu", "jax")
-through_jax = ContextVar("through_jax", default=False)
-"""Whether the dense likelihood goes through JAX, as the models always do."""
+F = TypeVar("F", bound=Callable[..., Any])
+
+_chosen = ContextVar("device", default="cpu")
+_copies: ContextVar[dict[int, Any]] = ContextVar("copies")
+_OPTIONS: dict[str, Any] = {}
 
 
 @contextmanager
@@ -19,13 +31,80 @@ def on_device(name: str) -> Iterator[None]:
         return
     import jax
 
+    chosen, copies = _chosen.set(name), _copies.set({})
     try:
-        device = jax.devices("gpu" if name == "gpu" else "cpu")[0]
+        with using_jax(bits=64):
+            yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise DataError("this fit needs more memory than the GPU has free; use the cpu, or purified-mps") from None
+    finally:
+        _copies.get().clear()
+        _chosen.reset(chosen)
+        _copies.reset(copies)
+
+
+@contextmanager
+def using_jax(bits: int) -> Iterator[None]:
+    """What every use of JAX runs in, so that the user's own JAX settings neither change nor matter.
+
+    Left alone, JAX takes any GPU that it finds, and multiplies there with three digits.
+    """
+    import jax
+
+    try:
+        device = jax.devices("gpu" if _chosen.get() == "gpu" else "cpu")[0]
     except RuntimeError:
         raise DataError("JAX finds no GPU here. Install its GPU build, such as jax[cuda13], or use the cpu") from None
-    token = through_jax.set(True)
-    try:
-        with jax.default_device(device), jax.default_matmul_precision("highest"):
-            yield
-    finally:
-        through_jax.reset(token)
+    with jax.enable_x64(bits == 64), jax.default_device(device), jax.default_matmul_precision("highest"):
+        yield
+
+
+def placed(array: Any) -> Any:
+    """`array` on the chosen device."""
+    if _chosen.get() == "cpu":
+        return array
+    import jax
+
+    return jax.device_put(array)
+
+
+def on_host(array: object) -> bool:
+    return isinstance(array, np.ndarray)
+
+
+def compiled(function: F) -> F:
+    """A pure function of arrays, which JAX compiles if its first argument is on a device.
+
+    Arguments that are ints fix shapes. Read-only NumPy arguments are copied to the device once for each fit.
+    """
+
+    @wraps(function)
+    def run(first: Any, *rest: Any) -> Any:
+        if isinstance(first, np.ndarray):
+            return function(first, *rest)
+        import jax
+
+        if isinstance(first, jax.core.Tracer):
+            return function(first, *rest)
+        static = tuple(place for place, each in enumerate(rest, 1) if isinstance(each, int))
+        return _jitted(function, static)(first, *map(_resident, rest))
+
+    return cast(F, run)
+
+
+@cache
+def _jitted(function: Callable[..., Any], static: tuple[int, ...]) -> Callable[..., Any]:
+    import jax
+
+    return jax.jit(function, static_argnums=static, compiler_options=_OPTIONS)
+
+
+def _resident(array: Any) -> Any:
+    if not isinstance(array, np.ndarray) or array.flags.writeable:
+        return array
+    if id(array) not in (copies := _copies.get()):
+        copies[id(array)] = placed(array)
+        weakref.finalize(array, copies.pop, id(array), None)
+    return copies[id(array)]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ketfit.data.counts import Counts
+from ketfit.devices import using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution, factor_cost
 from ketfit.estimators.exact_training import train_exactly
@@ -16,7 +17,7 @@ from ketfit.limits import require_memory
 from ketfit.measurement.product import Product
 from ketfit.models.purified import Purification, spin_count
 from ketfit.models.state import FactorState
-from ketfit.training.gradients import Layout, Tree, chained_objective, double_precision, evaluate, named_arrays
+from ketfit.training.gradients import Layout, Tree, chained_objective, evaluate, named_arrays
 from ketfit.training.trainer import Progress
 
 _MOST_ANCILLAS, _COUPLED_SPINS, _MOST_SPINS = 6, 14, 22
@@ -57,7 +58,7 @@ def train_amplitudes(
 ) -> Solution:
     dimension, rng = data.measurement.dimension, np.random.default_rng(seed)
     restarts = method.restarts or (8 if dimension <= 16 else 4)
-    with double_precision():
+    with using_jax(bits=64):
         starts = [build(rng) for _ in range(restarts)]
         if not callable(getattr(starts[0], "amplitudes", None)):
             raise DataError(f"expected a model with the method amplitudes(), got {type(starts[0]).__name__}")

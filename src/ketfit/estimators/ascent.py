@@ -8,7 +8,8 @@ of σ, and both span many decades. So each round diagonalises S and A†A once, 
 - columns of A that are dying are dropped, and directions with s < 0 are added, so the rank adapts;
 - the round's steps are taken in coordinates where that curvature is 1.
 
-Every array has a leading batch axis, for data sets that share a measurement.
+Every array has a leading batch axis, for data sets that share a measurement. Matrices may lie on a
+device. There every new shape costs a compilation, so what NumPy would drop is kept, as zeros or as finished work.
 """
 
 from collections.abc import Callable
@@ -16,16 +17,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger
+from ketfit.arrays import Array, assigned, dagger, gram, namespace
+from ketfit.devices import compiled, on_host
 from ketfit.measurement.likelihood import ROUNDING, Likelihood
-from ketfit.training.lbfgs import LBFGS
+from ketfit.training.lbfgs import LBFGS, dot
 
 _FIRST_ROUND, _ROUND_GROWTH, _LONGEST_ROUND = 18, 1.5, 300
 _SMALL_DIMENSION = 16  # up to here a narrower factor saves no time
 _SINGLE_FROM_DIMENSION = 32  # below it, converting costs more than single precision saves
 _SINGLE_ABOVE_GAP, _SINGLE_BEST_GAP = 1e-5, 6e-7  # in nats per count
 _CAREFUL_AFTER, _GIVE_UP_AFTER = 3, 30  # rounds that fail to improve the gap
-_HISTORY_NUMBERS = 2**24
+_HISTORY_NUMBERS, _DEVICE_HISTORY_NUMBERS = 2**24, 2**27
 
 
 @dataclass(frozen=True)
@@ -64,24 +66,24 @@ def maximise(
     scale = np.full(len(factor), 0.3)
     iterations, budget, slow_rounds, idle_rounds = 0, float(_FIRST_ROUND), 0, 0
     while True:
-        sigma = factor @ dagger(factor)
-        slopes, axes = np.linalg.eigh(likelihood.gradient(sigma))
+        sigma = gram(factor)
+        slopes, axes = eigh(likelihood.gradient(sigma))
         gap = likelihood.gap(sigma, slopes[:, 0])
         point, distance = _Point(factor, slopes, axes, (-slopes[:, 0]).clip(min=ROUNDING)), tolerance[active] / gap
         careful = slow_rounds >= _CAREFUL_AFTER
         if careful:
             sigma, gap = _try_interior(likelihood, sigma, gap, tolerance[active])
         better = gap < best_gap[active]
-        slow_rounds += bool((gap > best_gap[active] / 2).any())
+        slow_rounds += bool(((gap > best_gap[active] / 2) & (best_gap[active] > tolerance[active])).any())
         idle_rounds = 0 if better.any() else idle_rounds + 1
-        best_sigma[active[better]], best_gap[active[better]] = sigma[better], gap[better]
+        best_sigma[active[better]], best_gap[active[better]] = np.asarray(sigma)[better], gap[better]
         if report:
             report(iterations, float(best_gap.max()))
 
-        going = gap > tolerance[active]
+        going = best_gap[active] > tolerance[active]
         if not going.any() or iterations >= max_iterations or idle_rounds >= _GIVE_UP_AFTER:
             return Ascent(whole.state(best_sigma), best_gap, iterations)
-        if not going.all():
+        if not going.all() and on_host(factor):
             likelihood, point = likelihood.select(going), point.select(going)
             active, scale, distance = active[going], scale[going], distance[going]
         steps = min(int(budget), max_iterations - iterations)
@@ -95,10 +97,10 @@ def _try_interior(likelihood: Likelihood, sigma: Array, gap: Array, tolerance: A
     The ratio n/p of a very rare outcome is so sensitive that it holds the bound up long after σ is as
     good as the maximum. Noise worth half of the tolerance raises such p safely past their best values.
     """
-    weight = tolerance / likelihood.total / (2 * likelihood.dimension)
-    noisy = sigma + weight[:, None, None] * np.eye(likelihood.dimension)
-    noisy_gap = likelihood.gap(noisy, np.linalg.eigvalsh(likelihood.gradient(noisy))[:, 0])
-    return np.where((noisy_gap < gap)[:, None, None], noisy, sigma), np.minimum(noisy_gap, gap)
+    xp, weight = namespace(sigma), tolerance / likelihood.total / (2 * likelihood.dimension)
+    noisy = sigma + weight[:, None, None] * xp.eye(likelihood.dimension)
+    noisy_gap = likelihood.gap(noisy, np.asarray(xp.linalg.eigvalsh(likelihood.gradient(noisy)))[:, 0])
+    return xp.where((noisy_gap < gap)[:, None, None], noisy, sigma), np.minimum(noisy_gap, gap)
 
 
 def _round(
@@ -109,48 +111,93 @@ def _round(
     columns, weights = _adapt_rank(point, gap, drop=not careful and likelihood.dimension > _SMALL_DIMENSION)
     worthwhile = likelihood.has_single_precision and likelihood.dimension >= _SINGLE_FROM_DIMENSION
     single = worthwhile and not careful and gap.min() > _SINGLE_ABOVE_GAP
-    real, complex_ = (np.float32, np.complex64) if single else (np.float64, np.complex128)
-    curvature = np.abs(point.slopes)[:, :, None] + weights[:, None] + 0.2 * gap[:, None, None]
-    unit, origin, axes = (curvature**-0.5).astype(complex_), columns.astype(complex_), point.axes.astype(complex_)
-    onto_axes = dagger(axes)
-
-    def shift(position: Array) -> Array:
-        return axes @ (position.view(complex_).reshape(unit.shape) * unit)
+    real = np.float32 if single else np.float64
+    start, *frame = _coordinates(
+        columns, point.axes, np.abs(point.slopes).astype(real), weights.astype(real), gap.astype(real)
+    )
+    origin, axes, onto_axes, unit = frame
 
     def objective(position: Array) -> tuple[None, Array]:
-        factor = origin + shift(position)
-        gradient = onto_axes @ (likelihood.gradient(factor @ dagger(factor)) @ factor) * unit
-        return None, gradient.reshape(len(position), -1).view(real)
+        factor = _factor_at(position, origin, axes, unit)
+        return None, _slope_at(likelihood.gradient(gram(factor)), factor, onto_axes, unit)
 
-    start = np.zeros((len(unit), 2 * unit[0].size), real)
-    memory = max(4, min(60 if careful else 14, steps, _HISTORY_NUMBERS // start.size))
+    if on_host(start):
+        memory = max(4, min(60 if careful else 14, steps, _HISTORY_NUMBERS // start.size))
+    else:
+        memory = max(4, min(60 if careful else 14, _DEVICE_HISTORY_NUMBERS // start.size))
     solver = LBFGS(objective, start, memory=memory, scale=scale)
     # The gap shrinks roughly as the gradient does, and the gradient is free to look at.
     shrink = np.maximum(shrink, _SINGLE_BEST_GAP / gap if single else 0).clip(max=0.3)
-    goal = np.vecdot(solver.gradient, solver.gradient) * (0.7 * shrink) ** 2
+    goal = dot(solver.gradient, solver.gradient) * (0.7 * shrink) ** 2
     taken = 0
-    while taken == 0 or (taken < steps and (np.vecdot(solver.gradient, solver.gradient) > goal).any()):
+    while taken == 0 or (taken < steps and (dot(solver.gradient, solver.gradient) > goal).any()):
         solver.step()
         taken += 1
-    return likelihood.normalised(columns + shift(solver.point)), solver.scale.clip(1e-4, 1), taken
+    return likelihood.normalised(_factor_at(solver.point, columns, axes, unit)), solver.scale.clip(1e-4, 1), taken
+
+
+@compiled
+def _coordinates(columns: Array, axes: Array, slopes: Array, weights: Array, gap: Array) -> tuple[Array, ...]:
+    """In the precision of `slopes`: position 0, the factor there, the axes, their inverse, and the units."""
+    complex_ = np.result_type(slopes.dtype, np.complex64)
+    unit = ((slopes[:, :, None] + weights[:, None] + 0.2 * gap[:, None, None]) ** -0.5).astype(complex_)
+    start, axes = namespace(columns).zeros((len(unit), 2 * unit[0].size), slopes.dtype), axes.astype(complex_)
+    return start, columns.astype(complex_), axes, dagger(axes), unit
+
+
+@compiled
+def _factor_at(position: Array, origin: Array, axes: Array, unit: Array) -> Array:
+    return origin + axes @ (position.view(unit.dtype).reshape(unit.shape) * unit)
+
+
+@compiled
+def _slope_at(gradient: Array, factor: Array, onto_axes: Array, unit: Array) -> Array:
+    slope = onto_axes @ (gradient @ factor) * unit
+    return slope.reshape(len(slope), -1).view(slope.real.dtype)
 
 
 def _adapt_rank(point: _Point, gap: Array, drop: bool) -> tuple[Array, Array]:
     """Orthogonal columns for σ plus a small step along the downhill axes, and their squared lengths."""
     dimension = point.slopes.shape[1]
     downhill = int((point.slopes < -0.1 * gap[:, None]).sum(axis=1).max())
-    seeds = np.sqrt((-point.slopes[:, None, :downhill]).clip(0, 1) * (0.1 / dimension))
-    wide = np.concatenate([point.factor, point.axes[:, :, :downhill] * seeds], axis=2)
-    if wide.shape[2] >= dimension:
-        weights, frame = np.linalg.eigh(wide @ dagger(wide))
-        columns = frame * np.sqrt(weights.clip(min=0))[:, None]
-    else:
-        weights, frame = np.linalg.eigh(dagger(wide) @ wide)
-        columns = wide @ frame
-    dead = 0
+    seeds = np.sqrt((-point.slopes).clip(0, 1) * (0.1 / dimension))
+    weights, columns = _orthogonal(point.factor, scaled_columns(point.axes, seeds, slice(downhill)))
+    weights, dead = np.asarray(weights).clip(min=0), 0
     if drop:
         # A column is dying where the slope along it, pull / weight, is far above its weight.
-        pull = (point.slopes[:, None] @ np.abs(dagger(point.axes) @ columns) ** 2)[:, 0]
+        pull = np.asarray(_pull_along(columns, point.axes, point.slopes))
         alive = (weights**2 > 0.02 * pull) & (weights > 1e-3 * gap[:, None] / dimension)
         dead = int((alive | (weights > 0.01 / dimension)).any(axis=0).argmax())
-    return columns[:, :, dead:], weights[:, dead:].clip(min=0)
+    if on_host(columns):
+        return columns[:, :, dead:], weights[:, dead:]
+    return scaled_columns(columns, np.ones_like(weights), slice(dead, None)), weights
+
+
+def scaled_columns(matrix: Array, scales: Array, kept: slice) -> Array:
+    """The columns `kept`, each times its entry in `scales`. On a device the others stay, as zeros."""
+    if on_host(matrix):
+        return matrix[:, :, kept] * scales[:, None, kept]
+    return matrix * assigned(np.zeros_like(scales), np.s_[:, kept], scales[:, kept])[:, None]
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Ascending eigenvalues, in NumPy, and the eigenvectors, where `matrix` lies."""
+    values, vectors = namespace(matrix).linalg.eigh(matrix)
+    return np.asarray(values), vectors
+
+
+@compiled
+def _orthogonal(factor: Array, more: Array) -> tuple[Array, Array]:
+    """The squared lengths and the columns of an orthogonal factor of A A† + B B†."""
+    xp = namespace(factor)
+    wide = xp.concatenate([factor, more], axis=2)
+    if wide.shape[2] >= wide.shape[1]:
+        weights, frame = xp.linalg.eigh(gram(wide))
+        return weights, frame * xp.sqrt(weights.clip(min=0))[:, None]
+    weights, frame = xp.linalg.eigh(dagger(wide) @ wide)
+    return weights, wide @ frame
+
+
+@compiled
+def _pull_along(columns: Array, axes: Array, slopes: Array) -> Array:
+    return (slopes[:, None] @ abs(dagger(axes) @ columns) ** 2)[:, 0]

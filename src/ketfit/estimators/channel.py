@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger
+from ketfit.arrays import Array, gram
 from ketfit.data.counts import Counts
+from ketfit.devices import placed
 from ketfit.errors import expected
 from ketfit.estimators.base import Solution, require_dense_memory
 from ketfit.estimators.mle import MLE, default_tolerance
@@ -71,9 +72,9 @@ class ChannelMLE(MLE):
             if self.lossy:
                 values, slopes = cost(factor)
             else:
-                sigma = factor @ dagger(factor)
+                sigma = gram(placed(factor))
                 values = -likelihood.log_likelihood(likelihood.state(sigma)) / data.total
-                slopes = 2 * likelihood.gradient(sigma) @ factor
+                slopes = 2 * np.array(likelihood.gradient(sigma) @ factor)
             return values, slopes.reshape(len(points), -1).view(float)
 
         starts = starts if self.lossy else likelihood.normalised(starts)
@@ -83,6 +84,6 @@ class ChannelMLE(MLE):
             stepper, tolerance=tolerance / data.total, patience=2, max_steps=self.max_iterations or 1, progress=progress
         )
         factor = found.point.view(complex).reshape(1, *leading.shape)
-        sigma = factor @ dagger(factor)
+        sigma = gram(factor)
         choi = (sigma / sigma.trace(axis1=1, axis2=2).real if self.lossy else likelihood.state(sigma))[0]
         return Solution(MatrixState(data.dims, choi), found.converged, found.steps, None, tolerance, found.history)

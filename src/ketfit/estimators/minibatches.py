@@ -12,6 +12,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.views import split
+from ketfit.devices import using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.networks import Resumable
 from ketfit.measurement.product import Product
@@ -54,7 +55,7 @@ class Shots:
 
     def loss(self, model: LogProbabilities, parameters: Tree, arguments: tuple[Any, ...]) -> float:
         """Minus the mean log-likelihood. The rows go in chunks of one size, which is compiled once."""
-        with jax.enable_x64(False):
+        with using_jax(bits=32):
             parameters, arguments = jax.device_put((parameters, arguments))
             starts = range(0, len(self.table), _CHUNK)
             chunks = (self.table.take(np.arange(start, start + _CHUNK), axis=0, mode="wrap") for start in starts)

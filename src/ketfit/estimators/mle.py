@@ -8,7 +8,8 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.estimators.ascent import maximise
+from ketfit.devices import placed
+from ketfit.estimators.ascent import eigh, maximise
 from ketfit.estimators.base import Method, Solution, require_dense_memory
 from ketfit.estimators.linear import invert
 from ketfit.measurement.likelihood import Likelihood
@@ -94,6 +95,6 @@ def _starts(data: Counts, likelihood: Likelihood) -> Array:
             linear = invert(data)[None]
         else:
             linear = data.frame.dual.adjoint(counts / measurement.per_row(measurement.per_setting(counts)).clip(1e-300))
-        values, vectors = np.linalg.eigh(linear)
+        values, vectors = eigh(placed(linear))
         return vectors * np.sqrt((1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / dimension)[:, None]
-    return np.tile(np.eye(dimension, dtype=complex) / np.sqrt(dimension), (len(counts), 1, 1))
+    return placed(np.tile(np.eye(dimension, dtype=complex) / np.sqrt(dimension), (len(counts), 1, 1)))

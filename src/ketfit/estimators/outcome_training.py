@@ -10,6 +10,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.views import split
+from ketfit.devices import using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution
 from ketfit.estimators.exact_training import tolerance_in_nats, train_exactly
@@ -22,7 +23,7 @@ from ketfit.models.boltzmann import Boltzmann, ContrastiveDivergence, cross_entr
 from ketfit.models.sampled import Distribution, PositiveState, POVMState
 from ketfit.models.state import FactorState, MatrixState, State
 from ketfit.quantum.metrics import hermitian_part
-from ketfit.training.gradients import Layout, double_precision, loss_objective, named_arrays
+from ketfit.training.gradients import Layout, loss_objective, named_arrays
 from ketfit.training.trainer import Progress, Training, train
 
 _EXACT_OUTCOMES, LISTED_OUTCOMES = 2**16, 2**20
@@ -51,7 +52,7 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
     marginals = np.array([np.bincount(column, shares, options) for column in table.T])
     draw = partial(Boltzmann.random, marginals, hidden, np.random.default_rng(seed))
     sizes: dict[str, int | str] = {"hidden": hidden, "training": how}
-    with double_precision():
+    with using_jax(bits=64):
         if how == "exact":
             sizes["restarts"] = restarts = method.restarts or (4 if outcomes <= 256 else 1)
             frequencies = np.bincount(np.ravel_multi_index(tuple(table.T), product.shape), shares, outcomes)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.pairs import KetPairs
+from ketfit.devices import using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.parametrisations import Alternating, Parametrisation
 from ketfit.estimators.procrustes import refined, solve_directly
@@ -64,10 +65,10 @@ def learn_by_gradient(
     progress: Progress | None,
 ) -> Learned:
     """`starts` is a number of random restarts, or the point at which an earlier run ended."""
-    from ketfit.training.gradients import Layout, double_precision, loss_objective, named_arrays
+    from ketfit.training.gradients import Layout, loss_objective, named_arrays
 
     size, rng = pairs.inputs.shape[1], np.random.default_rng(seed)
-    with double_precision():
+    with using_jax(bits=64):
         trees = [family.start(size, rng) for _ in range(starts if isinstance(starts, int) else 1)]
         layout = Layout.of(trees[0])
         points = (

@@ -5,7 +5,8 @@ from math import isqrt
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger
+from ketfit.arrays import Array, assigned, dagger, gram, namespace
+from ketfit.devices import compiled, on_host
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.counting import Counting
 from ketfit.measurement.likelihood import ROUNDING, Likelihood
@@ -45,24 +46,17 @@ class ChannelLikelihood(Likelihood):
         return (vectors * roots / np.linalg.norm(roots)) @ dagger(vectors)
 
     def normalised(self, factor: Array) -> Array:
-        rows = factor.reshape(len(factor), self.size, -1)
-        return on_input(self.input_root @ _inverse_root(rows @ dagger(rows))[0], factor)
+        return _with_inputs(factor, self.input_root)
 
     def state(self, sigma: Array) -> Array:
         """J / d, trace preserving to rounding."""
         for _ in range(2):
-            sigma = hermitian_part(_sandwich(_inverse_root(trace_output(sigma))[0], sigma))
+            sigma = hermitian_part(_as_channel(sigma)[0])
         return sigma / self.size
 
     def gradient(self, sigma: Array) -> Array:
-        root, roots, vectors = _inverse_root(trace_output(sigma))
-        choi = _sandwich(root, sigma)
-        pull = self._pull(choi)
-        # The derivative of the inverse square root, in the eigenbasis of Tr_out σ.
-        through = dagger(vectors) @ self._trace_product(pull, choi) @ vectors * roots[:, None]
-        divided = roots[:, :, None] * roots[:, None] * (roots[:, :, None] + roots[:, None])
-        multiplier = vectors @ ((through + dagger(through)) / divided) @ dagger(vectors)
-        return self._less(multiplier, _sandwich(root, pull))
+        choi, *inputs = _as_channel(sigma)
+        return _through_constraint(self._pull(choi), choi, *inputs)
 
     def gap(self, sigma: Array, least_slope: Array) -> Array:
         """d λ_max(R - Λ ⊗ I), with Λ the Hermitian part of Tr_out(RJ).
@@ -70,13 +64,12 @@ class ChannelLikelihood(Likelihood):
         With an unknown source rate R is less N H / Tr(HJ), and the bound grows by Tr(HJ) over its least value.
         """
         choi = self.state(sigma) * self.size
-        pull = self._pull(choi)
-        least = np.linalg.eigvalsh(self._less(hermitian_part(self._trace_product(pull, choi)), pull))[:, 0]
+        least = np.asarray(_least_slack(self._pull(choi), choi))
         gap = self.total * (-self.size * least).clip(min=ROUNDING)
         if self.counting is not None:  # another channel's rate could also take over the background's share
             gap *= self.total / (self.total - self.counting.background.sum()).clip(min=1e-3 * self.total)
         return (
-            gap * expectation(choi, self.coverage) / self.least_rate
+            gap * np.asarray(expectation(choi, self.coverage)) / self.least_rate
             if self.least_rate and self.coverage is not None
             else gap
         )
@@ -87,9 +80,7 @@ class ChannelLikelihood(Likelihood):
         if self.coverage is None:
             return 1.0
         mean = trace_output(self.coverage) / self.size
-        above_mean = (
-            mean.trace().real - self.size * np.linalg.eigvalsh(self._less(mean[None], self.coverage[None]))[0, -1]
-        )
+        above_mean = mean.trace().real - self.size * np.linalg.eigvalsh(_less(mean[None], self.coverage[None]))[0, -1]
         least = max(above_mean, self.size * np.linalg.eigvalsh(self.coverage)[0])
         return float(least) if least > 1e-9 * mean.trace().real else None
 
@@ -107,24 +98,58 @@ class ChannelLikelihood(Likelihood):
             pull -= self.coverage / expectation(choi, self.coverage)[:, None, None]
         return pull
 
-    def _trace_product(self, a: Array, b: Array) -> Array:
-        """Tr_out(a b) for Hermitian b, without the whole product."""
-        return a.reshape(len(a), self.size, -1) @ dagger(b.reshape(len(b), self.size, -1))
 
-    def _less(self, small: Array, matrix: Array) -> Array:
-        """small ⊗ I - matrix."""
-        result, outputs = -matrix, np.arange(self.size)
-        result.reshape(len(result), *(self.size,) * 4)[:, :, outputs, :, outputs] += small
-        return result
+@compiled
+def _with_inputs(factor: Array, input_root: Array) -> Array:
+    rows = factor.reshape(len(factor), len(input_root), -1)
+    return on_input(input_root @ _inverse_root(gram(rows))[0], factor)
+
+
+@compiled
+def _as_channel(sigma: Array) -> tuple[Array, Array, Array, Array]:
+    """J, and then what `_inverse_root` gives for Tr_out σ."""
+    root, roots, vectors = _inverse_root(trace_output(sigma))
+    return _sandwich(root, sigma), root, roots, vectors
+
+
+@compiled
+def _through_constraint(pull: Array, choi: Array, root: Array, roots: Array, vectors: Array) -> Array:
+    """From the gradient in J to minus that in σ."""
+    # The derivative of the inverse square root, in the eigenbasis of Tr_out σ.
+    through = dagger(vectors) @ _trace_product(pull, choi) @ vectors * roots[:, None]
+    divided = roots[:, :, None] * roots[:, None] * (roots[:, :, None] + roots[:, None])
+    multiplier = vectors @ ((through + dagger(through)) / divided) @ dagger(vectors)
+    return _less(multiplier, _sandwich(root, pull))
+
+
+@compiled
+def _least_slack(pull: Array, choi: Array) -> Array:
+    return namespace(pull).linalg.eigvalsh(_less(hermitian_part(_trace_product(pull, choi)), pull))[:, 0]
+
+
+def _trace_product(a: Array, b: Array) -> Array:
+    """Tr_out(a b) for Hermitian b, without the whole product."""
+    shape = (len(a), isqrt(a.shape[-1]), -1)
+    return a.reshape(shape) @ dagger(b.reshape(shape))
+
+
+def _less(small: Array, matrix: Array) -> Array:
+    """small ⊗ I - matrix."""
+    size = small.shape[-1]
+    tensor, outputs = -matrix.reshape(len(matrix), *(size,) * 4), np.arange(size)
+    diagonal = np.s_[:, :, outputs, :, outputs]
+    return assigned(tensor, diagonal, tensor[diagonal] + small).reshape(matrix.shape)
 
 
 def _inverse_root(matrix: Array) -> tuple[Array, Array, Array]:
     """matrix^(-½), with the square roots of the eigenvalues, and the eigenvectors."""
-    values, vectors = np.linalg.eigh(matrix)
-    roots = np.sqrt(values.clip(min=1e-12 * values[:, -1:]))
+    xp = namespace(matrix)
+    values, vectors = xp.linalg.eigh(matrix)
+    roots = xp.sqrt(values.clip(min=1e-12 * values[:, -1:]))
     return (vectors / roots[:, None]) @ dagger(vectors), roots, vectors
 
 
 def _sandwich(small: Array, matrix: Array) -> Array:
     """(small ⊗ I) matrix (small ⊗ I), both Hermitian."""
-    return on_input(small, np.conjugate(on_input(small, matrix).mT, order="C"))
+    half = on_input(small, matrix)
+    return on_input(small, np.conjugate(half.mT, order="C") if on_host(half) else dagger(half))

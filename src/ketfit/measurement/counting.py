@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger
+from ketfit.arrays import Array, dagger, namespace
 from ketfit.measurement.base import Measurement
 
 _TINY = 1e-300
@@ -41,7 +41,7 @@ class Counting:
     def pull(self, rho: Array, counts: Array) -> Array:
         """The gradient of the log-likelihood: Σ r t (n/μ - 1) E."""
         _, gains, ratios = self._terms(rho, counts)
-        return self.measurement.adjoint(gains * (ratios - 1))
+        return self.measurement.adjoint(namespace(rho).asarray(gains * (ratios - 1)))
 
     def gap(self, rho: Array, counts: Array) -> Array:
         """At most how many nats any state could gain, while the settings' rates keep their ratios.
@@ -57,7 +57,7 @@ class Counting:
         return counts.sum(axis=-1) * np.log(largest) - (1 - 1 / largest) * (ratios @ self.background) + unsettled
 
     def _terms(self, rho: Array, counts: Array) -> tuple[Array, Array, Array]:
-        probabilities = self.measurement.forward(rho).clip(min=1e-18)
+        probabilities = np.asarray(self.measurement.forward(rho)).clip(min=1e-18)
         gains = self.gains(probabilities, counts)
         return probabilities, gains, counts / (gains * probabilities + self.background).clip(min=_TINY)
 

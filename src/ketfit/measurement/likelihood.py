@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger, trace
-from ketfit.devices import through_jax
+from ketfit.arrays import Array, dagger, frozen, namespace, trace
+from ketfit.devices import compiled, on_host
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.counting import Counting
 from ketfit.measurement.matrices import Matrices
@@ -42,7 +42,7 @@ class Likelihood:
     ) -> None:
         if measurement.rows * measurement.dimension**2 <= _ONE_MATRIX_ENTRIES:
             measurement = Matrices(measurement.matrices(), measurement.dims, measurement.setting)
-        self.measurement, self.counts, self.exposure, self.counting = measurement, counts, exposure, counting
+        self.measurement, self.counts, self.exposure, self.counting = measurement, frozen(counts), exposure, counting
         self.coverage = coverage if exposure is None else measurement.adjoint(exposure)
         self.total: Array = counts.sum(axis=-1, dtype=float)
         self.whitening = None if self.coverage is None else _whitening(self.coverage)
@@ -56,7 +56,7 @@ class Likelihood:
     def with_counts(self, counts: Array) -> "Likelihood":
         """The likelihood of other data from the same experiment, shape (batch, rows)."""
         other = copy(self)
-        vars(other).update(counts=counts, total=counts.sum(axis=-1, dtype=float))
+        vars(other).update(counts=frozen(counts), total=counts.sum(axis=-1, dtype=float))
         for cached in ("_in_single", "_in_double"):
             vars(other).pop(cached, None)
         return other
@@ -72,16 +72,14 @@ class Likelihood:
 
     def normalised(self, factor: Array) -> Array:
         """A factor of σ, rescaled to where the solver should keep it."""
-        return factor / np.linalg.norm(factor, axis=(1, 2), keepdims=True)
+        return _unit(factor)
 
     def ratios(self, rho: Array) -> Array:
         """R / N, with R = Σ n_k E_k / p_k. If `has_single_precision`, ρ may be complex64, and so is the work."""
         counts, share, _ = self._in_single if rho.dtype == np.complex64 else self._in_double
 
-        if through_jax.get() and isinstance(self._rescaled, Grid | Matrices):
-            from ketfit.measurement.accelerated import accelerated_ratios
-
-            return accelerated_ratios(self._rescaled, rho, counts, _FLOOR[rho.itemsize // 2]) * share
+        if not on_host(rho):
+            return self._rescaled.adjoint(_ratios(self._rescaled.forward(rho), counts)) * share
 
         def divide(probabilities: Array, rows: slice) -> Array:
             probabilities.clip(_FLOOR[probabilities.itemsize], np.inf, out=probabilities)  # faster than np.maximum
@@ -94,10 +92,10 @@ class Likelihood:
         rho = self._unwhitened(sigma)
         pull = self.ratios(rho) if self.counting is None else self.counted_pull(rho)
         if self.whitening is not None:
-            pull = dagger(self.whitening) @ pull @ self.whitening
+            pull = _whitened(pull, self.whitening)
         if self.counting is not None:
             return -pull
-        return (self._in_single if sigma.dtype == np.complex64 else self._in_double)[2] - pull
+        return _taken_from(pull, (self._in_single if sigma.dtype == np.complex64 else self._in_double)[2])
 
     def counted_pull(self, rho: Array) -> Array:
         assert self.counting is not None
@@ -109,19 +107,21 @@ class Likelihood:
         `least_slope` is the smallest eigenvalue of the cost's gradient at σ.
         """
         if self.counting is not None:
-            return np.maximum(self.counting.gap(self._unwhitened(sigma), self.counts), self.total * ROUNDING)
-        return self.total * (trace(sigma) * (1 - least_slope) - 1).clip(min=ROUNDING)
+            return np.maximum(
+                self.counting.gap(np.asarray(self._unwhitened(sigma)), self.counts), self.total * ROUNDING
+            )
+        return self.total * (np.asarray(trace(sigma)) * (1 - least_slope) - 1).clip(min=ROUNDING)
 
     def log_likelihood(self, rho: Array) -> Array:
         """L(ρ), shape (batch,); -inf where an outcome that was seen has no positive probability."""
         if self.counting is not None:
-            means = self.counting.means(self.measurement.forward(rho), self.counts)
-            return summed_logs(self.counts, means / self.total[:, None]) + self.total - means.sum(axis=-1)
+            means = self.counting.means(np.asarray(self.measurement.forward(rho)), self.counts)
+            return summed_logs(means / self.total[:, None], self.counts) + self.total - means.sum(axis=-1)
         logs = np.zeros(len(rho))
 
         def add_logs(probabilities: Array, rows: slice) -> Array:
             shares = probabilities if self.exposure is None else probabilities * self.exposure[rows]
-            logs[:] += summed_logs(self.counts[:, rows], shares)
+            logs[:] += np.asarray(summed_logs(shares, self.counts if rows == slice(None) else self.counts[:, rows]))
             return probabilities
 
         scale = trace(rho) if self.coverage is None else expectation(rho, self.coverage)
@@ -137,23 +137,50 @@ class Likelihood:
 
     @cached_property
     def _in_double(self) -> tuple[Array, Array, Array]:
-        return self.counts, (1 / self.total + 0j)[:, None, None], np.eye(self.dimension, dtype=complex)
+        return self.counts, (1 / self.total + 0j)[:, None, None], frozen(np.eye(self.dimension, dtype=complex))
 
     @cached_property
     def _in_single(self) -> tuple[Array, Array, Array]:
         counts, share, identity = self._in_double
         if counts.dtype != np.float32:  # as frequencies, since counts may be out of its range
             counts, share = (counts / self.total[:, None]).astype(np.float32), np.ones_like(share)
-        return counts, share.astype(np.complex64), identity.astype(np.complex64)
+        return frozen(counts), share.astype(np.complex64), frozen(identity.astype(np.complex64))
 
     def _unwhitened(self, sigma: Array) -> Array:
-        return sigma if self.whitening is None else self.whitening @ sigma @ dagger(self.whitening)
+        return sigma if self.whitening is None else _unwhitened(sigma, self.whitening)
 
 
-def summed_logs(counts: Array, shares: Array) -> Array:
+@compiled
+def summed_logs(shares: Array, counts: Array) -> Array:
     """Σ n ln(share) over the last axis, where a row that was never seen counts for nothing."""
+    xp = namespace(shares)
     with np.errstate(divide="ignore"):
-        return np.vecdot(counts, np.log(np.where(counts > 0, shares.clip(min=0), 1)))
+        return xp.vecdot(counts, xp.log(xp.where(counts > 0, shares.clip(min=0), 1)))
+
+
+@compiled
+def _unit(factor: Array) -> Array:
+    return factor / namespace(factor).linalg.norm(factor, axis=(1, 2), keepdims=True)
+
+
+@compiled
+def _ratios(probabilities: Array, counts: Array) -> Array:
+    return counts / probabilities.clip(min=_FLOOR[probabilities.dtype.itemsize])
+
+
+@compiled
+def _taken_from(pull: Array, identity: Array) -> Array:
+    return identity - pull
+
+
+@compiled
+def _whitened(pull: Array, whitening: Array) -> Array:
+    return dagger(whitening) @ pull @ whitening
+
+
+@compiled
+def _unwhitened(sigma: Array, whitening: Array) -> Array:
+    return whitening @ sigma @ dagger(whitening)
 
 
 def _whitening(coverage: Array) -> Array | None:
@@ -162,4 +189,4 @@ def _whitening(coverage: Array) -> Array | None:
     if values[0] > (1 - 1e-14) * values[-1]:
         return None
     seen = values > 1e-13 * values[-1]
-    return vectors[:, seen] * np.sqrt(values[-1] / values[seen])
+    return frozen(vectors[:, seen] * np.sqrt(values[-1] / values[seen]))

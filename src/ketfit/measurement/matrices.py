@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, frozen
+from ketfit.devices import compiled
 from ketfit.measurement.base import Measurement
 
 
@@ -14,7 +15,7 @@ class Matrices(Measurement):
         self.dims, self.rows = dims, len(effects)
         self._setting = np.arange(self.rows) if setting is None else setting
         # For Hermitian matrices Tr(Eρ) is the real dot product of the two arrays as they lie in memory.
-        self._design = self.effects.reshape(self.rows, -1).view(float)
+        self._design = frozen(self.effects.reshape(self.rows, -1).view(float))
 
     @property
     def setting(self) -> Array:
@@ -28,7 +29,17 @@ class Matrices(Measurement):
         return self.effects
 
     def forward(self, rho: Array) -> Array:
-        return rho.astype(complex, copy=False).ravel().view(float).reshape(*rho.shape[:-2], -1) @ self._design.T
+        return _forward(rho, self._design)
 
     def adjoint(self, weights: Array) -> Array:
-        return (weights @ self._design).view(complex).reshape(*weights.shape[:-1], *self.effects.shape[1:])
+        return _adjoint(weights, self._design, self.effects.shape[1])
+
+
+@compiled
+def _forward(rho: Array, design: Array) -> Array:
+    return rho.astype(complex, copy=False).ravel().view(float).reshape(*rho.shape[:-2], -1) @ design.T
+
+
+@compiled
+def _adjoint(weights: Array, design: Array, size: int) -> Array:
+    return (weights @ design).view(complex).reshape(*weights.shape[:-1], size, size)

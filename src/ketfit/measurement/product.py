@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from ketfit.arrays import Array, unique_rows
+from ketfit.devices import on_host
 from ketfit.measurement.base import Measurement, Weigh
 from ketfit.measurement.qubit import QubitEffects
 from ketfit.measurement.split_rows import SplitRows, product_rows
@@ -149,7 +150,7 @@ class Grid(Product):
         return [len(qubit.sizes) for qubit in self.qubits] + [qubit.sizes[0] for qubit in self.qubits]
 
     def sweep(self, rho: Array, weigh: Weigh) -> Array:
-        if not self._split:
+        if not self._split or not on_host(rho):
             return super().sweep(rho, weigh)
         outer, inner = self._halves
         blocks = outer.apply(to_pauli(rho), inner.columns).reshape(*rho.shape[:-2], outer.rows, -1)

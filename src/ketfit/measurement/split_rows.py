@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ketfit.arrays import Array, unique_rows
+from ketfit.arrays import Array, frozen, namespace, unique_rows
+from ketfit.devices import compiled, on_host
 
 _CHUNK_ENTRIES = 2**17
 
@@ -23,12 +24,16 @@ class SplitRows:
 
     def apply(self, x: Array) -> Array:
         """Shape (..., columns) to (..., rows)."""
+        if not on_host(x):
+            return _apply_at_once(x, self._left, self._which_left, self._right, self._which_right)
         partial = self._left @ x.reshape(*x.shape[:-1], self._left.shape[1], -1)
         pieces = [np.vecdot(right, partial[..., which, :]) for _, which, right in self._chunks(x)]
         return np.concatenate(pieces, axis=-1)
 
     def adjoint(self, y: Array) -> Array:
         """The conjugate transpose of `apply`."""
+        if not on_host(y):
+            return _adjoint_at_once(y, self._left, self._which_left, self._right, self._which_right)
         partial = np.zeros((*y.shape[:-1], len(self._left), self._right.shape[1]), self._left.dtype)
         for rows, which, right in self._chunks(y):
             starts = np.searchsorted(which, np.arange(which[0], which[-1] + 1))
@@ -43,6 +48,20 @@ class SplitRows:
             yield rows, self._which_left[rows], self._right[self._which_right[rows]].conj()
 
 
+@compiled
+def _apply_at_once(x: Array, left: Array, which_left: Array, right: Array, which_right: Array) -> Array:
+    """For a device, whose compiler reads the rows where they lie, and so needs no chunks."""
+    partial = left @ x.reshape(*x.shape[:-1], left.shape[1], -1)
+    return (partial[..., which_left, :] * right[which_right]).sum(axis=-1)
+
+
+@compiled
+def _adjoint_at_once(y: Array, left: Array, which_left: Array, right: Array, which_right: Array) -> Array:
+    partial = namespace(y).zeros((*y.shape[:-1], len(left), right.shape[1]), left.dtype)
+    partial = partial.at[..., which_left, :].add(y[..., None] * right[which_right].conj(), indices_are_sorted=True)
+    return (left.conj().T @ partial).reshape(*y.shape[:-1], -1)
+
+
 def product_rows(factors: Sequence[Array], table: Array) -> Array:
     """The rows themselves, shape (len(table), Π columns)."""
     vectors = np.ones((len(table), 1))
@@ -53,4 +72,4 @@ def product_rows(factors: Sequence[Array], table: Array) -> Array:
 
 def _distinct_products(factors: Sequence[Array], table: Array) -> tuple[Array, Array]:
     distinct, which = unique_rows(table if factors else np.zeros((len(table), 1), np.uint8))
-    return product_rows(factors, distinct), which
+    return frozen(product_rows(factors, distinct)), frozen(which)

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.devices import using_jax
 from ketfit.models.boltzmann import Boltzmann, log_cosh_sum
 from ketfit.models.sampled import GROUP_SIZE, GROUPS
-from ketfit.training.gradients import double_precision
 
 _TEMPERATURES = 400
 _CHUNK = GROUPS * GROUP_SIZE
@@ -29,7 +29,7 @@ class AnnealedMachine:
         self.weights, self._machine = weights, Boltzmann(**weights)
 
     def log_probability(self, outcomes: Array) -> Array:
-        with double_precision():
+        with using_jax(bits=64):
             logs = [_log_weight(self._machine, outcomes[k : k + _CHUNK]) for k in range(0, len(outcomes), _CHUNK)]
         return np.concatenate(logs) - self._log_partition
 
@@ -39,12 +39,12 @@ class AnnealedMachine:
     def draw(self, shots: int, rng: np.random.Generator) -> Array:
         draws, weights = self.population()
         starts = draws[rng.choice(GROUPS, shots, p=weights / weights.sum()), rng.integers(GROUP_SIZE, size=shots)]
-        with jax.enable_x64(False):
+        with using_jax(bits=32):
             return np.asarray(_walk(self._machine, starts, jax.random.key(rng.integers(2**31)), 100))
 
     @cached_property
     def _run(self) -> tuple[Array, Array]:
-        with jax.enable_x64(False):
+        with using_jax(bits=32):
             draws, log_partitions = _anneal(self._machine, jax.random.split(jax.random.key(0), GROUPS))
         return np.asarray(draws), np.asarray(log_partitions, float)
 

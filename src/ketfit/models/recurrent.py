@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.devices import using_jax
 from ketfit.models.sampled import GROUP_SIZE, GROUPS
-from ketfit.training.gradients import double_precision
 
 _CHUNK = GROUPS * GROUP_SIZE
 
@@ -74,7 +74,7 @@ class RecurrentDistribution:
         self.weights, self._network = weights, Recurrent(**weights)
 
     def log_probability(self, outcomes: Array) -> Array:
-        with double_precision():
+        with using_jax(bits=64):
             starts = range(0, len(outcomes), _CHUNK)
             return np.concatenate([_log_probabilities(self._network, outcomes[k : k + _CHUNK]) for k in starts])
 
@@ -82,7 +82,7 @@ class RecurrentDistribution:
         return self._draws.reshape(GROUPS, GROUP_SIZE, -1), np.ones(GROUPS)
 
     def draw(self, shots: int, rng: np.random.Generator) -> Array:
-        with double_precision():
+        with using_jax(bits=64):
             shapes = [(len(self._network.biases), min(_CHUNK, shots - k)) for k in range(0, shots, _CHUNK)]
             return np.concatenate([_sample(self._network, rng.random(shape)) for shape in shapes])
 

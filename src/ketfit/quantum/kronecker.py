@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.devices import compiled
 
 _MERGED_ENTRIES = 36 * 16  # factors of two qubits keep BLAS busy at little extra arithmetic
 
@@ -32,21 +33,31 @@ class Kronecker:
 
     def apply(self, x: Array, trailing: int = 1) -> Array:
         """(M ⊗ I) x, with I of size `trailing`: shape (..., columns × trailing) to (..., rows × trailing)."""
-        batch, after = x.shape[:-1], trailing
-        for factor in reversed(self._single if x.dtype == np.float32 else self.factors):
-            rows, columns = factor.shape
-            x = x.reshape(-1, columns) @ factor.T if after == 1 else factor @ x.reshape(-1, columns, after)
-            after *= rows
-        return x.reshape(*batch, -1)
+        return _apply(x, self._single if x.dtype == np.float32 else self.factors, trailing)
 
     def transpose(self, y: Array, trailing: int = 1) -> Array:
         """(M ⊗ I)ᵀ y."""
-        batch, after = y.shape[:-1], self.rows * trailing
-        for factor in self._single if y.dtype == np.float32 else self.factors:
-            rows = len(factor)
-            after //= rows
-            y = y.reshape(-1, rows) @ factor if after == 1 else factor.T @ y.reshape(-1, rows, after)
-        return y.reshape(*batch, -1)
+        return _transpose(y, self._single if y.dtype == np.float32 else self.factors, self.rows * trailing)
+
+
+@compiled
+def _apply(x: Array, factors: list[Array], after: int) -> Array:
+    batch = x.shape[:-1]
+    for factor in reversed(factors):
+        rows, columns = factor.shape
+        x = x.reshape(-1, columns) @ factor.T if after == 1 else factor @ x.reshape(-1, columns, after)
+        after *= rows
+    return x.reshape(*batch, -1)
+
+
+@compiled
+def _transpose(y: Array, factors: list[Array], after: int) -> Array:
+    batch = y.shape[:-1]
+    for factor in factors:
+        rows = len(factor)
+        after //= rows
+        y = y.reshape(-1, rows) @ factor if after == 1 else factor.T @ y.reshape(-1, rows, after)
+    return y.reshape(*batch, -1)
 
 
 def interleaved(qubits: int) -> list[int]:

@@ -70,7 +70,7 @@ class StateFit(Fit):
             return np.nan
         if (exposure := self.data.exposure) is not None:
             probabilities = probabilities * exposure / (probabilities @ exposure)
-        return float(summed_logs(self.data.counts, probabilities))
+        return float(summed_logs(probabilities, self.data.counts))
 
     @property
     def eigenvalues(self) -> Array:

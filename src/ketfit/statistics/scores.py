@@ -62,10 +62,10 @@ def mean_kl(state: State, data: Counts) -> tuple[float, int]:
         data = bases
     data, shares, negative = predict(state, data)
     seen, groups = (data.frequencies(), data.settings) if data.exposure is None else (data.counts / data.total, 1)
-    return max(0.0, float(summed_logs(seen, seen) - summed_logs(seen, shares)) / groups), negative
+    return max(0.0, float(summed_logs(seen, seen) - summed_logs(shares, seen)) / groups), negative
 
 
 def mean_log_likelihood(state: State, data: Counts) -> float:
     """In nats per count."""
     data, shares, _ = predict(state, data)
-    return float(summed_logs(data.counts, shares)) / data.total
+    return float(summed_logs(shares, data.counts)) / data.total

@@ -1,7 +1,6 @@
 """JAX's derivatives for the trainer, which sees parameters as flat NumPy vectors."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -15,13 +14,6 @@ from ketfit.training.lbfgs import Objective
 
 Tree = Any
 """Parameters: a JAX pytree, such as a NamedTuple or an Equinox module. Its float and complex arrays are trained."""
-
-
-@contextmanager
-def double_precision() -> Iterator[None]:
-    """Float64 for this thread and this block alone, so that the user's JAX settings stay as they are."""
-    with jax.enable_x64(True):
-        yield
 
 
 class _Slot(NamedTuple):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, assigned, namespace
+from ketfit.devices import compiled, on_host
 
 Objective = Callable[[Array], tuple[Array | None, Array]]
 """From points (batch, size) to their values (batch,), or None, and their gradients (batch, size)."""
@@ -16,7 +17,8 @@ class LBFGS:
     """Each `step` evaluates the objective once; a problem whose step fails stays put and tries a shorter one.
 
     `scale` is the first guess at the inverse curvature. A step is judged by the slopes at its two ends
-    where the objective gives no values, and where their difference is lost in rounding.
+    where the objective gives no values, and where their difference is lost in rounding. Points and gradients may
+    lie on a device; all else is NumPy's.
     """
 
     def __init__(self, objective: Objective, point: Array, *, memory: int, scale: Array | float) -> None:
@@ -25,38 +27,41 @@ class LBFGS:
         batch, size = point.shape
         self.scale = np.full(batch, scale, point.dtype)
         self._length: Array | None = None  # None while every problem takes whole steps
-        self._moves = np.empty((batch, memory, size), point.dtype)
-        self._changes = np.empty_like(self._moves)
-        self._curvatures = np.empty((batch, memory), point.dtype)
+        self._moves = namespace(point).zeros((batch, memory, size), point.dtype)
+        self._changes = namespace(point).zeros((batch, memory, size), point.dtype)
+        self._curvatures = np.zeros((batch, memory), point.dtype)
         # The inverse of R, with R_ij = move_i · change_j for i no later than j (Byrd, Nocedal, Schnabel).
         self._inverse = np.zeros((batch, memory, memory), point.dtype)
         self._memory, self._pairs = memory, 0
 
     def step(self) -> None:
-        move = self._direction() if self._length is None else self._direction() * self._length[:, None]
+        move = _direction(
+            self.gradient, self._moves, self._changes, self._inverse, self._curvatures, self.scale, self._held()
+        )
+        move = move if self._length is None else move * self._length[:, None]
         point = self.point + move
         value, gradient = self._objective(point)
         change = gradient - self.gradient
-        slope, curvature = np.vecdot(self.gradient, move), np.vecdot(change, move)
+        slope, curvature = dot(self.gradient, move), dot(change, move)
         accepted = curvature <= -1.9 * slope
         if value is not None and self.value is not None:
             accepted = (value - self.value <= 1e-4 * slope) | (accepted & (value - self.value <= _ROUNDING))
         if np.count_nonzero(accepted & (curvature > 0)) == len(point):
-            self._remember(move, change, curvature, np.vecdot(change, change))
+            self._remember(move, change, curvature, dot(change, change))
             self.point, self.value, self.gradient, self._length = point, value, gradient, None
             return
 
         # A step that overshot still tells the curvature, unless it ran far beyond the quadratic region.
-        useful = (curvature > 0) & (curvature < -30 * slope)
+        useful, where = (curvature > 0) & (curvature < -30 * slope), namespace(point).where
         if useful.any():
-            move, change = np.where(useful[:, None], move, 0), np.where(useful[:, None], change, 0)
-            squared = np.where(useful, np.vecdot(change, change), 1)
+            move, change = where(useful[:, None], move, 0), where(useful[:, None], change, 0)
+            squared = np.where(useful, dot(change, change), 1)
             self._remember(move, change, np.where(useful, curvature, self.scale), squared)
         length = np.ones_like(slope) if self._length is None else self._length
         onward = np.where(curvature > 0, 1, (2 * length).clip(max=1e3))
         self._length = np.where(accepted, onward, np.where(useful, 0.7 * length, 0.2 * length))
-        self.point = np.where(accepted[:, None], point, self.point)
-        self.gradient = np.where(accepted[:, None], gradient, self.gradient)
+        self.point = where(accepted[:, None], point, self.point)
+        self.gradient = where(accepted[:, None], gradient, self.gradient)
         if value is not None and self.value is not None:
             self.value = np.where(accepted, value, self.value)
 
@@ -66,27 +71,45 @@ class LBFGS:
             if isinstance(held, np.ndarray):
                 setattr(self, name, held[chosen])
 
-    def _direction(self) -> Array:
-        """Minus the estimated inverse Hessian times the gradient."""
-        held = min(self._pairs, self._memory)
-        moves, changes, inverse = self._moves[:, :held], self._changes[:, :held], self._inverse[:, :held, :held]
-        first = np.matvec(inverse, np.matvec(moves, self.gradient))
-        direction = np.vecmat(first, changes)
-        direction -= self.gradient
-        direction *= self.scale[:, None]
-        second = self._curvatures[:, :held] * first + np.matvec(changes, direction)
-        direction -= np.vecmat(np.vecmat(second, inverse), moves)
-        return direction
+    def _held(self) -> int:
+        """How many pairs to look at. On a device a new shape costs far more than the pairs that are still zero."""
+        return min(self._pairs, self._memory) if on_host(self.point) else self._memory
 
     def _remember(self, move: Array, change: Array, curvature: Array, squared: Array) -> None:
         """Replace the oldest pair. A pair of zeros has no effect."""
         slot = self._pairs % self._memory
         self._pairs += 1
-        held = min(self._pairs, self._memory)
-        self._moves[:, slot], self._changes[:, slot], self._curvatures[:, slot] = move, change, curvature
+        held, place = self._held(), np.s_[:, slot]
+        self._moves, self._changes = assigned(self._moves, place, move), assigned(self._changes, place, change)
+        self._curvatures[place] = curvature
         inverse = self._inverse[:, :held, :held]
-        inverse[:, slot] = 0  # the oldest pair has no other entry in its column
-        column = np.matvec(inverse, np.matvec(self._moves[:, :held], change))
-        column[:, slot] = -1
+        inverse[place] = 0  # the oldest pair has no other entry in its column
+        column = np.matvec(inverse, np.asarray(_overlaps(change, self._moves, held)))
+        column[place] = -1
         np.divide(column, -curvature[:, None], out=inverse[:, :, slot])
         self.scale = curvature / squared
+
+
+def dot(a: Array, b: Array) -> Array:
+    """Row by row, as a NumPy array."""
+    return np.vecdot(a, b) if on_host(a) else np.asarray(namespace(a).vecdot(a, b))
+
+
+@compiled
+def _overlaps(vector: Array, others: Array, held: int) -> Array:
+    return namespace(vector).matvec(others[:, :held], vector)
+
+
+@compiled
+def _direction(
+    gradient: Array, moves: Array, changes: Array, inverse: Array, curvatures: Array, scale: Array, held: int
+) -> Array:
+    """Minus the estimated inverse Hessian times the gradient."""
+    xp, moves, changes, inverse = namespace(gradient), moves[:, :held], changes[:, :held], inverse[:, :held, :held]
+    first = xp.matvec(inverse, xp.matvec(moves, gradient))
+    direction = xp.vecmat(first, changes)
+    direction -= gradient
+    direction *= scale[:, None]
+    second = curvatures[:, :held] * first + xp.matvec(changes, direction)
+    direction -= xp.vecmat(xp.vecmat(second, inverse), moves)
+    return direction

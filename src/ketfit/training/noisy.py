@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 from ketfit.arrays import Array
+from ketfit.devices import using_jax
 from ketfit.training.gradients import Layout, Tree
 
 _SLOWDOWN = 0.3
@@ -37,7 +38,8 @@ class NoisySteps:
         refinements: int = 2,
     ) -> None:
         self.layout, self.window = Layout.of(start), window
-        self._loss, self._score, self._arguments = loss, score, jax.device_put(arguments)
+        with using_jax(bits=32):
+            self._loss, self._score, self._arguments = loss, score, jax.device_put(arguments)
         self._rate, self._refinements, self._steps = rate, refinements, 0
         self._feed = feed
         self.points = self.layout.flatten(start)[None]
@@ -47,7 +49,7 @@ class NoisySteps:
     def advance(self) -> None:
         draws = self._feed(self._steps, self.window)
         self._steps += self.window
-        with jax.enable_x64(False):
+        with using_jax(bits=32):
             self._state, mean = _run(self._loss, self.layout, self._state, draws, self._rate, self._arguments)
         self.points = np.asarray(mean, float)[None]
 
