@@ -16,7 +16,7 @@ KETFIT = [sys.executable, "-m", "ketfit"]
 
 # These two pin OpenBLAS to an older, slower kernel on some machines.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
-ENVIRONMENT["PYTHONPATH"] = str(SHARED / "reference")
+ENVIRONMENT["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(SHARED / "reference")]))
 
 
 def run(command: Sequence[object]) -> dict[str, Any]:

@@ -155,3 +155,22 @@ def test_fidelity_up_to_z_rotations(command, tmp_path):
 def test_bad_apparatus(options, message):
     with pytest.raises(kf.DataError, match=message):
         kf.with_apparatus(kf.simulate("bell"), **options)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_calibration_counts_as_a_table(write, separator, as_numbers):
+    calibration = {"00": {"00": 980, "01": 9, "10": 11}, "11": {"11": 940, "01": 31, "10": 19}}
+    cell = int if as_numbers else str
+    rows = [(cell(true), cell(seen), count) for true, each in calibration.items() for seen, count in each.items()]
+    path = write("Monday\n" + oracle.csv("Prepared,Outcome,Counts", rows).replace(",", separator))
+    found, wanted = (kf.with_apparatus(kf.simulate("bell"), readout=each).confusion for each in (path, calibration))
+    assert np.array_equal(found.matrices, wanted.matrices)
+
+
+def test_options_of_the_apparatus_as_people_type_them(tmp_path, command):
+    kf.write(kf.simulate("bell"), path := tmp_path / "a.csv")
+    short, full = (command("state", path, "--efficiency", each, "--json") for each in ("1,.9,.9,.8", "1,0.9,0.9,0.8"))
+    assert short.records == full.records
+    with pytest.raises(kf.DataError, match="options among"):
+        kf.with_apparatus(kf.read(path), efficency=[1, 1, 1, 1])

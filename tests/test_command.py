@@ -53,7 +53,8 @@ def test_not_converging_is_status_1_and_the_advice_works(command, james):
 
 def test_one_bad_file_spoils_no_other(command, james, write):
     result = command("state", james, write("nonsense"), james, "--json", status=2)
-    assert len(result.records) == 2 and "counts.csv, line 1" in result.stderr
+    assert ["error" in record for record in result.records] == [False, True, False]
+    assert "counts.csv, line 1" in result.stderr
 
 
 @pytest.mark.parametrize(

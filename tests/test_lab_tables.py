@@ -274,3 +274,30 @@ def test_a_spreadsheet_error_is_not_a_comment(text, lost, write):
 def test_bare_rows_may_end_in_remarks(write):
     rows = "1,0,800,1,0,warm\n1,0,200,0,1,\n1,0,600,0.7,0.7,ok\n1,0,700,0.7,0.7j,\n"
     assert kf.fit_state(kf.read(write(rows))).expect("Y").fitted == pytest.approx(0.4, abs=2e-3)
+
+
+def filled_plan(rho):
+    *titles, rows = kf.plan(2, plates="qwp,hwp").split("\n", 3)
+    counts = [round(1e6 * oracle.born([oracle.outer(oracle.ket(row[:2]))], rho)[0]) for row in rows.split()]
+    return "\n".join([*titles, *(f"{row}{count}" for row, count in zip(rows.split(), counts, strict=True))])
+
+
+def test_labels_beside_angles_must_agree(write):
+    text = filled_plan(rho := oracle.random_rho(4, np.random.default_rng(8), rank=2))
+    assert not kf.read(write(text), retardance={"qwp": 40}).notes
+    with pytest.raises(kf.DataError, match="the file says qwp,hwp"):
+        kf.read(write(text), plates="hwp,qwp")
+    with pytest.raises(kf.DataError, match="order of the plates"):
+        kf.read(write(text.replace("plates: qwp hwp", "")), plates="hwp,qwp")
+    with pytest.raises(kf.DataError, match=r"line 5.*angles select"):
+        kf.read(write(text.replace("HV,0,0,0,45", "HV,0,0,0,22.5")))
+    titles, rows = text.split("counts\n")
+    flipped = kf.read(write(f"{titles}counts\n{rows.translate(str.maketrans('RL', 'LR'))}"))
+    assert "follows the angles" in flipped.notes[0]
+    assert kf.fit_state(flipped, "linear").rho == pytest.approx(rho, abs=1e-5)
+
+
+def test_a_plan_has_the_format_of_its_name(tmp_path, command):
+    command("plan", 1, "--out", tmp_path / "p.tsv")
+    assert "basis\toutcome\tcounts" in (tmp_path / "p.tsv").read_text("utf-8")
+    command("plan", 1, "--out", tmp_path / "p.xlsx", status=2)

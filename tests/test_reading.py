@@ -292,6 +292,7 @@ def test_what_is_written_reads_back(tmp_path, qubits, povm, suffix, seed):
 def test_a_damaged_file_gives_only_a_data_error(tmp_path, kind, draws):
     data = kf.simulate("bell", shots=9, povm="projectors" if kind == "projectors" else "pauli")
     path = tmp_path / ("a" + {"wide": ".csv", "projectors": ".csv", "fit": ".npz"}.get(kind, kind))
+    path.unlink(missing_ok=True)
     kf.fit_state(data, "linear").save(path) if kind == "fit" else kf.write(data, path, wide=kind == "wide")
     content = path.read_bytes()
     for _ in range(draws.draw(st.integers(1, 3))):
@@ -305,3 +306,12 @@ def test_a_damaged_file_gives_only_a_data_error(tmp_path, kind, draws):
         assert path.name in str(error)
     else:
         assert abs(np.trace(fit.rho) - 1) < 1e-9
+
+
+def test_a_dict_of_counts():
+    data = kf.read({"X": {"0": np.int64(600), "1": 400}, "Y": {0: 700, 1: 300}, "Z": {"0": 800, "1": 200}})
+    assert oracle.bloch(kf.fit_state(data, "linear").rho) == pytest.approx([0.2, 0.4, 0.6])
+    for wrong in ({("X",): {"0": 1}}, {"X": {"0": print}}, {"X": {"0": -1}}):
+        with pytest.raises(kf.DataError) as caught:
+            kf.read(wrong)
+        assert caught.value.line is None

@@ -1,6 +1,7 @@
 """The HTML page and the plots."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 
 import numpy as np
@@ -61,3 +62,28 @@ def test_a_plot_draws_on_a_given_axis_and_saves(tmp_path, suffix, start):
 def test_a_notebook_gets_the_same_view():
     page = Page(kf.fit_state(kf.simulate("w", 4, noise=0.1))._repr_html_())
     assert "Purity" in page.text and len(page.images) == 4 and "html" not in dict(page.tags)
+
+
+@pytest.mark.parametrize("name", kf.plots.__all__)
+def test_a_plot_refuses_the_wrong_thing(name):
+    with pytest.raises(kf.DataError, match="got 'ndarray'"):
+        getattr(kf.plots, name)(np.eye(2), None)
+
+
+def test_slips_in_calls_are_data_errors():
+    fit = kf.fit_state(data := kf.simulate("RHD"))
+    slips = [
+        lambda: kf.plots.plot_matrix(fit, "a.png"),
+        lambda: fit.save(None),
+        lambda: kf.fit_state(data, progress=True),
+        lambda: kf.fit_many([data], executor=ThreadPoolExecutor),
+        lambda: kf.compare(data, ["mle", "linear"]),
+        lambda: kf.fit_unitary(np.eye(2)),
+    ]
+    for slip in slips:
+        with pytest.raises(kf.DataError):
+            slip()
+    assert fit.sample([1, 2, 0], 50).mean() < 0.05
+    assert kf.plots.plot_chsh(fit, qubits=(1, 2)).lines[0].get_ydata()[45] == pytest.approx(
+        fit.chsh(qubits=(1, 2)).fitted
+    )

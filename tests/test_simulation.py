@@ -77,3 +77,13 @@ def test_random_bases_and_seeds():
 def test_bad_requests(arguments, message):
     with pytest.raises(kf.DataError, match=message):
         kf.simulate(**arguments)
+
+
+def test_haar_is_not_the_ket_label_that_it_spells():
+    assert kf.simulate("haar", 11, povm="tetrahedral", shots=10).qubits == 11
+    with pytest.raises(kf.DataError, match="how many qubits"):
+        kf.simulate("haar")
+    fit = kf.fit_state(kf.simulate("HAAR"))
+    assert fit.fidelity(oracle.ket("HAAR")).fitted > 0.99
+    with pytest.raises(kf.DataError, match="a state's name"):
+        fit.fidelity("haar")

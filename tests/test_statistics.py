@@ -180,3 +180,18 @@ def test_refits_are_states_that_scatter_as_they_should():
 def test_intervals_can_be_turned_off(command, james):
     (record,) = command("state", james, "--no-intervals", "--json").records
     assert record["purity"]["low"] is record["goodness_of_fit"]["p_value"] is None
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_best_settings_are_no_worse_than_the_usual_ones(seed):
+    fit = kf.fit_state(kf.simulate("bell", noise=0.05, seed=seed))
+    assert fit.chsh().value <= fit.chsh_max().value <= fit.chsh_max().high
+
+
+def test_what_is_not_determined_is_no_number():
+    assert np.isnan(float(kf.fit_state(kf.simulate("bell", bases="ZZ")).fidelity("bell")))
+
+
+def test_a_printed_estimate_shows_a_fit_that_strays():
+    estimate = kf.fit_state(kf.simulate("R"), "rbm-positive").fidelity("R")
+    assert str(estimate) == f"{estimate:.4f} (fitted 0.5000)"

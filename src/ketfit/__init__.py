@@ -1,5 +1,8 @@
 """Learn quantum states and gates from measurement data."""
 
+from importlib import import_module
+from types import ModuleType
+
 from ketfit.data.bell import measured_chsh
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
@@ -7,7 +10,8 @@ from ketfit.data.photons import photon_source
 from ketfit.errors import ConvergenceWarning, DataError
 from ketfit.estimators.linear import Linear, Projected
 from ketfit.estimators.mle import MLE
-from ketfit.estimators.networks import (
+from ketfit.estimators.parametrisations import Alternating, Givens, Parametrised
+from ketfit.estimators.trained import (
     Autoregressive,
     Network,
     PureMPS,
@@ -17,9 +21,8 @@ from ketfit.estimators.networks import (
     RBMPovm,
     RBMPurified,
 )
-from ketfit.estimators.parametrisations import Alternating, Givens, Parametrised
 from ketfit.formats.plans import plan
-from ketfit.formats.reading import read, read_pairs, with_apparatus
+from ketfit.formats.reading import read, read_groups, read_pairs, with_apparatus
 from ketfit.formats.writing import write
 from ketfit.quantum.chain_states import ising_state, shallow_state
 from ketfit.quantum.differentiable import expectation, fidelity
@@ -94,6 +97,7 @@ __all__ = [
     "random_state",
     "random_unitary",
     "read",
+    "read_groups",
     "read_pairs",
     "shallow_state",
     "simulate",
@@ -105,3 +109,10 @@ __all__ = [
     "write",
     "write_report",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`ketfit.plots` is imported on first use, since Matplotlib takes longer to import than a small fit."""
+    if name != "plots":
+        raise AttributeError(f"module 'ketfit' has no attribute {name!r}")
+    return import_module("ketfit.plots")

@@ -1,5 +1,6 @@
 """Small array helpers that every layer uses."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,17 @@ def checked_subsystems(qubits: object, count: int) -> list[int]:
     if not chosen or len(set(chosen)) < len(chosen) or max(chosen) >= count:
         raise expected(f"distinct qubits from 0 to {count - 1}", chosen)
     return chosen
+
+
+def in_chunks(function: Callable[[Array], Any], table: Array, size: int) -> Array:
+    """function(table), for one that works row by row. All chunks have one `size`, which JAX compiles once."""
+    chunks = (table.take(np.arange(start, start + size), axis=0, mode="wrap") for start in range(0, len(table), size))
+    return np.concatenate([function(chunk) for chunk in chunks])[: len(table)]
+
+
+def from_spectrum(values: Array, vectors: Array) -> Array:
+    """The Hermitian matrices with these eigenvalues, (..., d), and eigenvectors, as columns."""
+    return (vectors * values[..., None, :]) @ dagger(vectors)
 
 
 def unique_rows(table: Array) -> tuple[Array, Array]:

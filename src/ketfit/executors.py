@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
+from pickle import PicklingError
 from typing import Any, TypeVar
 
-from ketfit.errors import expected
+from ketfit.errors import DataError, expected
 
 T = TypeVar("T")
 Executor = Any
@@ -16,6 +17,8 @@ def as_finished(work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], executo
     if executor is None:
         yield from ((number, work(*job)) for number, job in enumerate(jobs))
         return
+    if isinstance(executor, type):
+        raise DataError(f"expected an executor, got its class; call it, as in {executor.__name__}()")
     if hasattr(executor, "get_executor"):
         executor = executor.get_executor(pure=False)
     if not hasattr(executor, "submit"):
@@ -23,6 +26,8 @@ def as_finished(work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], executo
     numbers = {executor.submit(work, *job): number for number, job in enumerate(jobs)}
     try:
         yield from ((numbers[future], future.result()) for future in as_completed(numbers))
+    except PicklingError as error:
+        raise DataError(f"other processes cannot be sent a lambda; define it in a module ({error})") from None
     finally:
         for future in numbers:
             future.cancel()

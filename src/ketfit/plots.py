@@ -10,9 +10,9 @@ from ketfit.report.plots import (
     plot_matrix,
     plot_pauli_transfer,
     plot_residuals,
-    plot_sweep,
 )
 from ketfit.report.study import plot_predictions, save_study
+from ketfit.report.sweep_plots import plot_pairs, plot_sweep
 
 __all__ = [
     "plot_chsh",
@@ -22,6 +22,7 @@ __all__ = [
     "plot_history",
     "plot_local_check",
     "plot_matrix",
+    "plot_pairs",
     "plot_pauli_transfer",
     "plot_predictions",
     "plot_residuals",

@@ -1,6 +1,7 @@
 """The `ketfit` command. No physics."""
 
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -49,4 +50,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a terminal with no ρ or √ still gets the numbers
+    # JAX would take three quarters of a GPU's memory at once, from other programs and from this one's workers.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     app(prog_name="ketfit")

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from ketfit.errors import ConvergenceWarning, DataError, expected, printable
-from ketfit.formats.files import require_writable
+from ketfit.formats.files import FIT, PAGE, require_writable
 from ketfit.report.common import json_line
 from ketfit.report.page import write_report
 from ketfit.report.views import view
@@ -32,9 +32,9 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 OutOption = Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")]
 ReportOption = Annotated[str | None, typer.Option(metavar="PAGE.html", help="Write a self-contained report.")]
 AngleErrorOption = Annotated[float, typer.Option(help="How far each polariser setting may be off, in degrees.")]
-IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals and the goodness of fit.")]
+IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals, bias and the goodness of fit.")]
 StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]
-DeviceOption = Annotated[str, typer.Option(metavar="cpu|gpu", help="Where the fit runs.")]
+DeviceOption = Annotated[str, typer.Option(metavar="cpu|gpu", help="Where the fit runs; gpu needs JAX's GPU build.")]
 SeedOption = Annotated[int, typer.Option(help="The seed of everything random.")]
 UpToZOption = Annotated[bool, typer.Option("--up-to-z", help="Allow a Z rotation on each qubit in the fidelity.")]
 
@@ -64,18 +64,15 @@ def deliver(
     return finish(shown.remarks(), fit.converged)
 
 
-def complain(error: DataError | MemoryError) -> None:
-    typer.echo(f"error: {error if isinstance(error, DataError) else 'out of memory'}", err=True)
-
-
 @contextmanager
 def clean_errors() -> Iterator[None]:
     """Bad input ends the command with a message and status 2. Fits print their own warnings."""
     try:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
             yield
     except (DataError, MemoryError) as error:
-        complain(error)
+        typer.echo(f"error: {error if isinstance(error, DataError) else 'out of memory'}", err=True)
         raise typer.Exit(BAD_INPUT) from None
 
 
@@ -93,16 +90,27 @@ def named_values(pairs: Iterable[str], as_text: bool = False) -> dict[str, objec
     return found
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
+def check_outputs(
+    inputs: Iterable[str | None], *others: str | None, out: str | None = None, report: str | None = None
+) -> None:
+    """Refuse, before any work, an output that cannot be written, or would replace an input or another kind of file."""
     read = [path for path in inputs if path and os.path.exists(path)]
-    written = [path for path in outputs if path is not None]
+    kinds = [(out, FIT), (report, PAGE), *((path, None) for path in others)]
+    written = [path for path, _ in kinds if path is not None]
     if len(set(map(os.path.realpath, written))) < len(written):
         raise DataError("two outputs have the same name")
-    for path in written:
-        require_writable(path)
-        if os.path.exists(path) and any(os.path.samefile(path, source) for source in read):
-            raise DataError("this is an input, and writing to it would destroy it; choose another name", path)
+    for path, kind in kinds:
+        if path is not None:
+            if os.path.exists(path) and any(os.path.samefile(path, source) for source in read):
+                raise DataError("this is an input, and writing to it would destroy it; choose another name", path)
+            require_writable(path, kind)
+
+
+def check_plot(path: str | None) -> None:
+    if path is not None:
+        from ketfit.report.canvas import figure_format
+
+        figure_format(path)
 
 
 @contextmanager

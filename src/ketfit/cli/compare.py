@@ -27,9 +27,12 @@ def compare(
     as_json: common.JsonOption = False,
     report: common.ReportOption = None,
 ) -> None:
-    """Fit a file by every method that applies, and test what they assume."""
+    """Fit a file by every method, side by side.
+
+    It also tests whether the state is pure, and whether its amplitudes are positive.
+    """
     with common.clean_errors():
-        common.check_outputs([report], [path, target, *reader.files])
+        common.check_outputs([path, target, *reader.files], report=report)
         with located(path), common.progress_on_stderr() as progress:
             data = reader(path)
             found = compare_methods(data, target, methods=methods and methods.split(","), seed=seed, progress=progress)
@@ -56,7 +59,10 @@ def study(
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
 ) -> None:
-    """Set each estimator's CHSH curve beside direct Bell measurements. With no files, the data are simulated."""
+    """Set each method's CHSH curve beside a Bell test.
+
+    With no files, the data are simulated.
+    """
     with common.clean_errors():
         figures = one_of("figures", figures, ("png", "svg", "pdf"))
         sets = [reader(path) if path else None for path in (pauli, tetrahedral)]
@@ -65,7 +71,7 @@ def study(
             Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise DataError(f"cannot make the folder: {error.strerror}", out) from None
-        common.check_outputs([str(Path(out, "table.csv"))], [pauli, tetrahedral, bell])
+        common.check_outputs([pauli, tetrahedral, bell], str(Path(out, "table.csv")))
         with common.progress_on_stderr() as progress:
             found = run_study(
                 sets[0], sets[1], direct, angle_error=angle_error, resamples=resamples, seed=seed, progress=progress

@@ -41,7 +41,7 @@ def process(
 ) -> None:
     """Fit a channel to counts, by maximum likelihood."""
     with common.clean_errors():
-        common.check_outputs([report, out], [path, target, *reader.files])
+        common.check_outputs([path, target, *reader.files], out=out, report=report)
         with located(path), common.progress_on_stderr() as progress:
             data = checked_data(reader(path), process=True)
             if target is not None:
@@ -78,7 +78,8 @@ def unitary(
 ) -> None:
     """Learn a unitary from pairs of kets."""
     with common.clean_errors():
-        common.check_outputs([report, out, plot], [path, target])
+        common.check_outputs([path, target], plot, out=out, report=report)
+        common.check_plot(plot)
         with located(path), common.progress_on_stderr() as progress:
             pairs = read_pairs(path)
             if target is not None:

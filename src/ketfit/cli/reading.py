@@ -1,7 +1,8 @@
 """The options that say how to read a file, declared once for every command that reads counts."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Annotated, Any
@@ -10,8 +11,9 @@ import typer
 
 from ketfit.cli.common import clean_errors, named_values
 from ketfit.data.counts import Counts
+from ketfit.errors import DataError
 from ketfit.formats.options import FORMATS
-from ketfit.formats.reading import read
+from ketfit.formats.reading import read, read_groups
 from ketfit.formats.table_roles import ROLES
 
 
@@ -21,6 +23,9 @@ class Reader:
 
     def __call__(self, path: str) -> Counts:
         return read(path, **self.options)
+
+    def in_groups(self, by: str, path: str) -> Mapping[Any, Counts | DataError]:
+        return read_groups(path, by, **self.options)
 
     @property
     def files(self) -> list[str]:
@@ -33,7 +38,13 @@ DEFAULT_READER = Reader()
 
 # The name in Python, the flag, its type, a sample value and the help.
 _OPTIONS: list[tuple[str, str, Any, str | None, str]] = [
-    ("reverse", "--reverse", str, "outcomes|bases|both|none", "Labels to read from right to left; none insists."),
+    (
+        "reverse",
+        "--reverse",
+        str,
+        "outcomes|bases|both|none",
+        "Which labels list qubit 0 last; none takes all as written.",
+    ),
     ("handedness", "--handedness", str, "plus|minus", "The sign in R = (H ± iV)/√2, which is outcome 0 of Y."),
     ("format", "--format", str, "NAME", f"One of {', '.join(FORMATS)}; by default the content decides."),
     ("decimal", "--decimal", str, "point|comma", "The decimal mark, where 1,234 could mean either."),
@@ -65,8 +76,8 @@ def with_reader_options(command: Callable[..., None]) -> Callable[..., None]:
                 given["columns"] = named_values(given["columns"], as_text=True)
             if "retardance" in given:
                 given["retardance"] = named_values(given["retardance"])
-            if "efficiency" in given and isinstance(listed := named_values([f"x=[{given['efficiency']}]"])["x"], list):
-                given["efficiency"] = listed
+            with suppress(KeyError, ValueError):  # or else it names a file
+                given["efficiency"] = [float(number) for number in given["efficiency"].split(",")]
         command(**arguments, reader=Reader(given))
 
     signature = inspect.signature(command)

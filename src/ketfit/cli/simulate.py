@@ -1,7 +1,9 @@
 """`ketfit simulate` and `ketfit plan`."""
 
 import os
+import re
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from ketfit.cli.common import SeedOption, check_outputs, clean_errors
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.data.simulation import POVM_NAMES
-from ketfit.errors import DataError, printable
+from ketfit.errors import DataError, one_of, printable
 from ketfit.formats import plans
 from ketfit.formats.files import replacing
 from ketfit.formats.writing import checked_suffix, write
@@ -32,7 +34,7 @@ def simulate(
     qubits: Annotated[int | None, typer.Option("--qubits", "-n", help="For states that come in every size.")] = None,
     povm: Annotated[str, typer.Option(help=f"{', '.join(POVM_NAMES)}; or one per qubit, with commas.")] = "pauli",
     bases: Annotated[str | None, typer.Option(help="Only these (ZZ,XX), or so many drawn at random.")] = None,
-    shots: Annotated[int, typer.Option(help="Shots in each basis.")] = 1000,
+    shots: Annotated[int, typer.Option(help="Shots in each basis; above 10 qubits, in all.")] = 1000,
     noise: Annotated[float, typer.Option(help="The strength of the noise, from 0 to 1.")] = 0.0,
     noise_model: Annotated[str, typer.Option(help=f"One of {', '.join(NOISE_MODELS)}.")] = "white",
     angle_error: Annotated[float | None, typer.Option(help=_PHOTONS)] = None,
@@ -47,7 +49,7 @@ def simulate(
     """Write simulated counts for a known state or gate."""
     with clean_errors():
         checked_suffix(out, wide)
-        check_outputs([out, truth], [state])
+        check_outputs([state], out, truth)
         kinds = {"--bases": bases, "--angle-error": angle_error, "--inputs": inputs, "--pairs": pairs}
         if len(given := [name for name, value in kinds.items() if value is not None]) > 1:
             raise DataError(f"{given[0]} has no effect together with {given[1]}")
@@ -82,13 +84,16 @@ def plan(
     minimal: Annotated[bool, typer.Option("--minimal", help="Only H, V, D and R; the fit cannot be tested.")] = False,
     out: Annotated[str | None, typer.Option("--out", "-o", metavar="FILE.csv", help="A new file to write.")] = None,
 ) -> None:
-    """Write the blank table of an experiment, to fill in with counts."""
+    """Write the blank table of an experiment."""
     with clean_errors():
         table = plans.plan(qubits, process=process, projectors=projectors, plates=plates, minimal=minimal)
         if out is None:
             typer.echo(table, nl=False)
             return
+        suffix = one_of("a plan's suffix", Path(out).suffix[1:] or out, ("csv", "tsv"))
         if os.path.exists(out):
             raise DataError("this file exists, and may have been filled in; choose another name", out)
         with replacing(out) as file:
-            file.write(table.encode())
+            file.write(
+                table.encode() if suffix == "csv" else re.sub(r"(?m)^(#.*)|,", lambda m: m[1] or "\t", table).encode()
+            )

@@ -1,6 +1,8 @@
 """`ketfit state`, `show` and `demo`."""
 
+import os
 from dataclasses import fields, replace
+from functools import partial
 from importlib.resources import as_file, files
 from typing import Annotated
 
@@ -17,23 +19,31 @@ from ketfit.cli.common import (
     TargetOption,
     UpToZOption,
     check_outputs,
+    check_plot,
     clean_errors,
     deliver,
     named_values,
     progress_on_stderr,
 )
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
-from ketfit.cli.sweep import check_suffixes, deliver_sweep, executor_for, subsets
+from ketfit.cli.sweep import deliver_sweep, executor_for
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError, located
+from ketfit.errors import DataError, located, printable
 from ketfit.estimators.base import Method
 from ketfit.estimators.methods import METHODS, default_method, method_named
 from ketfit.formats.reading import read
-from ketfit.formats.targets import resolve_target
-from ketfit.verbs.fitting import fit_state, load, with_angle_error
-from ketfit.verbs.many import fit_entries, gathered
+from ketfit.formats.targets import loaded_target, target_for
+from ketfit.report.sweep import check_table_path
+from ketfit.verbs.fitting import fit_state, load
+from ketfit.verbs.gathering import gathered
+from ketfit.verbs.many import fit_gathered
 
 _METHOD = f"One of {', '.join(METHODS)}. By default mle, and purified-mps above 10 qubits."
+_TOLERANCE = (
+    "In nats of log-likelihood: how near its maximum mle must be, or the least gain that keeps a model training."
+)
+_STEPS = "Give up after this many steps; for a model that trains in stages, in each stage."
+_CHECKPOINT = "Save a model's training in this file as it goes, and resume from it."
 _QUBITS = "Fit these qubits alone; may be repeated."
 _OPTIONS = "Another option of the method; may be repeated. " + " ".join(
     f"{name}: {', '.join(own)}."
@@ -51,52 +61,88 @@ def state(
     reader: Reader = DEFAULT_READER,
     angle_error: AngleErrorOption = 0.0,
     intervals: IntervalsOption = True,
-    tolerance: Annotated[float | None, typer.Option(help="In nats: mle's gap, or a model's last gain.")] = None,
-    max_iterations: Annotated[int | None, typer.Option(help="Give up after this many steps.")] = None,
+    tolerance: Annotated[float | None, typer.Option(help=_TOLERANCE)] = None,
+    max_iterations: Annotated[int | None, typer.Option(help=_STEPS)] = None,
     option: Annotated[list[str] | None, typer.Option("--option", "-O", metavar="NAME=VALUE", help=_OPTIONS)] = None,
-    checkpoint: Annotated[str | None, typer.Option(metavar="FILE", help="Keep training here, and resume.")] = None,
+    checkpoint: Annotated[str | None, typer.Option(metavar="FILE", help=_CHECKPOINT)] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
     out: OutOption = None,
     report: ReportOption = None,
     device: DeviceOption = "cpu",
     qubits: Annotated[list[str] | None, typer.Option(metavar="pairs|singles|0,1", help=_QUBITS)] = None,
+    by: Annotated[str | None, typer.Option(metavar="HEADING", help="One fit for each value in this column.")] = None,
     table: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Write one table, .csv or .jsonl.")] = None,
     plot: Annotated[str | None, typer.Option(metavar="FILE.png", help="Draw the sweep: .png, .svg or .pdf.")] = None,
     resume: Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep finished fits, and reuse them.")] = None,
     workers: Annotated[int | None, typer.Option(help="Use so many processes.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler.")] = None,
 ) -> None:
-    """Fit a density matrix to a file of counts; or to each of many, with one table of results."""
+    """Fit a state to counts, or to each of many files.
+
+    Many files, --qubits pairs or --by give one table of results.
+    """
     with clean_errors():
         given = {"tolerance": tolerance, "max_iterations": max_iterations, "checkpoint": checkpoint}
         options = {name: value for name, value in (given | named_values(option or [])).items() if value is not None}
         named = None if method is None else method_named(method, options)
-        groups = subsets(qubits)
-        is_many = len(paths) > 1 or (groups is not None and (isinstance(groups, str) or len(groups) > 1))
-        is_sweep = is_many or any(each is not None for each in (table, plot, resume, workers, scheduler))
-        if is_sweep and (out or report or checkpoint):
-            raise DataError("--out, --report and --checkpoint hold one fit, so they take one file of counts, alone")
-        check_outputs([out, report, checkpoint, table, plot], [*paths, target, *reader.files])
-        check_suffixes(table, plot)
+        if table is not None:
+            check_table_path(table)
+            # A pattern such as *.csv also finds the table of an earlier run.
+            paths = [path for path in paths if os.path.realpath(path) != os.path.realpath(table)] or paths
+        groups = qubits[0] if qubits and len(qubits) == 1 else qubits or None
+        for_many: dict[str, object] = {
+            "--by": by,
+            "--table": table,
+            "--plot": plot,
+            "--resume": resume,
+            "--workers": workers,
+        }
+        for_many |= {"--scheduler": scheduler, "several files": paths[1:] or None}
+        for_many["several groups of qubits"] = (isinstance(groups, list) or groups in ("pairs", "singles")) or None
+        sweeping = [name for name, value in for_many.items() if value is not None]
+        if sweeping and (out or report or checkpoint):
+            raise DataError(
+                f"--out, --report and --checkpoint hold one fit, so they do not go with {sweeping[0]}. A sweep saves "
+                "each fit with --resume FOLDER, and the table's column `saved` names its file for `ketfit show`"
+            )
+        check_outputs([*paths, target, *reader.files], checkpoint, table, plot, out=out, report=report)
+        check_plot(plot)
+        datasets = gathered(paths, reader if by is None else partial(reader.in_groups, by), groups, angle_error)
 
         def method_for(data: Counts) -> Method:
-            if target is not None:
-                resolve_target(target, data.dims)  # a wrong target should not cost a long fit
             return named or method_named(default_method(data), options)
 
-        entries = list(gathered(paths, lambda path: with_angle_error(reader(path), angle_error), groups))
-        if not is_sweep:
+        if not sweeping:
             with located(paths[0]), progress_on_stderr() as progress:
-                if isinstance(data := entries[0][1], DataError):
+                if isinstance(data := datasets[0].data, DataError):
                     raise data
+                _check_target(target, [data])
                 fit = fit_state(data, method_for(data), device=device, seed=seed, progress=progress)
             raise typer.Exit(deliver(replace(fit, statistics=intervals), target, as_json, out, report, up_to_z))
+        _check_target(target, [each.data for each in datasets if isinstance(each.data, Counts)])
         with executor_for(workers, scheduler) as executor, progress_on_stderr() as progress:
-            sweep = fit_entries(entries, method_for, executor, resume, device, seed, progress)
-            fits = tuple(each if isinstance(each, DataError) else replace(each, statistics=intervals) for each in sweep)
-            records = replace(sweep, fits=fits).records(target, up_to_z=up_to_z, executor=executor)
+            sweep = fit_gathered(datasets, method_for, executor, resume, device, seed, progress)
+            records = (sweep if intervals else sweep.without_statistics()).records(
+                target, up_to_z=up_to_z, executor=executor
+            )
+        if reused := sum(entry.reused for entry in sweep.entries):
+            typer.echo(printable(f"Took {reused:,} of {len(sweep):,} fits from {resume}"), err=True)
         raise typer.Exit(deliver_sweep(records, as_json, table, plot))
+
+
+def _check_target(target: str | None, datasets: list[Counts]) -> None:
+    """A target that suits none of the data should not cost a long fit."""
+    state, errors = loaded_target(target), []
+    for data in datasets if state is not None else ():
+        try:
+            target_for(data, state)
+            return
+        except DataError as error:
+            errors.append(error)
+    if errors:
+        with located(target if os.path.exists(str(target)) else None):
+            raise errors[0]
 
 
 def show(
@@ -108,7 +154,7 @@ def show(
 ) -> None:
     """Print a saved fit."""
     with clean_errors():
-        check_outputs([report], [path, target])
+        check_outputs([path, target], report=report)
         raise typer.Exit(deliver(load(path), target, as_json, None, report, up_to_z))
 
 

@@ -1,76 +1,85 @@
 """What `ketfit state` does with many data sets: where it runs them, and how it shows them."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
+from threading import Thread
 
 import typer
 
 from ketfit.cli.common import BAD_INPUT, finish
-from ketfit.errors import DataError, expected, printable, whole_number
+from ketfit.errors import DataError, printable, whole_number
 from ketfit.executors import Executor
 from ketfit.report.common import Record, json_line
-from ketfit.report.sweep import sweep_summary, table_suffix, write_table
-from ketfit.verbs.many import Subsets
+from ketfit.report.sweep import has_fit, sweep_summary, write_table
 
-
-def subsets(words: Sequence[str] | None) -> Subsets:
-    """From --qubits pairs, or --qubits 0,1 --qubits 4,7."""
-    if not words or list(words) in (["pairs"], ["singles"]):
-        return words[0] if words else None
-    try:
-        return [[int(qubit) for qubit in word.split(",")] for word in words]
-    except ValueError:
-        raise expected("--qubits to be pairs, singles, or numbers such as 0,1", " ".join(words)) from None
-
-
-def check_suffixes(table: str | None, plot: str | None) -> None:
-    if table is not None:
-        table_suffix(table)
-    if plot is not None:
-        from ketfit.report.canvas import figure_format
-
-        figure_format(plot)
+_LOST = "Run it again; with --resume, finished fits are not done twice"
 
 
 @contextmanager
 def executor_for(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
     if workers is not None and scheduler is not None:
         raise DataError("--workers has no effect together with --scheduler")
-    if workers is not None:
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
+    if workers is None and scheduler is None:
+        yield None
+    else:
+        yield from _processes(whole_number("workers", workers, 1)) if scheduler is None else _cluster(scheduler)
 
-        with ProcessPoolExecutor(whole_number("workers", workers, 1), get_context("spawn")) as pool:
+
+def _processes(workers: int) -> Iterator[Executor]:
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    try:
+        with ProcessPoolExecutor(workers, get_context("spawn"), _end_with_parent) as pool:
             yield pool
-    elif scheduler is not None:
-        try:
-            from distributed import Client
+    except BrokenExecutor:
+        raise DataError(f"a worker was killed, perhaps for want of memory. {_LOST}") from None
 
-            client = Client(scheduler, set_as_default=False)  # type: ignore[no-untyped-call]
-        except ImportError:
-            raise DataError("--scheduler needs Dask: install ketfit[dask]") from None
-        except (OSError, ValueError) as error:
-            raise DataError(f"cannot reach the scheduler: {error}") from None
+
+def _end_with_parent() -> None:
+    """A pool's workers would otherwise wait for ever on a parent that was killed."""
+    from multiprocessing import parent_process
+
+    def wait() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(BAD_INPUT)
+
+    Thread(target=wait, daemon=True).start()
+
+
+def _cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client, KilledWorker
+
+        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except ImportError:
+        raise DataError("--scheduler needs Dask: install ketfit[dask]") from None
+    except (OSError, ValueError) as error:
+        raise DataError(f"cannot reach the scheduler: {error}") from None
+    try:
         with client:
             yield client
-    else:
-        yield None
+    except (KilledWorker, CancelledError):
+        raise DataError(f"the cluster gave up on a job. {_LOST}") from None
 
 
-def deliver_sweep(records: Sequence[Record], as_json: bool, table: str | None, plot: str | None) -> int:
-    """Write and print the table, and give the exit status."""
-    if table is not None:
+def deliver_sweep(records: list[Record], as_json: bool, table: str | None, plot: str | None) -> int:
+    """Write and print the table, and give the exit status. With no fit at all, earlier outputs stay as they are."""
+    fitted = list(filter(has_fit, records))
+    if table is not None and fitted:
         write_table(records, table)
-    fitted = [record for record in records if "error" not in record]
-    typer.echo("\n".join(map(json_line, fitted)) if as_json else sweep_summary(records), nl=bool(fitted) or not as_json)
+    typer.echo("\n".join(map(json_line, records)) if as_json else sweep_summary(records))
     for record in records:
         if error := record.get("error"):
             named = error if error.startswith(record["label"]) else f"{record['label']}: {error}"
             typer.echo(f"error: {printable(named)}", err=True)
     if plot is not None and fitted:
-        from ketfit.report.plots import plot_sweep
+        from ketfit.report.sweep_plots import plot_whichever_suits
 
-        plot_sweep(records, path=plot)
+        plot_whichever_suits(records, plot)
     remarks = [f"{record['label']}: {text}" for record in fitted for text in record["warnings"]]
     status = finish(remarks, all(record["converged"] for record in fitted))
-    return status if len(fitted) == len(records) else BAD_INPUT
+    return BAD_INPUT if any(record.get("error") for record in records) else status

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from ketfit.data.inputs import process_tally
 from ketfit.data.outcomes import checked_shots, outcome_tally, pauli_tally
 from ketfit.data.projectors import effects_tally, projector_tally
 from ketfit.data.tally import Tally, checked_column, tally_rows
-from ketfit.errors import DataError, whole_number
+from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
@@ -35,6 +35,13 @@ class Source:
 
     name: str
     sha256: str
+
+
+class Part(NamedTuple):
+    """Data that were reduced to `qubits`, in that order, out of so many."""
+
+    qubits: tuple[int, ...]
+    out_of: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +79,7 @@ class Counts:
     confusion: Confusion | None = None
     apparatus: tuple[str, ...] = ()
     raw: "Counts | None" = None
+    part: Part | None = None
 
     def __post_init__(self) -> None:
         for array in (self.counts, self.exposure, self.coverage, self.background):
@@ -165,7 +173,9 @@ class Counts:
         `counts` has a Pauli table for each, shape (inputs, 3ⁿ, 2ⁿ), or is a list with any `Counts` for each.
         """
         conventions = Conventions(reverse, handedness)
-        if isinstance(inputs, str) or not hasattr(inputs, "__len__") or not hasattr(counts, "__len__"):
+        if isinstance(inputs, str):
+            raise expected('a list of input states, such as ["H", "V", "D", "R"]', inputs)
+        if not hasattr(inputs, "__len__") or not hasattr(counts, "__len__"):
             raise DataError("expected a list of input states, and counts for each")
         if not 0 < len(inputs) == len(counts):
             raise DataError(f"expected counts for each of {len(inputs)} inputs, got {len(counts)}")
@@ -284,20 +294,33 @@ class Counts:
         """The data of some qubits alone, in the order given. It needs whole bases of a state."""
         product = self.measurement
         chosen = checked_subsystems(qubits, len(self.dims))
-        if not isinstance(product, Product) or self.exposure is not None or self.inputs:
-            raise DataError("only counts of a state in whole one-qubit bases can be reduced to some of the qubits")
+        if self.inputs or self.exposure is not None or not isinstance(product, Product):
+            raise DataError(f"cannot reduce these counts to some of the qubits: {self._why_irreducible()}")
         kept = [product.qubits[qubit] for qubit in chosen]
         confusion = self.confusion
         if confusion is not None:
             confusion = Confusion(
                 confusion.matrices[chosen], None if confusion.shots is None else confusion.shots[chosen]
             )
-        part = replace(self, confusion=confusion, raw=self.raw and self.raw.reduced(chosen))
+        numbers, out_of = self.part or (range(len(self.dims)), len(self.dims))
+        raw = self.raw.reduced(chosen) if self.raw and self.raw.exposure is None else None
+        part = replace(self, confusion=confusion, raw=raw, part=Part(tuple(numbers[q] for q in chosen), out_of))
         if isinstance(product, Grid):
             tensor = np.moveaxis(self.counts.reshape(product.shape), chosen, range(len(chosen)))
             return part._with(Tally(Grid(kept), tensor.sum(tuple(range(len(chosen), tensor.ndim)), float).ravel()))
         assert isinstance(product, Rows)
         return part._with(tally_rows(kept, product.table[:, chosen], self.counts, None))
+
+    def _why_irreducible(self) -> str:
+        if self.inputs:
+            return "they describe a process"
+        if self.confusion is not None and self.confusion.is_joint:
+            return "a joint readout matrix ties the qubits together. Give one for each qubit, or calibrate fewer states"
+        if not isinstance(self.measurement, Product):
+            return "their effects are not products of one-qubit effects"
+        if self.counting is not None:
+            return "with backgrounds, efficiencies or unequal times, an outcome's rate depends on all the qubits"
+        return "they were counted one at a time. If the projectors make up whole bases, add --rate-per-basis"
 
     def with_shots(self, shots: object) -> "Counts":
         """Frequencies or probabilities as the counts of `shots` shots in each basis."""

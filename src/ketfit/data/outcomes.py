@@ -104,16 +104,19 @@ def checked_shots(bases: object, outcomes: object) -> tuple[Array, Array]:
         digits = letter_codes([outcome_digits(label, len(labels[0])) for label in labels], DIGITS)
     else:
         digits = _small_integers("outcomes", outcomes, 3, "0 or 1 (0 to 3 for T and F)")
-    if _is_text(bases):
-        codes = letter_codes([basis_letters(label) for label in _joined(bases)], BASIS_LETTERS)
-    else:
-        codes = _small_integers("bases", bases, 2, "0, 1 or 2, for X, Y or Z")
+    codes = checked_bases(bases)
     if codes.shape not in (digits.shape, (1, digits.shape[1])):
         raise DataError(
             f"expected bases and outcomes of one shape, (shots, qubits), got {codes.shape} and {digits.shape}"
         )
     require_qubits(digits.shape[1])
     return np.broadcast_to(codes, digits.shape), digits
+
+
+def checked_bases(bases: object) -> Array:
+    if _is_text(bases):
+        return letter_codes([basis_letters(label) for label in _joined(bases)], BASIS_LETTERS)
+    return _small_integers("bases", bases, 2, "0, 1 or 2, for X, Y or Z")
 
 
 def _effects(letters: str, conventions: Conventions) -> QubitEffects:

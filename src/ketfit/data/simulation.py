@@ -109,18 +109,14 @@ def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float | Non
         rate = rate or design.total / (design.exposure @ probabilities)
         counts = rng.poisson(rate * design.exposure * probabilities)
     else:
-        table = measurement.to_table(probabilities)
-        del probabilities
-        table /= table.sum(axis=1, keepdims=True).clip(min=1e-300)
-        counts = measurement.from_table(rng.multinomial(design.setting_totals.round().astype(np.int64), table))
+        counts = measurement.draw(probabilities, design.setting_totals.round(), rng)
     if not counts.any():
         raise DataError("no event was drawn; ask for more shots")
-    return replace(design, counts=counts.astype(float))
+    return replace(design, counts=counts.astype(float, copy=False))
 
 
 def resample(data: Counts, rng: np.random.Generator) -> Counts:
     """Counts drawn from the measured frequencies."""
     if data.exposure is not None:
         return replace(data, counts=rng.poisson(data.counts).astype(float))
-    table, shots = data.measurement.to_table(data.frequencies()), data.setting_totals.round().astype(np.int64)
-    return replace(data, counts=data.measurement.from_table(rng.multinomial(shots, table)).astype(float))
+    return replace(data, counts=data.measurement.draw(data.counts, data.setting_totals.round(), rng))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ketfit.arrays import Array, trace
 from ketfit.data.counts import Counts
+from ketfit.data.shots import Shots
 from ketfit.data.tally import row_places, tally_rows
 from ketfit.errors import DataError
 from ketfit.measurement.product import Product
@@ -49,11 +50,13 @@ def grouped_in_bases(data: Counts) -> Counts | None:
 
 def reference_basis(data: Counts) -> Counts:
     """The part of `data` in which every qubit was measured in Z."""
-    product, table, counts = _seen_rows(data, "shots with every qubit in the Z basis")
-    bits = np.stack([_match(q.effects, POVM_TABLE[2, :2])[c] for q, c in zip(product.qubits, table.T, strict=True)], 1)
+    _, seen = _seen_rows(data, "shots with every qubit in the Z basis")
+    bits = np.stack(
+        [_match(q.effects, POVM_TABLE[2, :2])[c] for q, c in zip(seen.product.qubits, seen.table.T, strict=True)], 1
+    )
     if not (in_z := (bits >= 0).all(axis=1)).any():
         raise DataError(f"this model needs shots with every qubit in the Z basis, and there are none. {_OTHERS}")
-    return _with_rows(data, [basis_effects("Z")] * len(data.dims), bits[in_z], counts[in_z])
+    return _with_rows(data, [basis_effects("Z")] * len(data.dims), bits[in_z], seen.counts[in_z])
 
 
 def four_outcomes(data: Counts) -> Counts:
@@ -62,9 +65,9 @@ def four_outcomes(data: Counts) -> Counts:
     Pauli bases become the Pauli-4 POVM: every basis gets the same weight, and the -1 outcomes are merged.
     """
     wanted = "a four-outcome POVM on each qubit, or every Pauli basis, or a fresh random one for each shot"
-    product, table, counts = _seen_rows(data, wanted)
-    qubits, columns, bases = [], [], 1
-    for qubit, column in zip(product.qubits, table.T, strict=True):
+    grouped, seen = _seen_rows(data, wanted)
+    qubits, columns, bases, counts = [], [], 1, seen.counts
+    for qubit, column in zip(seen.product.qubits, seen.table.T, strict=True):
         six = _match(qubit.effects, POVM_TABLE[:3, :2].reshape(6, 2, 2))
         if qubit.sizes == (4,) and np.linalg.matrix_rank(qubit.born) == 4:
             qubits.append(qubit)
@@ -75,11 +78,9 @@ def four_outcomes(data: Counts) -> Counts:
             bases *= 3
         else:
             raise DataError(f"this model needs {wanted}. {_OTHERS}")
-    grouped = whole_bases(data)
-    assert grouped is not None
     if grouped.settings == bases:
         counts = grouped.frequencies()[np.flatnonzero(grouped.counts)] * (grouped.total / bases)
-    elif not _look_random(product, table, counts, -bases * np.expm1(-grouped.total / bases), grouped.settings):
+    elif not _look_random(seen, -bases * np.expm1(-grouped.total / bases), grouped.settings):
         raise DataError(f"this model needs {wanted}; these data have {grouped.settings:,} of the bases. {_OTHERS}")
     return _with_rows(data, qubits, np.stack(columns, axis=1), counts)
 
@@ -97,14 +98,13 @@ def split(data: Counts, held_share: float, rng: np.random.Generator) -> tuple[Co
     return kept, out
 
 
-def _seen_rows(data: Counts, wanted: str) -> tuple[Product, Array, Array]:
+def _seen_rows(data: Counts, wanted: str) -> tuple[Counts, Shots]:
     if data.confusion is not None or data.background is not None:
         raise DataError(f"this model learns the outcomes as seen, so it cannot allow for the apparatus. {_OTHERS}")
     grouped = whole_bases(data)
     if grouped is None or not isinstance(grouped.measurement, Product):
         raise DataError(f"this model needs {wanted}. {_OTHERS}")
-    seen = np.flatnonzero(grouped.counts)
-    return grouped.measurement, grouped.measurement.index(seen), grouped.counts[seen]
+    return grouped, Shots.of(grouped)
 
 
 def _with_rows(data: Counts, qubits: list[QubitEffects], table: Array, counts: Array) -> Counts:
@@ -118,12 +118,10 @@ def _match(effects: Array, known: Array) -> Array:
     return np.where(same.any(axis=1), same.argmax(axis=1), -1).astype(np.int16)
 
 
-def _look_random(product: Product, table: Array, counts: Array, expected_bases: float, bases: int) -> bool:
+def _look_random(seen: Shots, expected_bases: float, bases: int) -> bool:
     """Whether each shot could have had a basis of its own, drawn uniformly."""
-    total = counts.sum()
-    shares = [
-        np.bincount(q.setting[column], counts) * len(q.sizes) for q, column in zip(product.qubits, table.T, strict=True)
-    ]
+    total = seen.total
+    shares = [qubit.membership @ seen.histogram([q]) * len(qubit.sizes) for q, qubit in enumerate(seen.product.qubits)]
     return bool(bases > 0.9 * expected_bases and np.abs(np.concatenate(shares) - total).max() < 8 * np.sqrt(total))
 
 

@@ -12,7 +12,7 @@ from ketfit.devices import using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution, factor_cost
 from ketfit.estimators.exact_training import train_exactly
-from ketfit.estimators.networks import PURE_NOTE, Trained
+from ketfit.estimators.trained import PURE_NOTE, Trained
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Product
 from ketfit.models.purified import Purification, spin_count

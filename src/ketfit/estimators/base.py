@@ -1,5 +1,7 @@
 """What every estimator takes and gives."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
@@ -9,10 +11,12 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.errors import number_between, whole_number
+from ketfit.formats.packed_counts import pack_counts
 from ketfit.limits import require_memory
 from ketfit.measurement.factor_cost import Cost, FactorCost, amplitudes_are_faster, cost_by_matrices
 from ketfit.models.state import State
 from ketfit.training.trainer import Progress
+from ketfit.version import __version__
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,14 @@ class Method(ABC):
     def options(self) -> dict[str, Any]:
         """The options as plain values. A user's code is not among them."""
         return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata.get("saved", True)}
+
+    def fingerprint(self, data: Counts, seed: int) -> str:
+        """A name for everything that decides a fit."""
+        description, arrays = pack_counts(data)
+        digest = hashlib.sha256(json.dumps([__version__, self.name, self.options, seed, description]).encode())
+        for name, array in arrays.items():
+            digest.update(name.encode() + array.tobytes())
+        return digest.hexdigest()[:32]
 
     def _check_whole(self, least: int, *names: str) -> None:
         for name in names:

@@ -10,7 +10,7 @@ from ketfit.errors import DataError
 from ketfit.estimators.base import Solution
 from ketfit.estimators.exact_training import tolerance_in_nats
 from ketfit.estimators.minibatches import Trainer
-from ketfit.estimators.networks import PURE_NOTE, PureMPS
+from ketfit.estimators.trained import PURE_NOTE, PureMPS
 from ketfit.estimators.visibility import why_open
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Product

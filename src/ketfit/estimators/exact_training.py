@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ketfit.data.counts import Counts
-from ketfit.estimators.networks import Iterative, Trained
+from ketfit.estimators.trained import Iterative, Trained
 from ketfit.training.gradients import Layout, Tree
 from ketfit.training.lbfgs import Objective
 from ketfit.training.trainer import ExactSteps, Progress, Training, train

@@ -8,7 +8,7 @@ from ketfit.errors import DataError, one_of
 from ketfit.estimators.base import Method
 from ketfit.estimators.linear import Linear, Projected
 from ketfit.estimators.mle import MLE
-from ketfit.estimators.networks import (
+from ketfit.estimators.trained import (
     Autoregressive,
     PureMPS,
     PurifiedMPS,

@@ -1,26 +1,23 @@
 """Training on a few shots at a time, with some held out to judge by."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, in_chunks
 from ketfit.data.counts import Counts
+from ketfit.data.shots import Shots
 from ketfit.data.views import split
 from ketfit.devices import using_jax
 from ketfit.errors import DataError
-from ketfit.estimators.networks import Resumable
-from ketfit.measurement.product import Product
-from ketfit.training.checkpoint import Checkpoint
+from ketfit.estimators.trained import Resumable
 from ketfit.training.gradients import Tree
 from ketfit.training.noisy import NoisySteps
 from ketfit.training.trainer import Progress, Training, train
-from ketfit.version import __version__
 
 LogProbabilities = Callable[..., Any]
 """ln p for each row, given (parameters, table, *arguments)."""
@@ -28,39 +25,6 @@ LogProbabilities = Callable[..., Any]
 _HELD_SHARE, _MOST_HELD, _LEAST_SHOTS = 0.1, 10_000, 100
 _MARGIN_NATS = 2.0  # what a larger model must gain on the held-out shots
 _CHUNK, _WINDOW = 1024, 100
-_GOLDEN = (5**0.5 - 1) / 2
-
-
-@dataclass(frozen=True, eq=False)
-class Shots:
-    """The rows that were seen: `table`, shape (rows, n), picks each qubit's effect."""
-
-    table: Array
-    counts: Array
-
-    @classmethod
-    def of(cls, data: Counts) -> "Shots":
-        assert isinstance(data.measurement, Product)
-        seen = np.flatnonzero(data.counts)
-        return cls(data.measurement.index(seen), data.counts[seen].astype(float))
-
-    @cached_property
-    def total(self) -> float:
-        return float(self.counts.sum())
-
-    def spread(self, first: int, count: int) -> Array:
-        """Shots at multiples of the golden ratio. Any run of them covers the data evenly, as random draws would not."""
-        places = np.arange(first, first + count) * _GOLDEN % 1 * self.total
-        return self.table[np.searchsorted(self.counts.cumsum()[:-1], places, side="right")]
-
-    def loss(self, model: LogProbabilities, parameters: Tree, arguments: tuple[Any, ...]) -> float:
-        """Minus the mean log-likelihood. The rows go in chunks of one size, which is compiled once."""
-        with using_jax(bits=32):
-            parameters, arguments = jax.device_put((parameters, arguments))
-            starts = range(0, len(self.table), _CHUNK)
-            chunks = (self.table.take(np.arange(start, start + _CHUNK), axis=0, mode="wrap") for start in starts)
-            logs = np.concatenate([_compiled(model, parameters, chunk, arguments) for chunk in chunks])
-        return float(-self.counts @ logs[: len(self.counts)] / self.total)
 
 
 class Trainer:
@@ -74,7 +38,7 @@ class Trainer:
         self.kept, self.held = Shots.of(kept), Shots.of(self.held_out)
         self.margin = _MARGIN_NATS / self.held.total
         self.history = np.zeros((0, 2))
-        self._method, self._progress, self._checkpoint = method, progress, checkpoint_of(data, method, seed)
+        self._method, self._progress, self._checkpoint = method, progress, method.checkpoint_for(data, seed)
 
     @property
     def steps(self) -> int:
@@ -102,7 +66,7 @@ class Trainer:
 
         stepper = NoisySteps(
             _BatchLoss(model),
-            partial(judge.loss, model, arguments=arguments),
+            partial(_mean_loss, judge, model, arguments),
             start,
             arguments,
             rate=rate,
@@ -122,19 +86,17 @@ class Trainer:
         # The history stays on one scale, that of the held-out shots.
         history = training.history + np.array([done, 0])
         if judge is not self.held:
-            history[:, 1] += self.held.loss(model, found, arguments) - training.loss
+            history[:, 1] += _mean_loss(self.held, model, arguments, found) - training.loss
         self.history = np.concatenate([self.history, history])
         return found, training
 
 
-def checkpoint_of(data: Counts, method: Resumable, seed: int) -> Checkpoint | None:
-    if method.checkpoint is None:
-        return None
-    assert isinstance(data.measurement, Product)
-    shots, digest = Shots.of(data), hashlib.sha256(repr((__version__, method.name, method.options, seed)).encode())
-    for array in (shots.table, shots.counts, *(qubit.effects for qubit in data.measurement.qubits)):
-        digest.update(array.tobytes())
-    return Checkpoint(method.checkpoint, digest.hexdigest())
+def _mean_loss(shots: Shots, model: LogProbabilities, arguments: tuple[Any, ...], parameters: Tree) -> float:
+    """Minus the mean log-likelihood."""
+    with using_jax(bits=32):
+        parameters, arguments = jax.device_put((parameters, arguments))
+        logs = in_chunks(lambda rows: _compiled(model, parameters, rows, arguments), shots.table, _CHUNK)
+    return float(-shots.counts @ logs / shots.total)
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.shots import Shots
 from ketfit.data.views import split
 from ketfit.devices import using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution
 from ketfit.estimators.exact_training import tolerance_in_nats, train_exactly
-from ketfit.estimators.networks import OutcomeMachine
+from ketfit.estimators.trained import OutcomeMachine
 from ketfit.limits import require_memory
 from ketfit.measurement.inversion import Frame
 from ketfit.measurement.product import Grid, Product
@@ -35,8 +36,7 @@ _log_probabilities = jax.jit(Boltzmann.log_probabilities)
 
 def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Progress | None) -> Solution:
     """`shots` has one setting, with the same number of outcomes on every qubit."""
-    product = shots.measurement
-    assert isinstance(product, Product)
+    product = (seen := Shots.of(shots)).product
     qubits, options, outcomes = len(product.shape), product.shape[0], prod(product.shape)
     hidden = method.hidden or (qubits if options == 2 else max(2 * qubits + 2, min(outcomes // (2 * qubits), 40)))
     how = method.training or ("exact" if outcomes <= _EXACT_OUTCOMES else "cd")
@@ -47,15 +47,13 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
             raise DataError(f"{option} has no effect on the training {how}")
     require_memory(64 * hidden * (min(outcomes, LISTED_OUTCOMES) + 16 * qubits), f"{hidden:,} hidden units")
 
-    seen = np.flatnonzero(shots.counts)
-    table, shares = product.index(seen).astype(np.uint8), shots.counts[seen] / shots.total
-    marginals = np.array([np.bincount(column, shares, options) for column in table.T])
+    marginals = seen.marginals()
     draw = partial(Boltzmann.random, marginals, hidden, np.random.default_rng(seed))
     sizes: dict[str, int | str] = {"hidden": hidden, "training": how}
     with using_jax(bits=64):
         if how == "exact":
             sizes["restarts"] = restarts = method.restarts or (4 if outcomes <= 256 else 1)
-            frequencies = np.bincount(np.ravel_multi_index(tuple(table.T), product.shape), shares, outcomes)
+            frequencies = seen.histogram(list(range(qubits))).ravel() / seen.total
             objective = partial(loss_objective, cross_entropy, arguments=(frequencies,))
             # With more outcomes than parameters, the last nats only fit the shot noise.
             gain = 0.002 if outcomes <= 256 else 0.05
@@ -64,7 +62,7 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
             machine = layout.unflatten(training.point)
         else:
             means = marginals @ (start := draw()).codes
-            training, layout, tolerance = _contrast(shots, method, start, means, table, shares, seed, progress)
+            training, layout, tolerance = _contrast(shots, seen, method, start, means, seed, progress)
             machine = layout.unflatten(training.point).uncentred(means)
         logs = np.array(_log_probabilities(machine)) if outcomes <= LISTED_OUTCOMES else None
     weights = named_arrays(machine)
@@ -87,19 +85,17 @@ def outcome_state(product: Product, model: Distribution | Array) -> State:
 
 def _contrast(
     shots: Counts,
+    seen: Shots,
     method: OutcomeMachine,
     start: Boltzmann,
     means: Array,
-    table: Array,
-    shares: Array,
     seed: int,
     progress: Progress | None,
 ) -> tuple[Training, Layout, float]:
     """The trainer watches the exact loss where outcomes can be listed, and else the held-out pseudo-likelihood."""
-    from ketfit.estimators.minibatches import checkpoint_of
     from ketfit.training.noisy import NoisySteps, random_keys
 
-    shape = (len(start.codes),) * table.shape[1]
+    shape, table, shares = seen.product.shape, seen.table.astype(np.uint8), seen.counts / seen.total
     if prod(shape) <= _EXACT_OUTCOMES:
         places = np.ravel_multi_index(tuple(table.T), shape)
 
@@ -131,6 +127,6 @@ def _contrast(
         patience=4,
         max_steps=method.max_iterations,
         progress=progress,
-        checkpoint=checkpoint_of(shots, method, seed),
+        checkpoint=method.checkpoint_for(shots, seed),
     )
     return training, stepper.layout, tolerance

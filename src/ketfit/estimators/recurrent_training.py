@@ -8,8 +8,8 @@ from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
 from ketfit.estimators.exact_training import tolerance_in_nats
 from ketfit.estimators.minibatches import Trainer
-from ketfit.estimators.networks import Autoregressive
 from ketfit.estimators.outcome_training import LISTED_OUTCOMES, outcome_state
+from ketfit.estimators.trained import Autoregressive
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Grid, Product
 from ketfit.models.recurrent import Recurrent, RecurrentDistribution
@@ -26,8 +26,7 @@ def train_recurrent(shots: Counts, method: Autoregressive, seed: int, progress: 
     assert isinstance(product, Product)
     require_memory(hidden * (2**15 * len(shots.dims) + 128 * hidden + 2**19), f"{hidden:,} hidden units")
     trainer = Trainer(shots, method, seed, progress)
-    marginals = np.array([np.bincount(column, trainer.kept.counts, 4) for column in trainer.kept.table.T])
-    start = Recurrent.random(marginals / trainer.kept.total, hidden, np.random.default_rng(seed))
+    start = Recurrent.random(trainer.kept.marginals(), hidden, np.random.default_rng(seed))
     tolerance = tolerance_in_nats(shots, method, max(0.1 * hidden, 2e-5 * len(shots.dims) * shots.total))
     schedule = {"batch": 256, "patience": 4, "refinements": 2}
 

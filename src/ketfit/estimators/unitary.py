@@ -9,7 +9,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.pairs import KetPairs
 from ketfit.devices import using_jax
-from ketfit.errors import DataError
+from ketfit.errors import DataError, expected
 from ketfit.estimators.parametrisations import Alternating, Parametrisation
 from ketfit.estimators.procrustes import refined, solve_directly
 from ketfit.quantum.channels import is_unitary, without_phase
@@ -79,10 +79,12 @@ def learn_by_gradient(
             return np.array(family.unitary(layout.unflatten(point)), complex)
 
         first = unitary_at(points[0])
-        if first.shape != (size, size) or not is_unitary(first, 1e-4):
-            raise DataError(
-                f"expected the parametrisation to give a unitary of shape ({size}, {size}), as the kets need"
+        if first.shape != (size, size):
+            raise expected(
+                f"the parametrisation to give a matrix of shape ({size}, {size}), as the kets need", first.shape
             )
+        if not is_unitary(first, 1e-4):
+            raise DataError("expected the parametrisation to give a unitary, and its matrix is not one")
         stepper = ExactSteps(loss_objective(_Loss(family, cost), layout, (pairs.inputs, pairs.outputs)), points, 5)
         training = train(
             stepper,

@@ -4,8 +4,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.estimators.minibatches import Shots
-from ketfit.measurement.product import Product
+from ketfit.data.shots import Shots
 from ketfit.quantum.mps import Chain
 
 _SHOTS, _CUTS = 512, 7
@@ -17,8 +16,7 @@ def why_open(chain: Chain, data: Counts, shots: Shots) -> str | None:
     qubits = len(chain)
     if not all(data.reduced(range(q, min(q + 2, qubits))).frame.is_complete for q in range(max(1, qubits - 1))):
         return "Some neighbouring qubits were not measured in enough bases to fix their joint state."
-    assert isinstance(data.measurement, Product)
-    effects, table = [qubit.effects for qubit in data.measurement.qubits], shots.spread(0, _SHOTS)
+    effects, table = [qubit.effects for qubit in shots.product.qubits], shots.spread(0, _SHOTS)
     cuts = np.unique(np.linspace(0, qubits, _CUTS + 2).astype(int))[1:-1]
     if qubits > 3 and min(_visibility(chain, effects, table, int(cut)) for cut in cuts) < _FAINT:
         return (

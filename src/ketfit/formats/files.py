@@ -5,9 +5,9 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from ketfit.errors import DataError, expected
 
@@ -17,9 +17,27 @@ SPREADSHEET_ERROR = r"#(?:N/A|NV|DIV/0!|(?:VALUE|WERT|REF|BEZUG|NUM|ZAHL|NULL|SP
 """A cell such as #DIV/0!, which stands for a lost value and must not pass for a comment."""
 
 
+class Kind(NamedTuple):
+    """A kind of output, which replaces only its own kind: a slip in a name must not cost a user their counts."""
+
+    name: str
+    start: bytes
+    """A pattern for the file's suffix, a line feed, and its first bytes."""
+
+    def holds(self, path: FilePath) -> bool:
+        with suppress(OSError), open(path, "rb") as file:
+            sample = os.fsencode(Path(path).suffix.lower()) + b"\n" + file.read(100)
+            return re.match(rb"(?s)[^\n]*\n\Z|" + self.start, sample) is not None
+        return False
+
+
+FIT = Kind("saved fit", rb"[^\n]*\nPK.{28}ketfit\.npy|\.npz\n(?!PK)")
+PAGE = Kind("page", rb"[^\n]*\n<!DOCTYPE html|\.html?\n")
+TABLE = Kind("table of results", rb"[^\n]*\n\W*label(\W+parameter\W+subset|\": )")
+
+
 def read_bytes(path: FilePath) -> bytes:
-    if not isinstance(path, str | os.PathLike):
-        raise expected("the path of a file", f"a {type(path).__name__}")
+    _require_path(path)
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -47,10 +65,10 @@ def without_comments(text: str) -> str:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
+def replacing(path: FilePath, kind: Kind | None = None) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only once it is whole and on disk."""
+    require_writable(path, kind)
     target = Path(os.path.realpath(path))
-    require_writable(path)
     draft = target.with_name(f".ketfit-{secrets.token_hex(8)}.tmp")
     try:
         with open(draft, "xb") as file:
@@ -66,8 +84,9 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def require_writable(path: FilePath) -> None:
+def require_writable(path: FilePath, kind: Kind | None = None) -> None:
     """Refuse a place that cannot take a file, so that a command can say so before a long fit."""
+    _require_path(path)
     target = Path(os.path.realpath(path))
     if not os.path.isdir(target.parent):
         raise DataError("cannot write the file: its folder does not exist", str(path))
@@ -75,6 +94,15 @@ def require_writable(path: FilePath) -> None:
         raise DataError("cannot write the file: something other than a file has that name", str(path))
     if not os.access(target.parent, os.W_OK) or (os.path.exists(target) and not os.access(target, os.W_OK)):
         raise DataError("cannot write the file: permission denied", str(path))
+    if kind and os.path.exists(target) and not kind.holds(path):
+        raise DataError(
+            f"this file is not a {kind.name}, and writing one would destroy it; choose another name", str(path)
+        )
+
+
+def _require_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise expected("the path of a file", f"a {type(path).__name__}")
 
 
 def _cause(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,14 @@ class Pairs(list[tuple[str, Any]]):
 
 def is_json(text: str) -> bool:
     return re.match(r'\s*(\{|\[\s*[\[\]{"\d-])', text) is not None
+
+
+def as_json(counts: Mapping[Any, Any]) -> str:
+    """A user's dict of bases, whose values may be NumPy's."""
+    try:
+        return json.dumps(dict(counts), default=lambda value: value.tolist())
+    except (TypeError, ValueError, AttributeError, RecursionError):
+        raise DataError('expected text as keys and numbers as counts, as in {"XZ": {"01": 123}}') from None
 
 
 def parse_json(text: str, objects: type = Pairs) -> Any:

@@ -1,6 +1,6 @@
 """The blank table of an experiment that is still to be done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 
@@ -9,7 +9,7 @@ import numpy as np
 from ketfit.errors import DataError, one_of, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.measurement.optics import RETARDANCES, analysed_ket
-from ketfit.quantum.conventions import KET_LETTERS, ket
+from ketfit.quantum.conventions import KET_LETTERS, ket, words
 
 _FEWEST = "HVDR"
 
@@ -37,24 +37,22 @@ def plan(
     if order and sorted(order) != sorted(RETARDANCES):
         raise DataError("expected plates to be hwp,qwp or qwp,hwp")
     if minimal and not (projectors or order or process):
-        raise DataError("minimal has no effect on whole bases, all of which are needed")
+        raise DataError(
+            "a minimal plan counts one projector at a time, so add --projectors; whole bases are all needed"
+        )
     letters = _FEWEST if minimal else KET_LETTERS
     if projectors or order:
         angles = [f"{plate}_{arm + 1}" for arm in range(qubits) for plate in order]
         header = ["projector", *angles, "counts"]
-        rows = [[x, *(angle for letter in x for angle in _angles(letter, order)), ""] for x in _words(letters, qubits)]
+        rows = [[x, *(angle for letter in x for angle in _angles(letter, order)), ""] for x in words(letters, qubits)]
     else:
         header = ["basis", "outcome", "counts"]
-        rows = [[basis, outcome, ""] for basis in _words("XYZ", qubits) for outcome in _words("01", qubits)]
+        rows = [[basis, outcome, ""] for basis in words("XYZ", qubits) for outcome in words("01", qubits)]
     if process:
-        header, rows = ["input", *header], [[state, *row] for state in _words(letters, qubits) for row in rows]
+        header, rows = ["input", *header], [[state, *row] for state in words(letters, qubits) for row in rows]
     lines = ["# Qubit 0 is the first letter. Outcome 0 is +1. R is (H + iV)/sqrt(2)."]
     lines += [f"# plates: {' '.join(order)} (as the light meets them; fast axes in degrees from H)"] * bool(order)
     return "\n".join([*lines, *map(",".join, [header, *rows])]) + "\n"
-
-
-def _words(letters: str, length: int) -> Iterator[str]:
-    return map("".join, product(letters, repeat=length))
 
 
 @cache

@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,7 +14,7 @@ from ketfit.data.pairs import KetPairs
 from ketfit.errors import DataError, expected, listed, located, one_of
 from ketfit.formats.excel import is_xlsx, sheets_as_text
 from ketfit.formats.files import FilePath, decode, read_bytes
-from ketfit.formats.json_counts import is_json, parse_json, read_json
+from ketfit.formats.json_counts import as_json, is_json, parse_json, read_json
 from ketfit.formats.kwiat import read_kwiat_json, read_kwiat_text
 from ketfit.formats.kwiat_grammar import has_assignments, is_bare_row
 from ketfit.formats.npz_counts import read_npy, read_npz
@@ -29,30 +30,49 @@ from ketfit.quantum.conventions import Conventions
 def read(
     source: Any, *, reverse: str | None = None, handedness: str = "plus", **options: Unpack[FileOptions]
 ) -> Counts:
-    """Read counts from a file of any supported format, or from Qiskit's `ExperimentData` or its list of records.
+    """Read counts from a file of any supported format, a dict {basis: {outcome: count}}, or Qiskit's `ExperimentData`.
 
     `reverse` names the labels to read from right to left: "outcomes" (as Qiskit prints them), "bases",
     "both", or "none" to insist on them as written. `handedness="minus"` takes R, the outcome 0 of Y, as
     (H - iV)/√2. docs/formats.md has the options that describe a file, and docs/apparatus.md those of the apparatus.
     An option that has no effect on the file is refused.
     """
-    if unknown := options.keys() - FileOptions.__annotations__.keys():
-        raise expected(f"options among {', '.join(FileOptions.__annotations__)}", listed(sorted(unknown)))
-    given: dict[str, object] = {
-        name: value for name, value in options.items() if value is not None and value is not False
-    }
-    reading = ReadOptions(Conventions(reverse, handedness), given)
+    reading = _reading(reverse, handedness, options)
+    if isinstance(source, Mapping):
+        try:
+            return _finished(read_json(as_json(source), reading), reading)
+        except DataError as error:
+            raise DataError(error.reason, error.file) from None  # a dict has no lines
     if isinstance(source, list) or callable(getattr(source, "data", None)):
         return _finished(read_records(source if isinstance(source, list) else source.data(), reading), reading)
     content = read_bytes(source)
-    reading.path = Path(source)
-    with located(source):
-        data = _parse(content, reading)
-        if "retardance" in reading.used and "retardance" in given:
-            nominal = _parse(content, replace(reading, given={**given, "retardance": None}, companions=[]))
-            data = replace(data, apparatus=(*data.apparatus, "plate retardance"), raw=nominal.raw or nominal)
-        data = _finished(data, reading)
-    return replace(data, source=_source(source, b"".join([content, *reading.companions])))
+    data = _from_file(source, partial(_parse, content), reading)
+    return replace(data, source=_source(source, content, *reading.companions))
+
+
+def read_groups(
+    path: FilePath, by: str, *, reverse: str | None = None, handedness: str = "plus", **options: Unpack[FileOptions]
+) -> dict[float | str, Counts | DataError]:
+    """The counts of a table for each value in its column `by`, ready for `fit_many`. The options are those of `read`.
+
+    Values are numbers if all are. Rows that cannot be read give a `DataError` for their own value alone.
+    """
+    from ketfit.formats.tables import read_sheet, require_table, split_table
+
+    reading, content = _reading(reverse, handedness, options), read_bytes(path)
+    with located(path):
+        if is_npy(content) or (is_npz(content) and not is_xlsx(content)):
+            raise DataError("only a table has columns to split by")
+        text = _chosen_sheet(content, reading) if is_xlsx(content) else decode(content)
+        parts = split_table(require_table(text, reading), by, reading)
+    groups: dict[float | str, Counts | DataError] = {}
+    source = _source(path, content)
+    for value, part in parts.items():
+        try:
+            groups[value] = replace(_from_file(path, partial(read_sheet, part), reading), source=source)
+        except DataError as error:
+            groups[value] = error
+    return groups
 
 
 def with_apparatus(data: Counts, **options: Unpack[ApparatusOptions]) -> Counts:
@@ -63,6 +83,7 @@ def with_apparatus(data: Counts, **options: Unpack[ApparatusOptions]) -> Counts:
     `efficiency` is relative: one for each outcome, or (n, 2) for each detector. `dark` is the counts that each row
     gets in a unit of time with no source. `rate_per_basis` gives each basis of a projector table its own source rate.
     """
+    _refuse_unknown(options, ApparatusOptions)
     qubits = len(data.dims) - data.inputs
     if options.get("rate_per_basis"):
         data = apparatus.with_rate_per_basis(data)
@@ -90,9 +111,30 @@ def read_pairs(path: FilePath) -> KetPairs:
         return KetPairs.checked(archive["inputs"], archive["outputs"], _source(path, content))
 
 
-def _source(path: FilePath, content: bytes) -> Source:
+def _refuse_unknown(options: Mapping[str, object], known: type) -> None:
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise expected(f"options among {', '.join(known.__annotations__)}", listed(sorted(unknown)))
+
+
+def _reading(reverse: str | None, handedness: str, options: Mapping[str, object]) -> ReadOptions:
+    _refuse_unknown(options, FileOptions)
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    return ReadOptions(Conventions(reverse, handedness), given)
+
+
+def _from_file(path: FilePath, parse: Callable[[ReadOptions], Counts], reading: ReadOptions) -> Counts:
+    reading.path = Path(path)
+    with located(path):
+        data = parse(reading)
+        if "retardance" in reading.used and "retardance" in reading.given:
+            nominal = parse(replace(reading, given={**reading.given, "retardance": None}, companions=[]))
+            data = replace(data, apparatus=(*data.apparatus, "plate retardance"), raw=nominal.raw or nominal)
+        return _finished(data, reading)
+
+
+def _source(path: FilePath, *contents: bytes) -> Source:
     """The name alone: a saved fit gets passed around, and the folders are nobody else's business."""
-    return Source(Path(path).name, hashlib.sha256(content).hexdigest())
+    return Source(Path(path).name, hashlib.sha256(b"".join(contents)).hexdigest())
 
 
 def _finished(data: Counts, options: ReadOptions) -> Counts:
@@ -110,8 +152,13 @@ def _loaded(value: object) -> object:
         return value
     content = read_bytes(value)
     with located(value):
-        if not is_npy(content) and not is_npz(content) and is_json(text := decode(content)):
-            return parse_json(text, dict)
+        if not is_npy(content) and not is_npz(content):
+            if is_json(text := decode(content)):
+                return parse_json(text, dict)
+            from ketfit.formats.calibration_tables import read_calibration
+
+            if calibration := read_calibration(text):
+                return calibration
         array = load_array(value, ("readout", "crosstalk", "efficiency"), as_ket=False)
     return array.real.squeeze() if not array.imag.any() else array
 
@@ -119,7 +166,7 @@ def _loaded(value: object) -> object:
 def _parse(content: bytes, options: ReadOptions) -> Counts:
     form = None if options.use("format") is None else one_of("format", options.use("format"), FORMATS)
     if form == "xlsx" or (form is None and is_xlsx(content)):
-        return _read_workbook(content, options)
+        return _parse_text(_chosen_sheet(content, options), None, options)
     if form == "npz" or (form is None and (is_npz(content) or is_npy(content))):
         return read_npy(load_npy(content), options) if is_npy(content) else read_npz(Archive(content), options)
     return _parse_text(decode(content), form, options)
@@ -138,14 +185,14 @@ def _parse_text(text: str, form: str | None, options: ReadOptions) -> Counts:
     lines = [line for line in text[:100_000].split("\n")[:20] if line.strip(" \t,;") and not line.startswith("#")]
     if form == "qucumber" or (form is None and lines and all(map(is_shot_line, lines[:3]))):
         return read_qucumber(text, options)
-    from ketfit.formats.tables import locate_table, read_table  # Polars takes longer to import than a small fit
+    from ketfit.formats.tables import locate_table, read_sheet, require_table  # Polars is slow to import
 
     if form is None and any(map(is_bare_row, lines[:5])) and locate_table("\n".join(lines), options) is None:
         return read_kwiat_text(text, options)
-    return read_table(text, options)
+    return read_sheet(require_table(text, options), options)
 
 
-def _read_workbook(content: bytes, options: ReadOptions) -> Counts:
+def _chosen_sheet(content: bytes, options: ReadOptions) -> str:
     from ketfit.formats.tables import locate_table
 
     sheets, wanted = sheets_as_text(content), options.use("sheet")
@@ -155,4 +202,4 @@ def _read_workbook(content: bytes, options: ReadOptions) -> Counts:
         names = [name for name in sheets if name.lower() == str(wanted).lower()]
     if len(names) != 1:
         raise DataError(f"expected one sheet of counts; choose among {listed(names or list(sheets))} with --sheet")
-    return _parse_text(sheets[names[0]], None, options)
+    return sheets[names[0]]

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from copy import copy
 from itertools import pairwise
 from typing import TypeVar
 
@@ -67,6 +68,11 @@ class Sheet:
 
     def __len__(self) -> int:
         return len(self._lines)
+
+    def with_rows(self, rows: list[int] | slice) -> "Sheet":
+        other = copy(self)
+        vars(other).update(_cells=self._cells[rows], _lines=self._lines[rows], _distinct={}, used=set(self.used))
+        return other
 
     def column(self, column: int) -> pl.Series:
         self.used.add(column)

@@ -23,19 +23,23 @@ def apply_names(sheet: Sheet, names: object) -> None:
         cells = [cell.strip().lower() for cell in sheet.header]
         several = isinstance(wanted, str) and wanted.strip().lower() not in cells
         headings = wanted.split(",") if several else [wanted] if isinstance(wanted, str) else list(wanted)
-        for arm, name in enumerate(str(each).strip().lower() for each in headings):
-            found = [c for c, cell in enumerate(cells) if name in (cell, sheet.names[c])]
-            if len(found) != 1:
-                raise DataError(
-                    f"expected one column {quoted(name)}, got {listed(sheet.header)}", line=sheet.header_line
-                )
-            chosen[found[0]] = ROLES[role][0] + f" {arm}" * (len(headings) > 1)
+        for arm, name in enumerate(headings):
+            chosen[column_named(sheet, name)] = ROLES[role][0] + f" {arm}" * (len(headings) > 1)
         rivals = ("counts", "rate", "intensity") if role in ("counts", "rate", "intensity") else (role,)
         for column, name in enumerate(sheet.names):
             if any(_arm(name, rival) is not None for rival in rivals) or (role, name) == ("time", "time"):
                 sheet.names[column] = ""
     for column, name in chosen.items():
         sheet.names[column] = name
+
+
+def column_named(sheet: Sheet, name: object) -> int:
+    """The one column with this heading, with or without its unit."""
+    wanted = str(name).strip().lower()
+    found = [c for c, cell in enumerate(sheet.header) if wanted in (cell.lower(), heading(cell)[0])]
+    if len(found) != 1:
+        raise DataError(f"expected one column {quoted(wanted)}, got {listed(sheet.header)}", line=sheet.header_line)
+    return found[0]
 
 
 def has_role(names: list[str], *roles: str) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from ketfit.formats.sheet import Sheet
 from ketfit.formats.table_columns import arms_of, columns_of, in_arm_order
 from ketfit.measurement.optics import RETARDANCES, analysed_ket, linear_ket
 from ketfit.measurement.qubit import BASIS_LETTERS
-from ketfit.quantum.conventions import KET_LETTERS, PAULIS
+from ketfit.quantum.conventions import KET_LETTERS, KETS, PAULIS
 
 KET_LABEL, BASIS_LABEL = r"(?i)[|⟨<]?(?:[HVDARLPM] ?)+[>⟩|]?", r"(?i)(?:[XYZT] ?)+"
 _ROTATION = r"(?:id?|([-+m]?)r?([xy])([-m]?)(90|180|/2|)([pm]?))"
@@ -94,11 +96,38 @@ def rotation_kets(sheet: Sheet, columns: list[int]) -> Array:
 
 def plate_order(sheet: Sheet, options: ReadOptions) -> list[str] | None:
     """The plates in the order that the light meets them, if the user or a line above the header says."""
-    order = options.use("plates") or ((stated := _STATED_PLATES.search(sheet.preamble)) and stated[1])
-    if not order:
-        return None
-    names = re.findall(r"\w+", order) if isinstance(order, str) else np.ravel(order).tolist()  # type: ignore[arg-type]
+    stated = _STATED_PLATES.search(sheet.preamble)
+    given, own = (_plate_names(order) if order else None for order in (options.use("plates"), stated and stated[1]))
+    if given and own and given != own:
+        raise DataError(f"--plates says {','.join(given)}, but the file says {','.join(own)}; correct one of the two")
+    return given or own
+
+
+def _plate_names(order: Any) -> list[str]:
+    names = re.findall(r"\w+", order) if isinstance(order, str) else np.ravel(order).tolist()
     return [one_of("each of plates", name, tuple(RETARDANCES)) for name in names]
+
+
+def check_labels(sheet: Sheet, columns: list[int], order: list[str] | None, options: ReadOptions) -> list[str]:
+    """Angles decide what was measured. Ket labels beside them must agree, but for the lab's handedness."""
+    sheet.used.update(columns)
+    if not columns or not all(sheet.column(c).str.contains(f"^(?:{KET_LABEL})$").all() for c in columns):
+        return []
+    named, nominal = (
+        KETS[label_codes(sheet, columns, "kets")],
+        replace(options, given={**options.given, "retardance": None}),
+    )
+    if named.shape != (selected := angle_kets(sheet, order, nominal)).shape:
+        return []
+    agree, flipped = ((np.abs(np.vecdot(kets, selected)) ** 2 > 0.9).all(axis=1) for kets in (named, named.conj()))
+    if flipped.sum() > agree.sum():
+        agree, remarks = flipped, ["The labels take R as (H - iV)/√2. The fit follows the angles."]
+    else:
+        remarks = []
+    sheet.require(
+        agree, columns[0], "the projector that this row's angles select (check them, and the order of the plates)"
+    )
+    return remarks
 
 
 def angle_kets(sheet: Sheet, order: list[str] | None, options: ReadOptions) -> Array:

@@ -1,6 +1,7 @@
 """Tables of counts: which layout a table has, and the reader of each."""
 
 import re
+from collections import defaultdict
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -17,10 +18,11 @@ from ketfit.errors import DataError, expected, listed, quoted
 from ketfit.formats import table_settings as settings
 from ketfit.formats.assembly import assemble, from_outcomes
 from ketfit.formats.expectation_tables import read_expectations
+from ketfit.formats.numbers import numbers
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.sheet import Sheet, find_sheet
 from ketfit.formats.table_amounts import amounts, value_column
-from ketfit.formats.table_columns import apply_names, columns_of, has_role, mentions, outcome_headings
+from ketfit.formats.table_columns import apply_names, column_named, columns_of, has_role, mentions, outcome_headings
 from ketfit.measurement.qubit import OUTCOMES_OF_BASIS
 from ketfit.quantum.conventions import KET_LETTERS, KETS
 
@@ -40,15 +42,39 @@ def locate_table(text: str, options: ReadOptions) -> Sheet | None:
     return find_sheet(text, is_header, lambda cell: len(cell) <= 2000 and bool(_LABEL.fullmatch(cell)))
 
 
-def read_table(text: str, options: ReadOptions) -> Counts:
+def require_table(text: str, options: ReadOptions) -> Sheet:
     if (sheet := locate_table(text, options)) is None:
         number, line = next(((n, line) for n, line in enumerate(text.split("\n", 100), 1) if line.strip()), (1, ""))
         wanted = "a header such as projector,counts or basis,outcome,counts or basis,00,01,10,11"
         raise DataError(f"expected {wanted}, got {quoted(line) if line else 'an empty file'}", line=number)
     apply_names(sheet, options.use("columns") or {})
+    return sheet
+
+
+def split_table(sheet: Sheet, by: str, options: ReadOptions) -> dict[float | str, Sheet]:
+    """The rows of each value in the column `by`, in the order in which they first come."""
+    column = column_named(sheet, by)
+    cells, which = sheet.distinct(column)
+    sheet.require(np.array([cell != "" for cell in cells])[which], column, "a value to split by")
+    try:
+        values = numbers(sheet, [column], options)[:, 0].tolist()
+        values = [int(value) for value in values] if all(value.is_integer() for value in values) else values
+    except DataError:
+        values = sheet.column(column).to_list()
+    rows = defaultdict(list)
+    for row, value in enumerate(values):
+        rows[value].append(row)
+    sheet.names[column] = ""  # whatever its heading, it has no other role
+    return {value: sheet.with_rows(chosen) for value, chosen in rows.items()}
+
+
+def read_sheet(sheet: Sheet, options: ReadOptions) -> Counts:
+    sheet = sheet.with_rows(slice(None))  # reading marks the columns that it uses
     is_expectations = has_role(sheet.names, "pauli") and has_role(sheet.names, "expectation")
     data = read_expectations(sheet, options) if is_expectations else _read_counts(sheet, options)
     notes = [f"Columns that were not used: {listed(unused)}."] if (unused := sheet.unused()) else []
+    if sweeps := [sheet.header[c] for c in sheet.spare() if 1 < sheet.peek(c).n_unique() <= len(sheet.peek(c)) // 4]:
+        notes[0] += f" Their rows were pooled; for a fit to each value, use --by, as in --by {quoted(sweeps[0])}."
     return replace(data, notes=(*data.notes, *notes))
 
 
@@ -58,8 +84,10 @@ def _read_counts(sheet: Sheet, options: ReadOptions) -> Counts:
     order = settings.plate_order(sheet, options) if has_role(sheet.names, *_ANGLES) else None
     labels = settings.label_columns(sheet)
     if has_role(sheet.names, *_ANGLES) and (order or not labels):
-        sheet.used.update(labels)
-        return _read_rows(sheet, options, before, kets=settings.angle_kets(sheet, order, options))
+        kets = settings.angle_kets(sheet, order, options)
+        remarks = settings.check_labels(sheet, labels, order, options)
+        data = _read_rows(sheet, options, before, kets=kets)
+        return replace(data, notes=(*data.notes, *remarks))
     if headings := _ket_headings(sheet, labels + prepared):
         return _read_matrix(sheet, options, before, labels, headings)
     if not labels and has_role(sheet.names, "angle"):

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, gram
+from ketfit.data.counts import Counts
 from ketfit.errors import DataError, expected, listed, located
 from ketfit.formats.files import FilePath, decode, read_bytes
 from ketfit.formats.numpy_files import Archive, is_npy, is_npz, load_npy
 from ketfit.quantum.conventions import Conventions
+from ketfit.quantum.metrics import reduced
 from ketfit.quantum.mps import MPS, Chain
 from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_chain, named_state, state_name
 
@@ -38,16 +40,41 @@ def chain_in(target: Target) -> MPS | None:
     return chain if isinstance(chain, MPS) else None
 
 
-def resolve_target(target: Target, dims: Sequence[int], conventions: Conventions | None = None) -> Array | MPS:
+def loaded_target(target: Target) -> Target:
+    """With a file read, so that many fits, on any machine, need not read it again."""
+    is_file = isinstance(target, os.PathLike) or (isinstance(target, str) and not is_state_text(target))
+    return chain_in(target) or resolve_state(target, None) if is_file else target
+
+
+def target_for(data: Counts, target: Target) -> Array | MPS:
+    """`target` for the state behind `data`. Where those are a part, a target of the whole is reduced likewise."""
+    try:
+        return _resolve(target, data.dims, data.conventions)
+    except DataError as error:
+        if data.part is None:
+            raise
+        qubits, dims = data.part.qubits, (2,) * data.part.out_of
+        try:
+            whole = _resolve(target, dims, data.conventions)
+        except DataError:
+            raise error from None
+    if isinstance(whole, np.ndarray) and whole.ndim == 2:
+        return reduced(whole, dims, qubits)
+    return (whole if isinstance(whole, MPS) else MPS.from_ket(whole)).reduced(qubits)
+
+
+def _resolve(target: Target, dims: Sequence[int], conventions: Conventions) -> Array | MPS:
     """As `resolve_state`, but a chain where a ket would be large."""
     target = chain_in(target) or target
     if len(dims) <= _KET_QUBITS or set(dims) != {2}:
         return resolve_state(target, dims, conventions)
     if isinstance(target, str) and is_state_text(target):
         chain = named_chain(target, len(dims))
-        return MPS([each.conj() for each in chain.tensors]) if conventions and conventions.conjugates else chain
+        return MPS([each.conj() for each in chain.tensors]) if conventions.conjugates else chain
     if isinstance(target, MPS):
         return _sized(target, dims)
+    if isinstance(getattr(target, "chain", None), Chain):
+        raise DataError("at this size the target must be pure, and this fit is a mixed chain")
     return resolve_state(target, dims)
 
 
@@ -95,7 +122,7 @@ def load_array(path: FilePath, usual: tuple[str, ...], as_ket: bool = True) -> A
     if is_npz(content):
         archive = Archive(content)
         if "ketfit" in archive and "factor" in archive:
-            return archive["factor"] @ archive["factor"].conj().T
+            return gram(archive["factor"])
         if "site_0" in archive:
             chain = Chain.from_arrays(archive)
             return chain.reduced(range(len(chain)))
@@ -109,7 +136,7 @@ def load_array(path: FilePath, usual: tuple[str, ...], as_ket: bool = True) -> A
     try:
         table = np.loadtxt(io.StringIO(text), complex, ndmin=2)
     except ValueError as error:
-        raise DataError(f"expected rows of numbers: {error}") from None
+        raise DataError(f"expected rows of numbers, with no headings ({error})") from None
     twin = Path(path).with_name(Path(path).name.replace("real", "imag"))
     if twin.name != Path(path).name and twin.is_file():  # QuCumber keeps a matrix as two files
         imaginary = load_array(twin, usual, as_ket=False)

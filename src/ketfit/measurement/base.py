@@ -71,6 +71,12 @@ class Measurement(LinearMap):
         """The inverse of `to_table`."""
         return table[..., self.setting, self.outcome]
 
+    def draw(self, weights: Array, shots: Array, rng: np.random.Generator, batch: tuple[int, ...] = ()) -> Array:
+        """Counts of shape (*batch, rows): each setting's whole `shots`, shared out in proportion to `weights`."""
+        table = self.to_table(weights)
+        table = table / table.sum(axis=1, keepdims=True).clip(min=1e-300)
+        return self.from_table(rng.multinomial(shots.astype(np.int64), table, (*batch, len(table)))).astype(float)
+
     @cached_property
     def outcome(self) -> Array:
         """The place of each row among the rows of its setting."""

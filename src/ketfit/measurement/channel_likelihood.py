@@ -5,7 +5,7 @@ from math import isqrt
 
 import numpy as np
 
-from ketfit.arrays import Array, assigned, dagger, gram, namespace
+from ketfit.arrays import Array, assigned, dagger, from_spectrum, gram, namespace
 from ketfit.devices import compiled, on_host
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.counting import Counting
@@ -43,7 +43,7 @@ class ChannelLikelihood(Likelihood):
             weights = self.measurement.per_row(self.measurement.per_setting(self.counts.sum(axis=0)))
         values, vectors = np.linalg.eigh(trace_output(self.measurement.adjoint(weights)))
         roots = np.sqrt(values.clip(min=1e-3 * values[-1]))
-        return (vectors * roots / np.linalg.norm(roots)) @ dagger(vectors)
+        return from_spectrum(roots / np.linalg.norm(roots), vectors)
 
     def normalised(self, factor: Array) -> Array:
         return _with_inputs(factor, self.input_root)
@@ -146,7 +146,7 @@ def _inverse_root(matrix: Array) -> tuple[Array, Array, Array]:
     xp = namespace(matrix)
     values, vectors = xp.linalg.eigh(matrix)
     roots = xp.sqrt(values.clip(min=1e-12 * values[:, -1:]))
-    return (vectors / roots[:, None]) @ dagger(vectors), roots, vectors
+    return from_spectrum(1 / roots, vectors), roots, vectors
 
 
 def _sandwich(small: Array, matrix: Array) -> Array:

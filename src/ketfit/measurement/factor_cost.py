@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger
+from ketfit.arrays import Array, gram
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.likelihood import Likelihood
 from ketfit.measurement.product import Product
@@ -45,7 +45,7 @@ class FactorCost:
             weights = ratios((np.abs(amplitudes) ** 2).sum(axis=1), slice(None))
             pull = self._amplitudes.adjoint(weights[:, None] * amplitudes).mT
         else:
-            rho = unit @ dagger(unit)
+            rho = gram(unit)
             pull = self._measurement.sweep(rho, ratios) @ unit
             if self._coverage is not None:
                 rate = np.vecdot(self._coverage, rho).real.sum(axis=1)
@@ -61,7 +61,7 @@ def cost_by_matrices(likelihood: Likelihood) -> Cost:
         return FactorCost(likelihood.measurement, likelihood.counts[0], likelihood.coverage, by_amplitudes=False)
 
     def cost(factor: Array) -> tuple[Array, Array]:
-        rho = factor @ dagger(factor)
+        rho = gram(factor)
         return -likelihood.log_likelihood(rho) / likelihood.total, -2 * likelihood.counted_pull(rho) @ factor
 
     return cost

@@ -7,13 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, in_chunks
 from ketfit.devices import using_jax
 from ketfit.models.boltzmann import Boltzmann, log_cosh_sum
-from ketfit.models.sampled import GROUP_SIZE, GROUPS
+from ketfit.models.sampled import DRAWS, GROUP_SIZE, GROUPS
 
 _TEMPERATURES = 400
-_CHUNK = GROUPS * GROUP_SIZE
 
 
 class AnnealedMachine:
@@ -30,8 +29,7 @@ class AnnealedMachine:
 
     def log_probability(self, outcomes: Array) -> Array:
         with using_jax(bits=64):
-            logs = [_log_weight(self._machine, outcomes[k : k + _CHUNK]) for k in range(0, len(outcomes), _CHUNK)]
-        return np.concatenate(logs) - self._log_partition
+            return in_chunks(partial(_log_weight, self._machine), outcomes, DRAWS) - self._log_partition
 
     def population(self) -> tuple[Array, Array]:
         return self._run[0], np.exp(self._run[1] - self._log_partition)

@@ -1,17 +1,15 @@
 """An autoregressive network over POVM outcomes: Q(a) = Π Q(a_q | a_0 ... a_(q-1)), from a gated recurrent unit."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, in_chunks
 from ketfit.devices import using_jax
-from ketfit.models.sampled import GROUP_SIZE, GROUPS
-
-_CHUNK = GROUPS * GROUP_SIZE
+from ketfit.models.sampled import DRAWS, GROUP_SIZE, GROUPS
 
 
 class Recurrent(NamedTuple):
@@ -75,20 +73,19 @@ class RecurrentDistribution:
 
     def log_probability(self, outcomes: Array) -> Array:
         with using_jax(bits=64):
-            starts = range(0, len(outcomes), _CHUNK)
-            return np.concatenate([_log_probabilities(self._network, outcomes[k : k + _CHUNK]) for k in starts])
+            return in_chunks(partial(_log_probabilities, self._network), outcomes, DRAWS)
 
     def population(self) -> tuple[Array, Array]:
         return self._draws.reshape(GROUPS, GROUP_SIZE, -1), np.ones(GROUPS)
 
     def draw(self, shots: int, rng: np.random.Generator) -> Array:
         with using_jax(bits=64):
-            shapes = [(len(self._network.biases), min(_CHUNK, shots - k)) for k in range(0, shots, _CHUNK)]
+            shapes = [(len(self._network.biases), min(DRAWS, shots - k)) for k in range(0, shots, DRAWS)]
             return np.concatenate([_sample(self._network, rng.random(shape)) for shape in shapes])
 
     @cached_property
     def _draws(self) -> Array:
-        return self.draw(_CHUNK, np.random.default_rng(0))
+        return self.draw(DRAWS, np.random.default_rng(0))
 
 
 _log_probabilities, _sample = jax.jit(Recurrent.log_probabilities), jax.jit(Recurrent.sample)

@@ -16,6 +16,7 @@ from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS
 from ketfit.quantum.mps import MPS
 
 GROUPS, GROUP_SIZE = 16, 512
+DRAWS = GROUPS * GROUP_SIZE
 _REDUCED_QUBITS = 6
 
 
@@ -38,7 +39,7 @@ class Distribution(Protocol):
 class _Sampled(State):
     """`effects`, shape (n, outcomes, 2, 2), are those of the one measurement that `distribution` describes."""
 
-    draws = GROUPS * GROUP_SIZE
+    draws = DRAWS
 
     def __init__(self, dims: tuple[int, ...], distribution: Distribution, effects: Array) -> None:
         self.dims, self.distribution, self.effects = dims, distribution, effects
@@ -71,7 +72,7 @@ class _Sampled(State):
     def _shares(self, qubits: Sequence[int]) -> Array:
         if len(qubits) > _REDUCED_QUBITS:
             raise Unavailable(f"a sampled model gives the density matrix of at most {_REDUCED_QUBITS} qubits")
-        return np.repeat(self._population[1], GROUP_SIZE) / (GROUPS * GROUP_SIZE)
+        return np.repeat(self._population[1], GROUP_SIZE) / DRAWS
 
     def _is_own(self, effects: Sequence[Array]) -> bool:
         return all(a.shape == b.shape and np.allclose(a, b) for a, b in zip(effects, self.effects, strict=True))
@@ -85,7 +86,7 @@ class PositiveState(_Sampled):
     def fidelity(self, target: Array | MPS) -> Reading:
         """The mean of ψ/t over draws from |t|², times that of t/ψ over draws from Q. Q's normalisation cancels."""
         chain = _as_chain(target)
-        choices = np.zeros((GROUPS * GROUP_SIZE, len(self.dims)), np.uint8)
+        choices = np.zeros((DRAWS, len(self.dims)), np.uint8)
         bits = chain.sample(POVM_TABLE[2:3, :2], choices, np.random.default_rng(0))
 
         def ket(strings: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger, frozen
+from ketfit.arrays import Array, dagger, frozen, gram
 from ketfit.errors import DataError
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement
@@ -156,7 +156,7 @@ class FactorState(_Enumerated):
         size = prod(self.dims[qubit] for qubit in qubits)
         require_memory(32 * size**2, "this density matrix")
         wide = np.moveaxis(self.factor.reshape(*self.dims, -1), qubits, range(len(qubits))).reshape(size, -1)
-        return wide @ dagger(wide)
+        return gram(wide)
 
     def probabilities(self, measurement: Measurement) -> Array:
         if not amplitudes_are_faster(measurement, measurement.rows, self.factor.shape[1]):

@@ -42,6 +42,11 @@ def trace_output(matrix: Array) -> Array:
     return matrix.reshape(*matrix.shape[:-2], size, size, size, size).trace(axis1=-3, axis2=-1)
 
 
+def transmissions(choi: Array) -> Array:
+    """The chances of getting through, from the best input to the worst."""
+    return np.linalg.eigvalsh(trace_output(choi))[::-1]
+
+
 def on_input(operator: Array, matrix: Array) -> Array:
     """(operator ⊗ I) matrix, for shapes (..., d, d) and (..., d², m)."""
     return (operator @ matrix.reshape(*matrix.shape[:-2], operator.shape[-1], -1)).reshape(matrix.shape)

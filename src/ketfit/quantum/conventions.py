@@ -6,6 +6,7 @@ the +1 eigenvector. H, V = |0⟩, |1⟩; D, A = |+⟩, |-⟩; R, L = (H ± iV)/�
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -63,6 +64,11 @@ def ket_letters(label: str) -> str:
 def ket(label: str) -> Array:
     """The product ket of a label such as "HDR", shape (2ⁿ,)."""
     return reduce(np.kron, [KETS[KET_LETTERS.index(letter)] for letter in ket_letters(label)]).copy()
+
+
+def words(letters: str, length: int) -> list[str]:
+    """Every label of that length, with qubit 0 varying slowest."""
+    return list(map("".join, product(letters, repeat=length)))
 
 
 def qubit_dims(size: int) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger, namespace
+from ketfit.arrays import Array, dagger, from_spectrum, namespace
 from ketfit.quantum.conventions import PAULIS, pauli_matrix, projector
 
 
@@ -114,7 +114,7 @@ def nearest_spectrum(values: Array) -> Array:
 def nearest_state(matrix: Array) -> Array:
     """The density matrix nearest to a Hermitian matrix in the Frobenius norm."""
     values, vectors = np.linalg.eigh(matrix)
-    return hermitian_part((vectors * nearest_spectrum(values)[..., None, :]) @ dagger(vectors))
+    return hermitian_part(from_spectrum(nearest_spectrum(values), vectors))
 
 
 def hermitian_part(matrix: Array) -> Array:

@@ -1,11 +1,12 @@
 """Named states, random states, noise, and the checks on a state that a user gives."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger, numeric, trace
+from ketfit.arrays import Array, dagger, from_spectrum, gram, numeric, trace
 from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory
 from ketfit.quantum.chain_states import ising_state
@@ -32,10 +33,15 @@ def state_name(text: str) -> str | None:
     return name if name in STATE_NAMES else None
 
 
+def is_haar(text: object) -> bool:
+    """Whether `text` asks for something random. In capitals, HAAR is a ket label."""
+    return isinstance(text, str) and text != "HAAR" and text.lower() in ("haar", "random")
+
+
 def is_state_text(text: str) -> bool:
     """Whether `text` is a state's name or a ket label."""
     try:
-        return bool(state_name(text) or ket_letters(text))
+        return not is_haar(text) and bool(state_name(text) or ket_letters(text))
     except DataError:
         return False
 
@@ -69,6 +75,7 @@ def named_state(text: str, dims: Sequence[int]) -> Array:
     return vector / np.linalg.norm(vector)
 
 
+@lru_cache(maxsize=8)
 def named_chain(text: str, qubits: int) -> MPS:
     """A pure state's name or a ket label as a chain, for any number of qubits."""
     name = state_name(text)
@@ -96,10 +103,8 @@ def named_chain(text: str, qubits: int) -> MPS:
 def checked_state(values: object, dimension: int | None = None) -> Array:
     """A user's ket, normalised, with shape (d,); or density matrix, with shape (d, d)."""
     array = numeric("the state", values).astype(complex)
-    array = array.ravel() if array.ndim == 2 and array.shape[1] == 1 else array
+    array = array.ravel() if array.ndim == 2 and 1 in array.shape else array
     size = dimension or (len(array) if array.ndim else 0)
-    if array.shape == (1, size):
-        array = array[0]
     if size < 2 or array.shape not in ((size,), (size, size)):
         wanted = f"a ket of length {size} or a {size} × {size} density matrix"
         raise DataError(f"expected {wanted if dimension else 'a ket or a density matrix'}, got shape {array.shape}")
@@ -115,7 +120,7 @@ def checked_state(values: object, dimension: int | None = None) -> Array:
     if values[0] < -_TYPED:
         raise DataError(f"expected a density matrix, got a matrix with the eigenvalue {values[0]:.4g}")
     if values[0] < -1e-12:
-        array = (vectors * values.clip(min=0)) @ dagger(vectors)
+        array = from_spectrum(values.clip(min=0), vectors)
     return hermitian_part(array) / trace(array)
 
 
@@ -129,7 +134,7 @@ def random_state(qubits: int, *, rank: int = 1, seed: int = 0) -> Array:
     require_memory(32 * dimension * (1 if rank == 1 else dimension + rank), f"a state of {qubits} qubits")
     factor = np.random.default_rng(whole_number("seed", seed)).normal(size=(dimension, 2 * rank)).view(complex)
     factor /= np.linalg.norm(factor)
-    return factor[:, 0] if rank == 1 else factor @ dagger(factor)
+    return factor[:, 0] if rank == 1 else gram(factor)
 
 
 def noise_operators(model: str, strength: float) -> Array:

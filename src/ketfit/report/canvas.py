@@ -5,19 +5,22 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ketfit.errors import one_of
+from ketfit.errors import expected, one_of
 from ketfit.formats.files import FilePath, replacing
 
 FIGURE_FORMATS = ("png", "svg", "pdf")
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 
 
 def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     """`ax`, or the axis of a new figure of `size` inches."""
+    if not isinstance(ax, Axes | None):
+        raise expected("a Matplotlib axis; to save the figure, use path=", ax)
     return Figure(size, layout="constrained").add_subplot() if ax is None else ax
 
 
 def figure_format(path: FilePath) -> str:
-    return one_of("a figure's suffix", Path(path).suffix[1:], FIGURE_FORMATS)
+    return one_of("a figure's suffix", Path(path).suffix[1:] or str(path), FIGURE_FORMATS)
 
 
 def saved(ax: Axes, path: FilePath | None) -> Axes:

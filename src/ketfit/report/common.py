@@ -1,13 +1,18 @@
 """What the views of all fits to counts share, as fields of text and as JSON."""
 
+import csv
+import io
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import wraps
 from math import isfinite
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.errors import expected, printable
 from ketfit.measurement.product import Product
 from ketfit.models.state import Unavailable
 from ketfit.report.text import Fields
@@ -17,6 +22,7 @@ from ketfit.results.state_fit import StateFit
 from ketfit.statistics.goodness import GoodnessOfFit
 
 Record = dict[str, Any]
+F = TypeVar("F", bound=Callable[..., Any])
 
 _MATRIX_UP_TO = 64
 _METHOD_TITLES = {"mle": "maximum likelihood", "linear": "linear inversion", "projected": "projected linear inversion"}
@@ -25,6 +31,21 @@ _ORDERS = {
     "bases": "bases reversed, outcomes as written",
     "both": "all labels reversed",
 }
+
+
+def takes(*kinds: type) -> Callable[[F], F]:
+    """The function refuses a first argument of any other kind."""
+
+    def decorate(function: F) -> F:
+        @wraps(function)
+        def checked(*arguments: Any, **options: Any) -> Any:
+            if arguments and not isinstance(arguments[0], kinds):
+                raise expected(f"a {' or '.join(kind.__name__ for kind in kinds)}", type(arguments[0]).__name__)
+            return function(*arguments, **options)
+
+        return cast(F, checked)
+
+    return decorate
 
 
 def describe_data(data: Counts) -> str:
@@ -43,6 +64,11 @@ def data_fields(data: Counts) -> Fields:
     if data.source:
         yield "File", data.source.name
     yield "Data", describe_data(data)
+    if data.part:
+        yield (
+            "Qubits",
+            f"{', '.join(map(str, data.part.qubits))} of {data.part.out_of}, numbered from 0 in that order below",
+        )
     order = _ORDERS.get(data.conventions.reverse or "", "order as written")
     zero = ", outcome 0 is +1" if isinstance(data.measurement, Product) and data.measurement.bases else ""
     hand = f"handedness {data.conventions.handedness}, R = (H {'-' if data.conventions.conjugates else '+'} iV)/√2"
@@ -84,6 +110,7 @@ def data_record(data: Counts) -> Record:
         "file": data.source and data.source.name,
         "sha256": data.source and data.source.sha256,
         "qubits": data.qubits,
+        "subset": data.part and data.part.qubits,
         "dims": data.dims[data.inputs :],
         "counts": data.total,
         "shot_noise": data.shot_noise,
@@ -121,3 +148,16 @@ def matrix_record(matrix: Array) -> Record | None:
 
 def json_line(record: Record) -> str:
     return json.dumps(record, allow_nan=False)
+
+
+def csv_text(columns: Mapping[str, Sequence[object]]) -> str:
+    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str) or re.fullmatch(r"-[\d.]+(e[-+]\d+)?", value):
+            return value
+        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+    rows = zip(*columns.values(), strict=True)
+    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows([columns, *(map(cell, row) for row in rows)])
+    return buffer.getvalue()

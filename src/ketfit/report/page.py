@@ -5,11 +5,11 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from ketfit.data.counts import Source
-from ketfit.errors import expected, printable
-from ketfit.formats.files import FilePath, replacing
+from ketfit.errors import printable
+from ketfit.formats.files import PAGE, FilePath, replacing
 from ketfit.report import common
 from ketfit.report.comparison import comparison_cells, comparison_notes
 from ketfit.report.verdict import Verdict
@@ -40,12 +40,11 @@ class _Page:
     worst: Sequence[Sequence[str]] = ()
 
 
+@common.takes(*get_args(Reportable))
 def write_report(result: Reportable, path: FilePath, target: Any = None, *, up_to_z: bool = False) -> None:
     """Write a page with the verdict, the figures of merit, the plots and the provenance. It needs no other file."""
-    if not isinstance(result, Reportable):
-        raise expected("a fit or a comparison", type(result).__name__)
     html = _templates().get_template("page.html").render(page=_page(result, target, up_to_z))
-    with replacing(path) as file:
+    with replacing(path, PAGE) as file:
         file.write(html.encode())
 
 

@@ -3,29 +3,28 @@
 With `path`, each also saves its figure as PNG, SVG or PDF.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array
-from ketfit.errors import DataError, one_of, printable
+from ketfit.errors import DataError, one_of
 from ketfit.formats.files import FilePath
 from ketfit.quantum.conventions import pauli_name, qubit_dims
-from ketfit.report.canvas import axes, chsh_frame, saved
+from ketfit.report.canvas import BLUE, GREEN, ORANGE, RED, axes, chsh_frame, saved
+from ketfit.report.common import takes
 from ketfit.report.text import basis_label
 from ketfit.results.comparison import Comparison
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 
-BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 _WIDE, _SQUARE = (5.4, 3.4), (5.4, 4.4)
 _LABELLED, _ANNOTATED, _SCATTERED = 16, 4, 256
 
 
+@takes(StateFit, ProcessFit, UnitaryFit)
 def plot_matrix(
     fit: StateFit | ProcessFit | UnitaryFit, ax: Axes | None = None, *, part: str = "real", path: FilePath | None = None
 ) -> Axes:
@@ -43,6 +42,7 @@ def plot_matrix(
     return saved(ax, path)
 
 
+@takes(ProcessFit)
 def plot_pauli_transfer(fit: ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
     """The Pauli transfer matrix, with inputs as columns."""
     ax = axes(ax, _SQUARE)
@@ -51,6 +51,7 @@ def plot_pauli_transfer(fit: ProcessFit, ax: Axes | None = None, *, path: FilePa
     return saved(ax, path)
 
 
+@takes(StateFit, ProcessFit)
 def plot_eigenvalues(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
     """The spectrum of ρ, or of the Choi matrix over its trace. Negative values are red."""
     ax, values = axes(ax, _WIDE), fit.solution.state.spectrum
@@ -68,6 +69,7 @@ def plot_eigenvalues(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path
     return saved(ax, path)
 
 
+@takes(StateFit, ProcessFit)
 def plot_residuals(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
     """Each row's signed root deviance; for many rows, their histogram beside the normal curve."""
     ax, residuals = axes(ax, _WIDE), fit.residuals()
@@ -95,6 +97,7 @@ def plot_residuals(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: 
     return saved(ax, path)
 
 
+@takes(StateFit)
 def plot_local_check(fit: StateFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
     """Pauli strings straight from the shots, with 95% intervals, against the model's values."""
     check, ax = fit.local_check(), axes(ax, _WIDE)
@@ -105,6 +108,7 @@ def plot_local_check(fit: StateFit, ax: Axes | None = None, *, path: FilePath | 
     return saved(ax, path)
 
 
+@takes(StateFit)
 def plot_correlations(fit: StateFit, ax: Axes | None = None, *, pauli: str = "Z", path: FilePath | None = None) -> Axes:
     """The connected correlations of one Pauli operator between every two qubits."""
     values, ax = fit.correlations(pauli), axes(ax, _WIDE)
@@ -115,41 +119,25 @@ def plot_correlations(fit: StateFit, ax: Axes | None = None, *, pauli: str = "Z"
     return saved(ax, path)
 
 
-def plot_sweep(
-    records: Sequence[Mapping[str, Any]],
+@takes(StateFit, Comparison)
+def plot_chsh(
+    fit: StateFit | Comparison,
     ax: Axes | None = None,
     *,
-    x: ArrayLike | None = None,
+    qubits: Sequence[int] | None = None,
     path: FilePath | None = None,
 ) -> Axes:
-    """Fidelity, purity and concurrence with their intervals, from `Sweep.records`; against `x`, or in order."""
-    ax, places = axes(ax, (7, 4)), np.arange(len(records)) if x is None else np.asarray(x)
-    if places.shape != (len(records),):
-        raise DataError(f"expected x to have {len(records)} values, one for each data set")
-    for name, colour in (("fidelity", BLUE), ("purity", ORANGE), ("concurrence", GREEN)):
-        known: list[Any] = [each if (each := record.get(name)) and each["determined"] else {} for record in records]
-        value, low, high = (np.array([each.get(key) for each in known], float) for key in ("value", "low", "high"))
-        if any(known):
-            ax.errorbar(places, value, np.abs([value - low, high - value]), fmt=".", color=colour, label=name)
-    if x is None and len(records) <= _LABELLED:
-        names = [printable(record["label"])[-24:] for record in records]
-        ax.set_xticks(places, names, rotation=60, ha="right", fontsize=8, parse_math=False)
-    if ax.containers:
-        ax.legend(fontsize=8)
-    ax.set(title="Across the sweep", ylabel="value, with 95% interval")
-    return saved(ax, path)
-
-
-def plot_chsh(fit: StateFit | Comparison, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
     """S(θ) with its 95% band, or each estimator's curve, and the classical and quantum bounds."""
     ax, degrees = axes(ax, _WIDE), np.linspace(0, 180, 181)
     chsh_frame(ax)
     if isinstance(fit, Comparison):
         for row, dashes in zip(fit, ["-", "--", "-.", ":"] * len(fit), strict=False):
-            ax.plot(degrees, row.fit.chsh_curve(np.radians(degrees)), dashes, label=row.method, linewidth=1.3)
+            ax.plot(degrees, row.fit.chsh_curve(np.radians(degrees), qubits), dashes, label=row.method, linewidth=1.3)
     else:
-        ax.plot(degrees, fit.chsh_curve(np.radians(degrees)), color=BLUE, label="fitted")
-        ends = np.array([(each.low, each.high) for each in map(fit.chsh, np.radians(degrees[::5]))], float)
+        ax.plot(degrees, fit.chsh_curve(np.radians(degrees), qubits), color=BLUE, label="fitted")
+        ends = np.array(
+            [(each.low, each.high) for each in (fit.chsh(theta, qubits) for theta in np.radians(degrees[::5]))], float
+        )
         if not np.isnan(ends).any():
             ax.fill_between(degrees[::5], *ends.T, color=BLUE, alpha=0.2, linewidth=0, label="95% interval")
     ax.text(178, 2.05, "classical bound", ha="right", va="bottom", fontsize=8, color="0.35")
@@ -159,6 +147,7 @@ def plot_chsh(fit: StateFit | Comparison, ax: Axes | None = None, *, path: FileP
     return saved(ax, path)
 
 
+@takes(Comparison)
 def plot_divergences(comparison: Comparison, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
     """Each estimator's mean KL divergence from the data."""
     ax, rows = axes(ax, _WIDE), [row for row in comparison if row.kl is not None][::-1]
@@ -173,6 +162,7 @@ def plot_divergences(comparison: Comparison, ax: Axes | None = None, *, path: Fi
     return saved(ax, path)
 
 
+@takes(StateFit, ProcessFit, UnitaryFit)
 def plot_history(
     fit: StateFit | ProcessFit | UnitaryFit, ax: Axes | None = None, *, path: FilePath | None = None
 ) -> Axes:

@@ -1,12 +1,11 @@
 """The study as text, as JSON and as figures."""
 
-import csv
-import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ketfit.errors import one_of
 from ketfit.formats.files import FilePath, replacing
 from ketfit.report import common, text
 from ketfit.report.comparison import comparison_cells, comparison_record, row_record
@@ -57,6 +56,7 @@ def study_record(study: Study) -> dict[str, Any]:
     return {"simulated": study.simulated, "thetas": study.thetas.tolist(), "panels": panels, "bell": bell}
 
 
+@common.takes(Study)
 def save_study(study: Study, folder: FilePath, suffix: str = "png") -> list[Path]:
     """Write the figures and table.csv into an existing `folder`."""
     paths = [Path(folder, f"{_FIGURES[name]}.{suffix}") for name in study.panels]
@@ -70,21 +70,23 @@ def save_study(study: Study, folder: FilePath, suffix: str = "png") -> list[Path
         for name, panel in study.panels.items()
         for row in panel.comparison
     ]
-    writer = csv.DictWriter(buffer := io.StringIO(), rows[0], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
     with replacing(table := Path(folder, "table.csv")) as file:
-        file.write(buffer.getvalue().encode())
+        file.write(common.csv_text({name: [row[name] for row in rows] for name in rows[0]}).encode())
     return [*paths, table]
 
 
+@common.takes(Study)
 def plot_predictions(
     study: Study, ax: "Axes | None" = None, *, panel: str = "pauli", path: FilePath | None = None
 ) -> "Axes":
     """S(θ) as each estimator predicts it, with bands of one standard deviation, and the direct measurements."""
     from ketfit.report.canvas import axes, chsh_frame, saved
 
-    ax, degrees, shown = axes(ax, (7.5, 5)), np.degrees(study.thetas), study.panels[panel]
+    ax, degrees, shown = (
+        axes(ax, (7.5, 5)),
+        np.degrees(study.thetas),
+        study.panels[one_of("panel", panel, list(study.panels))],
+    )
     inset = ax.inset_axes((0.15, 0.21, 0.29, 0.36))
     for each in (ax, inset):
         chsh_frame(each)

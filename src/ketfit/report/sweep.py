@@ -1,86 +1,145 @@
-"""A sweep as one table: records, text, CSV or JSON lines."""
+"""A sweep as one table: records, text, arrays, CSV or JSON lines."""
 
-import csv
-import io
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ketfit.errors import DataError, one_of, printable
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.errors import DataError, expected, one_of
 from ketfit.executors import Executor, in_order
-from ketfit.formats.files import FilePath, replacing
+from ketfit.formats.files import TABLE, FilePath, replacing, require_writable
+from ketfit.formats.targets import loaded_target
 from ketfit.report import text
-from ketfit.report.common import Record, json_line
+from ketfit.report.common import Record, csv_text, json_line
 from ketfit.report.views import view
+from ketfit.results.estimate import with_interval
 from ketfit.results.state_fit import StateFit
 from ketfit.results.sweep import Sweep
 
-QUANTITIES = ("fidelity", "purity", "concurrence", "chsh_max")
-_PLAIN = ("label", "qubits", "counts", "method", "converged", "gap")
+QUANTITIES = {
+    "fidelity": "Fidelity",
+    "purity": "Purity",
+    "concurrence": "Concurrence",
+    "chsh_max": "Best CHSH",
+    **{f"bloch_{letter.lower()}": f"⟨{letter}⟩" for letter in "XYZ"},
+}
+_TEXT_COLUMNS = ("label", "subset", "method", "saved", "warnings", "error")
 _JOB_FITS = 16
+_NUMBER = re.compile(r"((?:(?<![^\W_])-)?\d+(?:\.\d+)?(?:e[-+]\d+)?)")
+_GROUP = re.compile(r" ?\[[\d ]+\]$")
 
 
 def sweep_records(sweep: Sweep, target: Any, up_to_z: bool, executor: Executor) -> list[Record]:
-    jobs = [(sweep.fits[start : start + _JOB_FITS], target, up_to_z) for start in range(0, len(sweep), _JOB_FITS)]
+    """A target that suits no fit is an error. Where it fails only some, those have an `error` beside the rest."""
+    pairs = list(zip(sweep.fits, _targets(sweep.keys(), target), strict=True))
+    jobs = [(pairs[start : start + _JOB_FITS], up_to_z) for start in range(0, len(pairs), _JOB_FITS)]
     records = [record for part in in_order(_records, jobs, executor) for record in part]
-    return [{"label": label, **record} for label, record in zip(sweep.labels, records, strict=True)]
+    if (fitted := list(filter(has_fit, records))) and all(record.get("error") for record in fitted):
+        raise DataError(fitted[0]["error"])
+    return [
+        {"label": entry.label, "parameter": value, **record, "saved": entry.saved}
+        for entry, value, record in zip(sweep.entries, swept_parameter(sweep.labels)[1], records, strict=True)
+    ]
 
 
-def table_suffix(path: FilePath) -> str:
-    return one_of("a table's suffix", Path(path).suffix[1:], ("csv", "jsonl"))
+def has_fit(record: Mapping[str, Any]) -> bool:
+    return "method" in record
+
+
+def swept_parameter(labels: Sequence[str]) -> tuple[str, list[float] | list[None]]:
+    """Where the labels differ in one number alone, as a_5ns.csv and a_20ns.csv do: their pattern, and the numbers."""
+    pieces = [_NUMBER.split(_GROUP.sub("", label)) for label in labels]
+    if len(set(map(len, pieces))) == 1:
+        varying = [place for place, column in enumerate(zip(*pieces, strict=True)) if len(set(column)) > 1]
+        if len(varying) == 1 and (place := varying[0]) % 2:
+            values = [float(each[place]) for each in pieces]
+            if np.isfinite(values).all():
+                return "".join([*pieces[0][:place], "x", *pieces[0][place + 1 :]]), values
+    return "", [None] * len(labels)
+
+
+def check_table_path(path: FilePath) -> str:
+    """The table's format."""
+    require_writable(path, TABLE)
+    return one_of("a table's suffix", Path(path).suffix[1:] or str(path), ("csv", "jsonl"))
 
 
 def write_table(records: Sequence[Record], path: FilePath) -> None:
-    buffer = io.StringIO()
-    if table_suffix(path) == "jsonl":
-        buffer.writelines(f"{json_line(record)}\n" for record in records)
+    if check_table_path(path) == "jsonl":
+        content = "".join(f"{json_line(record)}\n" for record in records).encode()
     else:
-        writer = csv.DictWriter(buffer, list(_flat({})))
-        writer.writeheader()
-        writer.writerows({name: _as_text(value) for name, value in _flat(record).items()} for record in records)
+        content = csv_text(_columns(records)).encode("utf-8-sig")
     with replacing(path) as file:
-        file.write(buffer.getvalue().encode("utf-8" if table_suffix(path) == "jsonl" else "utf-8-sig"))
+        file.write(content)
+
+
+def table_arrays(records: Sequence[Record]) -> dict[str, Array]:
+    def array(name: str, cells: list[Any]) -> Array:
+        if name in _TEXT_COLUMNS:
+            return np.array([cell or "" for cell in cells], str)
+        return np.array(cells, bool if name in ("converged", "flagged") else float)
+
+    return {name: array(name, cells) for name, cells in _columns(records).items()}
 
 
 def sweep_summary(records: Sequence[Record]) -> str:
-    shown = [name for name in QUANTITIES if any(record.get(name) for record in records)]
-    rows = [["Data", *(name.replace("chsh_max", "best CHSH") for name in shown), "Verdict"]]
-    rows += [[printable(each["label"]), *(_cell(each.get(name)) for name in shown), _verdict(each)] for each in records]
-    return text.table([[heading[0].upper() + heading[1:] for heading in rows[0]], *rows[1:]])
+    shown = _quantities(records)
+    rows = [[each["label"], *(_cell(each.get(name)) for name in shown), _verdict(each)] for each in records]
+    return text.table([["Data", *(QUANTITIES[name] for name in shown), "Verdict"], *rows])
 
 
-def _records(fits: Sequence[StateFit | DataError], target: Any, up_to_z: bool) -> list[Record]:
-    found: list[Record] = []
-    for fit in fits:
+def _targets(keys: Sequence[Hashable], target: Any) -> list[Any]:
+    if not isinstance(target, Mapping):
+        return [loaded_target(target)] * len(keys)
+    if missing := [key for key in keys if key not in target]:
+        raise expected("a target for every key of the sweep", f"none for {missing[0]}")
+    return [loaded_target(target[key]) for key in keys]
+
+
+def _records(pairs: Sequence[tuple[StateFit | DataError, Any]], up_to_z: bool) -> list[Record]:
+    def record(fit: StateFit | DataError, target: Any) -> Record:
+        if isinstance(fit, DataError):
+            return {"error": str(fit)}
         try:
-            found.append({"error": str(fit)} if isinstance(fit, DataError) else view(fit, target, up_to_z).record())
+            return view(fit, target, up_to_z).record()
         except DataError as error:
-            found.append({"error": str(error)})
-    return found
+            return ({} if target is None else view(fit).record()) | {"error": str(error)}
+
+    return [record(*pair) for pair in pairs]
 
 
-def _flat(record: Record) -> Record:
-    flat = {name: record.get(name) for name in _PLAIN}
-    flat["p_value"] = record.get("goodness_of_fit", {}).get("p_value")
-    for name in QUANTITIES:
-        estimate = record.get(name) or {}
-        flat[name] = estimate["value"] if estimate.get("determined") else None
-        flat |= {f"{name}_{end}": estimate.get(end) for end in ("low", "high")}
-    return flat | {"warnings": " ".join(record.get("warnings", ())), "error": record.get("error")}
+def _quantities(records: Sequence[Record]) -> list[str]:
+    return [name for name in QUANTITIES if any(record.get(name) for record in records)]
 
 
-def _as_text(value: object) -> object:
-    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
-    if not isinstance(value, str):
-        return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+def _columns(records: Sequence[Record]) -> dict[str, list[Any]]:
+    """A quantity has its columns if some row has it."""
+
+    def column(name: str, within: str | None = None) -> list[Any]:
+        return [(record.get(within) or {} if within else record).get(name) for record in records]
+
+    columns = {name: column(name) for name in ("label", "parameter")}
+    columns["subset"] = [subset and " ".join(map(str, subset)) for subset in column("subset")]
+    for name in _quantities(records):
+        for field, heading in (("value", name), ("low", ""), ("high", ""), ("fitted", "")):
+            cells = zip(column(field, name), column("determined", name), strict=True)
+            columns[heading or f"{name}_{field}"] = [
+                x if known or field in ("low", "high") else None for x, known in cells
+            ]
+    if any(cell is not None for cell in column("raw_fidelity")):
+        columns["raw_fidelity"] = column("raw_fidelity")
+    columns |= {name: column(name, "goodness_of_fit") for name in ("p_value", "flagged")}
+    columns |= {name: column(name) for name in ("qubits", "counts", "method", "converged", "gap", "saved")}
+    return columns | {"warnings": [" ".join(each or ()) for each in column("warnings")], "error": column("error")}
 
 
 def _cell(estimate: Record | None) -> str:
     if not estimate or not estimate["determined"]:
-        return "-"
-    span = "" if estimate["low"] is None else f" [{estimate['low']:z.4f}, {estimate['high']:z.4f}]"
-    return f"{estimate['value']:z.4f}{span}"
+        return "not determined" if estimate else "-"
+    return with_interval(estimate["value"], estimate["low"], estimate["high"], ".4f")
 
 
 def _verdict(record: Record) -> str:

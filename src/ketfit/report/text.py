@@ -7,7 +7,6 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import printable
-from ketfit.results.estimate import Estimate
 
 WIDTH = 100
 _WHOLE_MATRIX_UP_TO = 8
@@ -30,15 +29,6 @@ def table(cells: Sequence[Sequence[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     lines = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in cells)
     return "\n".join(printable("  ".join(line)) for line in lines)
-
-
-def shown(estimate: Estimate, remark: str = "", spec: str = ".4f") -> str:
-    if not estimate.determined:
-        return str(estimate)
-    extras = [f"fitted {estimate.fitted:{spec}}"] * (abs(estimate.value - estimate.fitted) >= 1e-3)
-    extras += [f"± {estimate.systematic:.2g} of it from the angles"] if estimate.systematic else []
-    extras += [f"sampling error {estimate.sampling_error:.2g}"] if estimate.sampling_error else []
-    return f"{estimate:{spec}} {remark}".strip() + f" ({', '.join(extras)})" * bool(extras)
 
 
 def leading(values: Array) -> str:

@@ -8,7 +8,7 @@ from ketfit.errors import DataError
 from ketfit.quantum.conventions import PAULI_LETTERS, qubit_dims
 from ketfit.report import common, text
 from ketfit.report.common import Record, available, estimate_record, matrix_record, target_name
-from ketfit.report.text import Fields, shown
+from ketfit.report.text import Fields
 from ketfit.report.verdict import Verdict, of_counts, of_pairs
 from ketfit.results.estimate import Estimate
 from ketfit.results.process_fit import ProcessFit
@@ -86,22 +86,22 @@ class StateView(View):
     def figures(self) -> Fields:
         fit = self.fit
         if fidelity := self._fidelity():
-            yield "Fidelity", shown(fidelity, f"to {target_name(self.target)}")
+            yield "Fidelity", fidelity.text(remark=f"to {target_name(self.target)}")
             yield from self._beside_fidelity()
         if purity := available(fit.purity):
-            yield "Purity", shown(purity)
+            yield "Purity", purity.text()
         if not fit.is_small:
             return
-        yield "Entropy", shown(fit.entropy(), "bits")
+        yield "Entropy", fit.entropy().text(remark="bits")
         if fit.data.qubits == 1:
-            yield from ((f"⟨{letter}⟩", shown(fit.expect(letter))) for letter in "XYZ")
+            yield from ((f"⟨{letter}⟩", fit.expect(letter).text()) for letter in "XYZ")
         if fit.data.qubits == 2:
-            yield "Concurrence", shown(fit.concurrence())
+            yield "Concurrence", fit.concurrence().text()
         if len(fit.data.dims) == 2:
-            yield "Negativity", shown(fit.negativity())
+            yield "Negativity", fit.negativity().text()
         if fit.data.qubits == 2:
-            yield "CHSH", shown(fit.chsh(), "at θ = 45°; the classical bound is 2")
-            yield "", shown(fit.chsh_max(), "at the best settings")
+            yield "CHSH", fit.chsh().text(remark="at θ = 45°; the classical bound is 2")
+            yield "", fit.chsh_max().text(remark="at the best settings")
         if fit.is_determined:
             yield "Eigenvalues", text.leading(fit.eigenvalues)
 
@@ -118,6 +118,7 @@ class StateView(View):
             **self._extras(),
             "purity": estimate_record(available(fit.purity)),
             "entropy": estimate_record(fit.entropy() if small else None),
+            **{f"bloch_{x.lower()}": estimate_record(fit.expect(x) if fit.data.qubits == 1 else None) for x in "XYZ"},
             "concurrence": estimate_record(fit.concurrence() if pair else None),
             "chsh": estimate_record(fit.chsh() if pair else None),
             "chsh_max": estimate_record(fit.chsh_max() if pair else None),
@@ -131,8 +132,8 @@ class _GateView(View):
 
     def _fidelities(self, spec: str) -> Fields:
         if (fidelity := self._fidelity()) and (average := self._average()):
-            yield "Fidelity", shown(fidelity, f"process, to {target_name(self.target)}", spec)
-            yield "", shown(average, "average gate", spec)
+            yield "Fidelity", fidelity.text(spec, f"process, to {target_name(self.target)}")
+            yield "", average.text(spec, "average gate")
             yield from self._beside_fidelity()
 
     def _fidelity_records(self) -> Record:
@@ -147,7 +148,7 @@ class ProcessView(_GateView):
     def figures(self) -> Fields:
         fit = self.fit
         yield from self._fidelities(".4f")
-        yield "Unitarity", shown(fit.unitarity())
+        yield "Unitarity", fit.unitarity().text()
         if fit.is_determined:
             yield "Kraus weights", text.leading(fit.solution.state.spectrum)
             if fit.method.lossy:

@@ -73,6 +73,17 @@ class Estimate:
             rising(self.fitted), (rising(self._limits[0]), rising(self._limits[1])), interval, self._work[1]
         )
 
+    def at_least(self, other: Callable[[], "Estimate"]) -> "Estimate":
+        """For a quantity that cannot be smaller than another, whose estimate came by a different route."""
+
+        def interval() -> Interval:
+            own = self._interval
+            if own.value is None or own.high is None or own.value >= (floor := abs(other().value)):
+                return own
+            return own._replace(value=floor, high=max(own.high, floor))
+
+        return Estimate(self.fitted, self._limits, interval, self._work[1])
+
     @cached_property
     def _interval(self) -> Interval:
         return self._work[0]()
@@ -91,16 +102,28 @@ class Estimate:
         return hash(self.fitted)
 
     def __float__(self) -> float:
-        return self.value
+        return self.value if self.determined else float("nan")
+
+    def text(self, spec: str = ".4f", remark: str = "") -> str:
+        """The value and its interval, any `remark`, and what else a reader should know of it."""
+        if not self.determined:
+            return format(self, spec)
+        asides = [f"fitted {self.fitted:{spec}}"] * (abs(self.value - self.fitted) >= 1e-3)
+        asides += [f"± {self.systematic:.2g} of it from the angles"] if self.systematic else []
+        asides += [f"sampling error {self.sampling_error:.2g}"] if self.sampling_error else []
+        return f"{self:{spec}} {remark}".strip() + f" ({', '.join(asides)})" * bool(asides)
 
     def __format__(self, spec: str) -> str:
-        spec = spec or ".4f"
-        spec = f"z{spec}" if spec[0] == "." else spec
-        span = "" if self.low is None else f" [{self.low:{spec}}, {self.high:{spec}}]"
-        return f"{self.value:{spec}}{span}" if self.determined else f"not determined by these settings{span}"
+        return with_interval(self.value if self.determined else None, self.low, self.high, spec) if spec else str(self)
 
     def __str__(self) -> str:
-        return format(self)
+        return self.text()
 
     def __repr__(self) -> str:
         return f"Estimate({', '.join(f'{k}={v!r}' for k, v in self.as_dict().items() if v is not None)})"
+
+
+def with_interval(value: float | None, low: float | None, high: float | None, spec: str) -> str:
+    spec = f"z{spec}" if spec[0] == "." else spec
+    span = "" if low is None else f" [{low:{spec}}, {high:{spec}}]"
+    return ("not determined by these settings" if value is None else format(value, spec)) + span

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import isqrt
 
-import numpy as np
-
 from ketfit.arrays import Array, frozen
 from ketfit.errors import DataError
 from ketfit.estimators.channel import ChannelMLE
@@ -33,7 +31,7 @@ class ProcessFit(Fit):
     def choi(self) -> Array:
         """Σ |i⟩⟨j| ⊗ E(|i⟩⟨j|), input first, with trace d. A lossy channel is scaled to pass its best input whole."""
         state = self.solution.state.matrix
-        scale = 1 / np.linalg.eigvalsh(channels.trace_output(state))[-1] if self.method.lossy else self.dimension
+        scale = 1 / channels.transmissions(state)[0] if self.method.lossy else self.dimension
         return frozen(state * scale)
 
     @cached_property
@@ -54,7 +52,7 @@ class ProcessFit(Fit):
     @property
     def transmissions(self) -> Array:
         """The chances of getting through, from the best input to the worst and relative to the best."""
-        return np.linalg.eigvalsh(channels.trace_output(self.choi))[::-1]
+        return channels.transmissions(self.choi)
 
     @cached_property
     def nearest_unitary(self) -> Array:

@@ -10,15 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, checked_subsystems, dagger, numeric
-from ketfit.data.outcomes import basis_letters
-from ketfit.data.tally import letter_codes
+from ketfit.data.outcomes import checked_bases
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
 from ketfit.estimators.mle import MLE
-from ketfit.formats.targets import Target, resolve_target
+from ketfit.formats.targets import Target, target_for
 from ketfit.limits import require_memory
 from ketfit.measurement.likelihood import summed_logs
 from ketfit.measurement.product import Product
-from ketfit.measurement.qubit import BASIS_LETTERS
 from ketfit.models.chain import ChainState
 from ketfit.models.state import MatrixState, Reading, Unavailable, as_array
 from ketfit.quantum import metrics
@@ -89,14 +87,15 @@ class StateFit(Fit):
             return None
         return cautions.convention_hint(self.rho, self.data, target, as_array(self._target(target)))
 
-    def sample(self, basis: str | None = None, shots: int = 1000, *, seed: int = 0) -> Array:
+    def sample(self, basis: str | Sequence[int] | None = None, shots: int = 1000, *, seed: int = 0) -> Array:
         """Outcomes drawn from the fitted state, shape (shots, n), in a basis such as "XZT"; all Z by default."""
         qubits, shots = self._qubits("sampling"), whole_number("shots", shots, 1)
-        letters = basis_letters(basis or "Z" * qubits)
-        if len(letters) != qubits:
+        given = "Z" * qubits if basis is None else basis
+        codes = checked_bases(given if isinstance(given, str) else [given])
+        if codes.shape != (1, qubits):
             raise expected(f"a basis of {qubits} letters", basis)
         require_memory(shots * (32 + 16 * qubits), f"{shots:,} shots")
-        bases = np.repeat(letter_codes([letters], BASIS_LETTERS), shots, axis=0)
+        bases = np.repeat(codes, shots, axis=0)
         return self.solution.state.sample(bases, np.random.default_rng(whole_number("seed", seed)))
 
     def z_phases(self, target: Target) -> Array:
@@ -106,7 +105,8 @@ class StateFit(Fit):
     def fidelity(self, target: Target, *, up_to_z: bool = False) -> Estimate:
         """The squared fidelity: ⟨ψ|ρ|ψ⟩ for a pure target, and (Tr √(√σ ρ √σ))² for a mixed one.
 
-        With `up_to_z` the target first gets the `z_phases`.
+        Its `value` and interval describe the true state, from the data alone. `fitted` is that of `rho`, and so the one
+        to compare methods by. With `up_to_z` the target first gets the `z_phases`.
         """
         state = self._z_rotated(as_array(self._target(target)))[1] if up_to_z else self._target(target)
         found = self.solution.state.fidelity(state)
@@ -218,7 +218,7 @@ class StateFit(Fit):
 
     def chsh_max(self, qubits: Sequence[int] | None = None) -> Estimate:
         """The largest S over all four measurement directions. Above 2, no local model explains it."""
-        return self._of_pair(metrics.chsh_max, qubits, "CHSH", sqrt(8), 1.5)
+        return self._of_pair(metrics.chsh_max, qubits, "CHSH", sqrt(8), 1.5).at_least(lambda: self.chsh(qubits=qubits))
 
     def _of_pair(
         self, quantity: Quantity, qubits: Sequence[int] | None, name: str, high: float, margin: float
@@ -251,7 +251,7 @@ class StateFit(Fit):
         return None if self.physical else cautions.unphysical(self.eigenvalues if self.is_small else None)
 
     def _target(self, target: Target) -> Array | MPS:
-        return resolve_target(target, self.data.dims, self.data.conventions)
+        return target_for(self.data, target)
 
     def _qubits(self, purpose: str) -> int:
         if self.data.qubits is None:

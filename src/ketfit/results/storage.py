@@ -3,40 +3,32 @@
 docs/formats.md lists the fields. Any change to them needs a new FORMAT_VERSION and a migration.
 """
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from ketfit.arrays import Array, numeric
-from ketfit.data.counts import Counts, Source
+from ketfit.data.counts import Counts
 from ketfit.errors import DataError, located
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.channel import ChannelMLE
 from ketfit.estimators.methods import METHODS
-from ketfit.estimators.networks import Network
-from ketfit.formats.files import FilePath, read_bytes, replacing
+from ketfit.estimators.trained import Network
+from ketfit.formats.files import FIT, FilePath, read_bytes, replacing
 from ketfit.formats.numpy_files import Archive, is_npz
-from ketfit.measurement.base import Measurement
-from ketfit.measurement.confusion import Confusion
-from ketfit.measurement.matrices import Matrices
-from ketfit.measurement.product import Grid, Product, Rows
-from ketfit.measurement.qubit import QubitEffects
+from ketfit.formats.packed_counts import pack_counts, shaped, unpack_counts
 from ketfit.models.restoring import restore_state
-from ketfit.quantum.conventions import Conventions
 from ketfit.version import __version__
 
 FORMAT_VERSION = 1
-_PLAIN_DATA_FIELDS = {"shot_noise": bool, "inputs": int, "angle_error": float, "own_rates": bool}
 _SOLUTION_FIELDS = ("converged", "iterations", "gap", "tolerance", "sizes", "determined", "notes")
 
 
 def save_fit(path: FilePath, kind: str, data: Counts, method: Method, seed: int, solution: Solution) -> None:
-    description, arrays = _pack_counts(data)
+    description, arrays = pack_counts(data)
     header = {
         "method": method.name,
         "options": method.options,
@@ -51,18 +43,9 @@ def save_fit(path: FilePath, kind: str, data: Counts, method: Method, seed: int,
     write_archive(path, kind, header, arrays | solution.state.arrays())
 
 
-def fingerprint(data: Counts, method: Method, seed: int) -> str:
-    """A name for everything that decides a fit."""
-    description, arrays = _pack_counts(data)
-    digest = hashlib.sha256(json.dumps([__version__, method.name, method.options, seed, description]).encode())
-    for name, array in arrays.items():
-        digest.update(name.encode() + array.tobytes())
-    return digest.hexdigest()[:32]
-
-
 def write_archive(path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     text = json.dumps({"format": FORMAT_VERSION, "written_by": __version__, "kind": kind, **header})
-    with replacing(path) as file:
+    with replacing(path, FIT) as file:
         np.savez(file, allow_pickle=False, ketfit=text, **arrays)
 
 
@@ -88,7 +71,7 @@ def opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Archive]]:
 
 
 def unpack_fit(header: Mapping[str, Any], archive: Archive) -> tuple[Counts, Any, int, Solution]:
-    data = _unpack_counts(header["data"], archive)
+    data = unpack_counts(header["data"], archive)
     method: Any = ChannelMLE if header["kind"] == "process" else {**METHODS, Network.name: Network}[header["method"]]
     return data, method(**header["options"]), int(header["seed"]), _unpack_solution(header, archive, data)
 
@@ -108,68 +91,5 @@ def _unpack_solution(header: Mapping[str, Any], archive: Archive, data: Counts) 
         dict(fields["sizes"]),
         fields["determined"],
         tuple(map(str, fields["notes"])),
-        _shaped(archive, "held_out", data.counts.shape) if "held_out" in archive else None,
+        shaped(archive, "held_out", data.counts.shape) if "held_out" in archive else None,
     )
-
-
-def _pack_counts(data: Counts, prefix: str = "data") -> tuple[dict[str, Any], dict[str, Array]]:
-    measurement, confusion = data.measurement, data.confusion
-    description = {name: getattr(data, name) for name in ("dims", *_PLAIN_DATA_FIELDS, "notes", "apparatus")}
-    description |= {"conventions": asdict(data.conventions), "source": data.source and asdict(data.source)}
-    arrays = {name: getattr(data, name) for name in ("counts", "exposure", "coverage", "background")}
-    arrays |= {"confusion": confusion.matrices, "calibration": confusion.shots} if confusion else {}
-    if isinstance(measurement, Product):
-        description["qubits"] = [{"names": qubit.names, "sizes": qubit.sizes} for qubit in measurement.qubits]
-        arrays["effects"] = np.concatenate([qubit.effects for qubit in measurement.qubits])
-        arrays["rows"] = measurement.table if isinstance(measurement, Rows) else None
-    else:
-        arrays |= {"effects": measurement.matrices(), "settings": measurement.setting}
-    description["raw"], raw_arrays = _pack_counts(replace(data.raw, raw=None), "raw") if data.raw else (None, {})
-    return description, raw_arrays | {f"{prefix}_{name}": array for name, array in arrays.items() if array is not None}
-
-
-def _unpack_counts(description: Mapping[str, Any], whole: Archive, prefix: str = "data") -> Counts:
-    arrays = {name.removeprefix(f"{prefix}_"): whole[name] for name in whole if name.startswith(f"{prefix}_")}
-    measurement = _unpack_measurement(description, arrays)
-    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("counts", "exposure", "background"), (measurement.rows,))
-    shapes["coverage"] = (measurement.dimension,) * 2
-    fields: dict[str, Any] = {name: _shaped(arrays, name, shape) for name, shape in shapes.items() if name in arrays}
-    fields |= {name: kind(description[name]) for name, kind in _PLAIN_DATA_FIELDS.items()}
-    fields |= {name: tuple(map(str, description[name])) for name in ("notes", "apparatus")}
-    source = description["source"]
-    return Counts(
-        measurement,
-        conventions=Conventions(**description["conventions"]),
-        source=source and Source(str(source["name"]), str(source["sha256"])),
-        confusion=Confusion(arrays["confusion"], arrays.get("calibration")) if "confusion" in arrays else None,
-        raw=description["raw"] and _unpack_counts(description["raw"], whole, "raw"),
-        **fields,
-    )
-
-
-def _unpack_measurement(description: Mapping[str, Any], archive: Mapping[str, Array]) -> Measurement:
-    if "qubits" not in description:
-        dims, setting = tuple(map(int, description["dims"])), archive["settings"].astype(np.intp)
-        if setting.min() < 0 or setting.max() >= len(setting):
-            raise ValueError("in the settings")
-        size = int(np.prod(dims))
-        return Matrices(_shaped(archive, "effects", (len(setting), size, size)), dims, setting)
-    layouts = [(tuple(map(str, q["names"])), tuple(map(int, q["sizes"]))) for q in description["qubits"]]
-    ends = np.cumsum([sum(sizes) for _, sizes in layouts])
-    pieces = np.split(_shaped(archive, "effects", (ends[-1], 2, 2)), ends[:-1])
-    qubits = [QubitEffects(effects, *layout) for effects, layout in zip(pieces, layouts, strict=True)]
-    if any(len(qubit.names) != len(qubit.sizes) or min(qubit.sizes) < 1 for qubit in qubits):
-        raise ValueError("in the qubits' settings")
-    if "rows" not in archive:
-        return Grid(qubits)
-    table = archive["rows"]
-    if table.dtype.kind not in "iu" or table.ndim != 2 or ((table < 0) | (table >= list(map(len, qubits)))).any():
-        raise ValueError("in the rows")
-    return Rows(qubits, table)
-
-
-def _shaped(archive: Mapping[str, Array], name: str, shape: tuple[int, ...]) -> Array:
-    array = numeric(name, archive[name])
-    if array.shape != shape:
-        raise ValueError(f"in the shape of {name}")
-    return array

@@ -1,46 +1,104 @@
 """The fits of many data sets."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
+from ketfit.arrays import Array
 from ketfit.errors import DataError
 from ketfit.executors import Executor
 from ketfit.formats.files import FilePath
 from ketfit.results.state_fit import StateFit
 
 
+class Entry(NamedTuple):
+    """`label` is `key` as text. `saved` is the fit's file in the folder to resume from, and may have been `reused`."""
+
+    key: Hashable
+    label: str
+    fit: StateFit | DataError
+    saved: str | None = None
+    reused: bool = False
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
-    """A sequence with one entry for each of `labels`: its `StateFit`, or the `DataError` that prevented one."""
+    """For each data set in order, its `StateFit`, or the `DataError` that prevented one.
 
-    labels: tuple[str, ...]
-    fits: tuple[StateFit | DataError, ...]
+    Index it by key: the mapping's own, a path, or a group of qubits such as (3, 4). A whole number is a position,
+    unless the keys are numbers themselves. In the methods below, `target` is one state for all, or a mapping from keys.
+    """
+
+    entries: tuple[Entry, ...]
+
+    @cached_property
+    def fits(self) -> tuple[StateFit | DataError, ...]:
+        return tuple(entry.fit for entry in self.entries)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(entry.label for entry in self.entries)
+
+    @property
+    def errors(self) -> dict[Hashable, DataError]:
+        return {key: fit for key, fit in self.items() if isinstance(fit, DataError)}
+
+    def keys(self) -> list[Hashable]:
+        return [entry.key for entry in self.entries]
+
+    def items(self) -> list[tuple[Hashable, StateFit | DataError]]:
+        return list(zip(self.keys(), self.fits, strict=True))
 
     def __len__(self) -> int:
-        return len(self.fits)
+        return len(self.entries)
 
     def __iter__(self) -> Iterator[StateFit | DataError]:
         return iter(self.fits)
 
-    def __getitem__(self, index: int | slice) -> Any:
-        return self.fits[index]
+    def __getitem__(self, key: Any) -> Any:
+        by_position = isinstance(key, slice) or (isinstance(key, Integral) and not self._has_numbers_as_keys)
+        return self.fits[key] if by_position else self._by_key[key]
 
-    @property
-    def errors(self) -> dict[str, DataError]:
-        return {label: fit for label, fit in zip(self.labels, self.fits, strict=True) if isinstance(fit, DataError)}
+    def without_statistics(self) -> "Sweep":
+        """The same fits with no intervals and no goodness of fit, which take longer than small fits do."""
+        fits = (fit if isinstance(fit, DataError) else replace(fit, statistics=False) for fit in self.fits)
+        return Sweep(tuple(entry._replace(fit=fit) for entry, fit in zip(self.entries, fits, strict=True)))
 
     def records(self, target: Any = None, *, up_to_z: bool = False, executor: Executor = None) -> list[dict[str, Any]]:
-        """For each entry, its `label` and the command's JSON fields, or an `error`. The resampling uses `executor`."""
+        """For each entry, the command's JSON fields. The resampling behind the intervals uses `executor`."""
         from ketfit.report.sweep import sweep_records
 
         return sweep_records(self, target, up_to_z, executor)
 
-    def write(self, path: FilePath, target: Any = None, *, executor: Executor = None) -> None:
-        """One table, as .csv or .jsonl."""
-        from ketfit.report.sweep import write_table
+    def table(self, target: Any = None, *, up_to_z: bool = False, executor: Executor = None) -> dict[str, Array]:
+        """The columns of the CSV table, as arrays. A missing number is NaN."""
+        from ketfit.report.sweep import table_arrays
 
-        write_table(self.records(target, executor=executor), path)
+        return table_arrays(self.records(target, up_to_z=up_to_z, executor=executor))
+
+    def write(self, path: FilePath, target: Any = None, *, up_to_z: bool = False, executor: Executor = None) -> None:
+        """One table, as .csv or .jsonl. It replaces no file but an earlier table."""
+        from ketfit.report.sweep import check_table_path, write_table
+
+        check_table_path(path)
+        write_table(self.records(target, up_to_z=up_to_z, executor=executor), path)
+
+    def __str__(self) -> str:
+        from ketfit.report.sweep import sweep_summary
+
+        return sweep_summary(self.records())
 
     def __repr__(self) -> str:
-        return f"<Sweep: {len(self) - len(self.errors):,} fits, {len(self.errors):,} errors>"
+        failed = sum(isinstance(fit, DataError) for fit in self.fits)
+        return f"<Sweep: {len(self) - failed:,} fitted, {failed:,} failed>"
+
+    @cached_property
+    def _by_key(self) -> dict[Hashable, StateFit | DataError]:
+        return dict(self.items())
+
+    @cached_property
+    def _has_numbers_as_keys(self) -> bool:
+        """Other than the positions themselves."""
+        return any(isinstance(key, Real) and key != place for place, key in enumerate(self.keys()))

@@ -45,7 +45,7 @@ def judge(data: Counts, rho: Array, guesses: list[Array], seed: int) -> tuple[Ve
         starts = [vectors[:, -1], np.sqrt(rho.diagonal().real.clip(0)), *guesses]
         pure = projector(likeliest_ket(data, starts, positive, rng))
         own, noisy = score(pure), max(score(add_noise(pure, "white", share)) for share in np.geomspace(1e-5, 1, 16))
-        rivals = [("the MLE", best, dimension**2 - 1 - parameters), ("itself with white noise", noisy, 1)]
+        rivals = [("the MLE", best, dimension**2 - 1 - parameters), ("its mixture with I/d", noisy, 1)]
         contests = [(rival, max(0.0, theirs - own), chdtri(added, SIGNIFICANCE) / 2) for rival, theirs, added in rivals]
         rival, shortfall, allowed = max(contests, key=lambda contest: max(1.0, contest[1] / contest[2]))
         found = f"the best {name} state fits {shortfall:{',.0f' if shortfall > 9 else '.2g'}} nats worse than {rival}"
@@ -70,7 +70,7 @@ def _weigh(
             f"{scatter:.3g} times more than shot noise, so the apparatus may explain the rest."
         )
     if shortfall > allowed:
-        return False, f"Rejected: {found}, and noise explains at most {allowed:.3g}."
+        return False, f"Rejected: {found}, and chance explains at most {allowed:.3g}."
     if not data.frame.is_complete:
         return None, f"Cannot tell: {found}, but the settings leave the state open."
-    return True, f"Supported: {found}, within the {allowed:.3g} that noise explains."
+    return True, f"Supported: {found}, within the {allowed:.3g} that chance explains."

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger
+from ketfit.arrays import Array, from_spectrum
 from ketfit.data.counts import Counts
 from ketfit.estimators.ascent import maximise
 from ketfit.quantum.metrics import square_root_factor
@@ -88,10 +88,7 @@ class Experiment:
         data = self.data
         if data.exposure is not None:
             return rng.multinomial(max(1, round(data.total)), means / means.sum(), count).astype(float)
-        table = data.measurement.to_table(means)
-        table /= table.sum(axis=1, keepdims=True).clip(min=1e-300)
-        shots = np.ceil(data.setting_totals - 1e-9).astype(np.int64)
-        return data.measurement.from_table(rng.multinomial(shots, table, (count, len(table)))).astype(float)
+        return data.measurement.draw(means, np.ceil(data.setting_totals - 1e-9), rng, (count,))
 
     @cached_property
     def calibration_errors(self) -> Array:
@@ -126,5 +123,5 @@ class Experiment:
         """
         (values, vectors), faint = self._spectrum, self.faint
         values = np.where(faint, values[faint].sum().clip(min=0) / max(1, faint.sum()), values)
-        source = self.noisier((vectors * values) @ dagger(vectors), _PSEUDO_EVENTS)
+        source = self.noisier(from_spectrum(values, vectors), _PSEUDO_EVENTS)
         return self.data.likelihood.state(source[None])[0] if self.data.inputs else source

@@ -8,6 +8,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.shots import Shots
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import QubitEffects
 from ketfit.models.state import State
@@ -97,33 +98,28 @@ class _Shadows:
     """A shot covers a string if each of its qubits' settings can give that letter. Sums are (Σ 1, Σ x, Σ x²)."""
 
     def __init__(self, data: Counts, counts: Array) -> None:
-        assert isinstance(data.measurement, Product)
-        seen = np.flatnonzero(counts)
-        self._product, self._counts = data.measurement, counts[seen].astype(float)
-        self._table = data.measurement.index(seen)
+        self._shots = Shots.of(data, counts)
 
     def of_window(self, window: list[int]) -> Array:
         """Shape (3, 4^k), for all strings on the k qubits."""
-        shape = tuple(self._product.shape[q] for q in window)
-        places = np.ravel_multi_index(tuple(self._table[:, q] for q in window), shape)
-        histogram = np.bincount(places, self._counts, int(np.prod(shape))).reshape(shape)
-        factors = zip(*(_powers(self._product.qubits[q]) for q in window), strict=True)
+        histogram = self._shots.histogram(window)
+        factors = zip(*(_powers(self._shots.product.qubits[q]) for q in window), strict=True)
         return np.array([reduce(lambda t, m: np.tensordot(t, m, (0, 0)), each, histogram).ravel() for each in factors])
 
     def of_string(self, letters: str) -> Array:
-        terms = np.tile(self._counts, (3, 1))
+        terms = np.tile(self._shots.counts, (3, 1))
         for q, letter in enumerate(letters):
             if letter != "I":
-                terms *= _powers(self._product.qubits[q])[:, self._table[:, q], PAULI_LETTERS.index(letter)]
+                terms *= _powers(self._shots.product.qubits[q])[:, self._shots.table[:, q], PAULI_LETTERS.index(letter)]
         return terms.sum(axis=1)
 
     def common_bases(self) -> list[str]:
         """The Pauli bases with the most shots. Their parities hold the coherence that no few qubits show."""
-        qubits = self._product.qubits
+        qubits = self._shots.product.qubits
         names = [np.array([name if name in ("X", "Y", "Z") else "?" for name in q.names], "S1") for q in qubits]
-        letters = np.stack([names[k][q.setting[self._table[:, k]]] for k, q in enumerate(qubits)], axis=1)
+        letters = np.stack([names[k][q.setting[self._shots.table[:, k]]] for k, q in enumerate(qubits)], axis=1)
         bases, which = np.unique(letters.view(f"S{len(qubits)}").ravel(), return_inverse=True)
-        totals = np.bincount(which, self._counts)
+        totals = np.bincount(which, self._shots.counts)
         top = [bases[k].decode() for k in np.argsort(-totals)[:_WHOLE_BASES] if totals[k] >= _LEAST_SHOTS]
         return [basis for basis in top if "?" not in basis and len(basis) > 3]
 

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from ketfit.arrays import Array
-from ketfit.errors import DataError
+from ketfit.errors import DataError, expected
 from ketfit.training.checkpoint import Checkpoint
 from ketfit.training.lbfgs import LBFGS, Objective
 
@@ -16,6 +16,12 @@ Progress = Callable[[float, str], None]
 
 _CATCH_UP_WINDOWS = 15
 _HISTORY_NUMBERS = 2**22
+
+
+def checked_progress(progress: object) -> Progress | None:
+    if progress is not None and not callable(progress):
+        raise expected("progress to be a function of the share done and a text, such as print", progress)
+    return progress
 
 
 class Stepper(Protocol):

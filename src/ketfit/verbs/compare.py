@@ -12,7 +12,7 @@ from ketfit.data.views import split
 from ketfit.errors import DataError
 from ketfit.estimators.base import Method
 from ketfit.estimators.methods import METHODS
-from ketfit.formats.targets import Target, resolve_target
+from ketfit.formats.targets import Target, target_for
 from ketfit.limits import DENSE_QUBITS
 from ketfit.models.state import FactorState
 from ketfit.results.comparison import Comparison, Row
@@ -20,7 +20,7 @@ from ketfit.results.estimate import Estimate
 from ketfit.results.state_fit import StateFit
 from ketfit.statistics.assumptions import Verdict, judge
 from ketfit.statistics.scores import floor_of, mean_kl, mean_log_likelihood
-from ketfit.training.trainer import Progress
+from ketfit.training.trainer import Progress, checked_progress
 from ketfit.verbs.fitting import checked_data, checked_method, fit_state
 
 HELD_OUT_SHARE = 0.2
@@ -41,10 +41,13 @@ def compare(
 
     Each method is fitted twice: to all counts, and to four fifths of them, to be scored on the rest.
     """
+    progress = checked_progress(progress)
     data = checked_data(data)
     chosen = [checked_method(method) for method in ([methods] if isinstance(methods, str) else methods or _usual(data))]
+    if isinstance(target, list | tuple) and any(isinstance(each, str | Method) for each in target):
+        raise DataError("the second argument is the target; name the methods with methods=[...]")
     if target is not None:
-        resolve_target(target, data.dims)
+        target_for(data, target)
     parts = _attempt(lambda: split(data, HELD_OUT_SHARE, np.random.default_rng(seed))) if data.shot_noise else None
     rows, skipped = [], {}
     for number, method in enumerate(chosen):

@@ -8,7 +8,7 @@ from ketfit.devices import on_device
 from ketfit.errors import ConvergenceWarning, DataError, number_between, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import default_method, method_named
-from ketfit.estimators.networks import Network
+from ketfit.estimators.trained import Network
 from ketfit.formats.files import FilePath
 from ketfit.measurement.product import Product
 from ketfit.results import cautions
@@ -16,7 +16,7 @@ from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.storage import opened, unpack_fit
 from ketfit.results.unitary_fit import UnitaryFit
-from ketfit.training.trainer import Progress
+from ketfit.training.trainer import Progress, checked_progress
 
 
 def fit_state(
@@ -49,7 +49,7 @@ def state_fit(data: Counts, method: Method, seed: int, solution: Solution) -> St
 
 def solved(data: Counts, method: Method, seed: int, device: str, progress: Progress | None) -> Solution:
     with on_device(device):
-        solution = method.solve(data, seed, progress)
+        solution = method.solve(data, seed, checked_progress(progress))
     if caution := cautions.unconverged(solution):
         warnings.warn(caution, ConvergenceWarning, stacklevel=3)
     return solution

@@ -18,7 +18,7 @@ from ketfit.estimators.unitary import COSTS, learn_by_gradient, learn_directly
 from ketfit.limits import require_memory
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.unitary_fit import UnitaryFit
-from ketfit.training.trainer import Progress
+from ketfit.training.trainer import Progress, checked_progress
 from ketfit.verbs.fitting import checked_data, solved, with_angle_error
 
 
@@ -62,12 +62,15 @@ def fit_unitary(
     trained, on 1 - mean |⟨out|U|in⟩|², or with `cost="real"` on 1 - mean |Re⟨out|U|in⟩|, which needs true phases.
     A first fit leaves out the share `held_out` of the pairs, to be scored on them.
     """
+    if outputs is None and not isinstance(inputs, KetPairs):
+        raise DataError("expected the output kets as well as the inputs")
     pairs = inputs if isinstance(inputs, KetPairs) and outputs is None else KetPairs.checked(inputs, outputs)
     cost, seed, steps = (
         one_of("cost", cost, COSTS),
         whole_number("seed", seed),
         whole_number("max_iterations", max_iterations, 1),
     )
+    progress = checked_progress(progress)
     family = _checked_family(parametrisation)
     if family is None and (cost != "fidelity" or restarts is not None):
         raise DataError("cost and restarts have an effect only with a parametrisation, such as givens")

@@ -3,78 +3,67 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import combinations
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ketfit.data.counts import Counts
 from ketfit.devices import on_device
-from ketfit.errors import ConvergenceWarning, DataError, expected, located, whole_number
+from ketfit.errors import ConvergenceWarning, DataError, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import default_method
 from ketfit.estimators.mle import MLE, batch_key, batch_size
+from ketfit.estimators.trained import Network
 from ketfit.executors import Executor, as_finished
 from ketfit.formats.files import FilePath
 from ketfit.formats.reading import read
 from ketfit.results.state_fit import StateFit
-from ketfit.results.storage import fingerprint, opened, save_fit, unpack_fit
-from ketfit.results.sweep import Sweep
-from ketfit.training.trainer import Progress
-from ketfit.verbs.fitting import checked_data, checked_method, state_fit
+from ketfit.results.storage import opened, save_fit, unpack_fit
+from ketfit.results.sweep import Entry, Sweep
+from ketfit.training.trainer import Progress, checked_progress
+from ketfit.verbs.fitting import checked_method, state_fit
+from ketfit.verbs.gathering import DataSet, Subsets, gathered
 
-Subsets = str | Sequence[Sequence[int]] | None
+
+class _Job(NamedTuple):
+    number: int
+    data: Counts
+    method: Method
+    path: Path | None
 
 
 def fit_many(
-    datasets: Iterable[Counts | FilePath] | Mapping[Any, Counts | FilePath] | Counts | FilePath,
+    datasets: Iterable[Counts | FilePath] | Mapping[Any, Counts | FilePath | DataError] | Counts | FilePath,
     method: str | Method | None = None,
     *,
     qubits: Subsets = None,
+    angle_error: float = 0.0,
     executor: Executor = None,
     resume: FilePath | None = None,
     device: str = "cpu",
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Sweep:
-    """Fit each of `datasets`: counts or paths, in a list or by label. One that fails spoils none of the others.
+    """Fit each of `datasets`: counts or paths, in a list or by key. One that fails spoils none of the others.
 
-    `qubits` fits parts of each in place of the whole: "pairs", "singles", or a list such as [(0, 1), (4, 7)].
+    `qubits` fits parts of each in place of the whole: "pairs", "singles", one group such as (0, 1), or a list of them.
     `executor` is any `concurrent.futures` executor or a Dask client; the result does not depend on it. Each
-    finished fit is saved in the folder `resume`, and a later call takes it from there.
+    finished fit is saved in the folder `resume`, and a later call takes it from there. The rest is as in `fit_state`.
     """
     chosen = None if method is None else checked_method(method)
-    entries = list(gathered(datasets, read, qubits))
-    return fit_entries(
-        entries, lambda data: chosen or checked_method(default_method(data)), executor, resume, device, seed, progress
+    return fit_gathered(
+        gathered(datasets, read, qubits, angle_error),
+        lambda data: chosen or checked_method(default_method(data)),
+        executor,
+        resume,
+        device,
+        seed,
+        progress,
     )
 
 
-def gathered(
-    datasets: Any, reader: Callable[[Any], Counts], qubits: Subsets
-) -> Iterator[tuple[str, Counts | DataError]]:
-    """Each data set, or each of its parts, with a label."""
-    datasets = [datasets] if isinstance(datasets, Counts | str | os.PathLike) else datasets
-    if not isinstance(datasets, Iterable):
-        raise expected("a list of data sets", type(datasets).__name__)
-    if isinstance(qubits, str) and qubits not in ("pairs", "singles"):
-        raise expected("qubits to be pairs, singles, or a list of groups", qubits)
-    for key, given in datasets.items() if isinstance(datasets, Mapping) else enumerate(datasets):
-        is_path = isinstance(given, str | os.PathLike)
-        label = str(given if is_path and not isinstance(datasets, Mapping) else key)
-        try:
-            with located(given if is_path else None):
-                data = checked_data(reader(given) if is_path else given)
-                parts = [(label, data)] if qubits is None else _parts(label, data, qubits)
-        except DataError as error:
-            yield label, error
-        else:
-            yield from parts
-
-
-def fit_entries(
-    entries: Sequence[tuple[str, Counts | DataError]],
+def fit_gathered(
+    datasets: Sequence[DataSet],
     method_for: Callable[[Counts], Method],
     executor: Executor,
     resume: FilePath | None,
@@ -82,43 +71,53 @@ def fit_entries(
     seed: int,
     progress: Progress | None,
 ) -> Sweep:
-    seed, folder = whole_number("seed", seed), _folder(resume)
+    seed, folder, progress = whole_number("seed", seed), _folder(resume), checked_progress(progress)
     with on_device(device):
         pass  # a missing GPU is one error, and not one for each data set
-    fits: dict[int, StateFit | DataError] = {}
-    waiting: dict[Hashable, list[tuple[int, Counts, Method]]] = defaultdict(list)
-    for number, (_, data) in enumerate(entries):
+    entries: dict[int, Entry] = {}
+    waiting: dict[Hashable, list[_Job]] = defaultdict(list)
+
+    def finish(job: _Job, found: Solution | DataError, reused: bool = False) -> None:
+        key, label, _ = datasets[job.number]
+        if isinstance(found, DataError):
+            entries[job.number] = Entry(key, label, found)
+            return
+        if job.path and not reused:
+            job.path.unlink(missing_ok=True)  # if it is there, it is damaged
+            save_fit(job.path, StateFit.kind, job.data, job.method, seed, found)
+        fit = state_fit(job.data, job.method, seed, found)
+        entries[job.number] = Entry(key, label, fit, str(job.path) if job.path else None, reused)
+
+    for number, (key, label, data) in enumerate(datasets):
         try:
             if isinstance(data, DataError):
                 raise data
             method = method_for(data)
-            if getattr(method, "checkpoint", None) is not None:
-                raise DataError("a checkpoint holds one fit; give a sweep a folder to resume from")
         except DataError as error:
-            fits[number] = error
+            entries[number] = Entry(key, label, error)
             continue
-        if folder and (saved := _saved(folder / f"{fingerprint(data, method, seed)}.npz")):
-            fits[number] = state_fit(data, method, seed, saved)
+        job = _Job(number, data, method, _place(folder, data, method, seed))
+        if job.path and (saved := _saved(job.path)):
+            finish(job, saved, reused=True)
         else:
-            waiting[(isinstance(method, MLE) and batch_key(data)) or number].append((number, data, method))
+            waiting[(isinstance(method, MLE) and batch_key(data)) or number].append(job)
     # The batches follow from the data alone, so the number of workers cannot change a result.
     batches = [
         group[start : start + size]
         for group in waiting.values()
-        for size in [batch_size(group[0][1])]
+        for size in [batch_size(group[0].data)]
         for start in range(0, len(group), size)
     ]
-    jobs = [([data for _, data, _ in batch], batch[0][2], seed, device) for batch in batches]
-    for job, solutions in as_finished(_solve, jobs, executor):
-        for (number, data, method), found in zip(batches[job], solutions, strict=True):
-            fits[number] = found if isinstance(found, DataError) else state_fit(data, method, seed, found)
-            if folder and isinstance(found, Solution):
-                save_fit(folder / f"{fingerprint(data, method, seed)}.npz", StateFit.kind, data, method, seed, found)
+    work = [([job.data for job in batch], batch[0].method, seed, device) for batch in batches]
+    for done, solutions in as_finished(_solve, work, executor):
+        for job, found in zip(batches[done], solutions, strict=True):
+            finish(job, found)
         if progress:
-            progress(len(fits) / len(entries), f"{len(fits):,} of {len(entries):,} data sets")
-    if unconverged := sum(isinstance(fit, StateFit) and not fit.converged for fit in fits.values()):
+            progress(len(entries) / len(datasets), f"{len(entries):,} of {len(datasets):,} data sets")
+    sweep = Sweep(tuple(entries[number] for number in range(len(datasets))))
+    if unconverged := sum(isinstance(fit, StateFit) and not fit.converged for fit in sweep):
         warnings.warn(f"{unconverged:,} of the fits did not converge", ConvergenceWarning, stacklevel=3)
-    return Sweep(tuple(label for label, _ in entries), tuple(fits[number] for number in range(len(entries))))
+    return sweep
 
 
 def _solve(batch: list[Counts], method: Method, seed: int, device: str) -> Sequence[Solution | DataError]:
@@ -131,15 +130,6 @@ def _solve(batch: list[Counts], method: Method, seed: int, device: str) -> Seque
         return [error] * len(batch)
 
 
-def _parts(label: str, data: Counts, qubits: Subsets) -> list[tuple[str, Counts]]:
-    groups: Any = qubits
-    if isinstance(qubits, str):
-        groups = list(combinations(range(len(data.dims)), 2 if qubits == "pairs" else 1))
-    if not isinstance(groups, Sequence) or not groups or not all(isinstance(g, Iterable) for g in groups):
-        raise expected("some groups of qubits, as in [(0, 1), (4, 7)]", groups)
-    return [(f"{label} [{' '.join(map(str, group))}]", data.reduced(group)) for group in groups]
-
-
 def _folder(path: FilePath | None) -> Path | None:
     if path is None:
         return None
@@ -150,8 +140,19 @@ def _folder(path: FilePath | None) -> Path | None:
     return Path(path)
 
 
+def _place(folder: Path | None, data: Counts, method: Method, seed: int) -> Path | None:
+    """Where the fit is kept."""
+    if getattr(method, "checkpoint", None) is not None:
+        raise DataError("a checkpoint holds one fit; give a sweep a folder to resume from")
+    if folder and isinstance(method, Network):
+        raise DataError("a model of your own cannot resume, since a saved fit does not say which code made it")
+    return folder and folder / f"{method.fingerprint(data, seed)}.npz"
+
+
 def _saved(path: Path) -> Solution | None:
     """A file that is missing or damaged is simply fitted again."""
-    with suppress(DataError), opened(path) as (header, archive):
-        return unpack_fit(header, archive)[3]
-    return None
+    try:
+        with opened(path) as (header, archive):
+            return unpack_fit(header, archive)[3]
+    except DataError:
+        return None

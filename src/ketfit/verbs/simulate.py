@@ -18,6 +18,7 @@ from ketfit.quantum.states import (
     add_noise,
     density_matrix,
     implied_qubits,
+    is_haar,
     is_state_text,
     named_chain,
     noise_operators,
@@ -80,7 +81,7 @@ def simulate_photons(
     its own Gaussian error of `angle_error` degrees. `state` is by default `photon_source(0.91)`; a name
     stands for two qubits.
     """
-    named = isinstance(state, str) and (_is_haar(state) or state_name(state))
+    named = isinstance(state, str) and (is_haar(state) or state_name(state))
     rho = photon_source(0.91) if state is None else noisy_state(state, 2 if named else None, seed=seed)
     if len(rho) not in (2, 4, 8, 16, 32, 64):
         raise expected("a state of 1 to 6 photons", f"one of dimension {len(rho)}")
@@ -97,7 +98,7 @@ def noisy_state(
     state: Target, qubits: int | None = None, *, noise: float = 0.0, noise_model: str = "white", seed: int = 0
 ) -> Array:
     """The density matrix that `simulate` measures, given the same arguments."""
-    if qubits is None and isinstance(state, str) and (_is_haar(state) or _is_shallow(state) or is_state_text(state)):
+    if qubits is None and isinstance(state, str) and (is_haar(state) or _is_shallow(state) or is_state_text(state)):
         qubits = implied_qubits(state) if is_state_text(state) else None
         if qubits is None:
             raise DataError(f"the state {state} comes in every size; say how many qubits, with --qubits")
@@ -124,12 +125,8 @@ def _is_shallow(state: Target) -> bool:
     return isinstance(state, str) and state.lower() == "shallow"
 
 
-def _is_haar(state: Target) -> bool:
-    return isinstance(state, str) and state.lower() in ("haar", "random")
-
-
 def _ideal(state: Target, dims: tuple[int, ...] | None, seed: int) -> Array:
-    if _is_haar(state) and dims and set(dims) == {2}:
+    if is_haar(state) and dims and set(dims) == {2}:
         return random_state(len(dims), seed=seed)
     return resolve_state(shallow_state(len(dims), seed=seed) if dims and _is_shallow(state) else state, dims)
 

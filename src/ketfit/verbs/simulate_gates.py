@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from math import isqrt
 
 import numpy as np
@@ -14,10 +13,10 @@ from ketfit.data.simulation import draw, effects_design, named_design
 from ketfit.errors import DataError, number_between, one_of, whole_number
 from ketfit.formats.gates import Gate, resolve_gate
 from ketfit.limits import require_memory, require_qubits
-from ketfit.quantum.channels import choi_ket, trace_output
-from ketfit.quantum.conventions import ket_letters
+from ketfit.quantum.channels import choi_ket, trace_output, transmissions
+from ketfit.quantum.conventions import ket_letters, words
 from ketfit.quantum.gates import random_unitary
-from ketfit.quantum.states import NOISE_MODELS, add_noise, density_matrix
+from ketfit.quantum.states import NOISE_MODELS, add_noise, density_matrix, is_haar
 
 
 def simulate_process(
@@ -47,7 +46,7 @@ def simulate_process(
         raise DataError(f"a gate of dimension {size} does not act on qubits; give inputs and povm as arrays")
     if each.exposure is None and np.abs(trace_output(choi) - np.eye(size)).max() > 1e-6:
         raise DataError('this channel does not preserve the trace; count its loss with povm="projectors"')
-    states = list(map("".join, product(ket_letters(inputs), repeat=count))) if isinstance(inputs, str) else inputs
+    states = words(ket_letters(inputs), count) if isinstance(inputs, str) else inputs
     require_memory(100 * len(states) * each.measurement.rows, "simulating this process")
     design = Counts.from_process(states, [each] * len(states), reverse="none")
     return replace(draw(design.tabulated, choi, rng, shots), notes=(), conventions=each.conventions)
@@ -65,7 +64,7 @@ def noisy_channel(
         state = (1 - strength) * state + strength * np.kron(trace_output(state), np.eye(size) / size)
     else:
         state = add_noise(state, model, strength, skip=size.bit_length() - 1)
-    return state / np.linalg.eigvalsh(trace_output(state))[-1]
+    return state / transmissions(state)[0]
 
 
 def simulate_pairs(
@@ -95,7 +94,7 @@ def ideal_unitary(gate: Gate, qubits: int | None, seed: int) -> Array:
 def _ideal(gate: Gate, qubits: int | None, seed: int) -> Array:
     if qubits is not None:
         require_qubits(qubits := whole_number("qubits", qubits, 1))
-    if not (isinstance(gate, str) and gate.lower() in ("haar", "random")):
+    if not is_haar(gate):
         return resolve_gate(gate, qubits and 2**qubits)
     if qubits is None:
         raise DataError("a random gate comes in every size; say how many qubits, with --qubits")

@@ -1,10 +1,10 @@
 """`study`: the comparison of Neugebauer et al. on a two-photon source, simulated or measured."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from ketfit.arrays import Array
 from ketfit.data.bell import measured_chsh
 from ketfit.data.counts import Counts
 from ketfit.data.photons import photon_counts, photon_source
@@ -14,10 +14,11 @@ from ketfit.errors import DataError, number_between, whole_number
 from ketfit.estimators.base import Method
 from ketfit.estimators.linear import Linear
 from ketfit.estimators.mle import MLE
-from ketfit.estimators.networks import RBMComplex, RBMPositive, RBMPovm, RBMPurified
+from ketfit.estimators.trained import RBMComplex, RBMPositive, RBMPovm, RBMPurified
+from ketfit.results.state_fit import StateFit
 from ketfit.results.study import Panel, Study
 from ketfit.statistics.scores import mean_kl
-from ketfit.training.trainer import Progress
+from ketfit.training.trainer import Progress, checked_progress
 from ketfit.verbs.compare import compare
 from ketfit.verbs.fitting import checked_data, fit_state
 
@@ -48,6 +49,7 @@ def study(
     With no data, all three sets are simulated, with polariser errors of `angle_error` degrees (2 by default).
     Error bands come from `resamples` refits to counts drawn from the measured frequencies.
     """
+    progress = checked_progress(progress)
     rng, resamples = np.random.default_rng(whole_number("seed", seed)), whole_number("resamples", resamples)
     if simulated := pauli is None and tetrahedral is None and bell is None:
         error = number_between("angle_error", 2.0 if angle_error is None else angle_error, 0, 90)
@@ -76,21 +78,23 @@ def _panel(
     title: str, data: Counts, methods: tuple[Method, ...], resamples: int, seed: int, rng: np.random.Generator
 ) -> Panel:
     comparison = compare(data, "bell", methods=methods, seed=seed)
-    curves = {row.method: row.fit.chsh_curve(THETAS) for row in comparison}
-    bands: dict[str, Array] = {}
+    curves, bands = {}, {}
     copies = [resample(data, rng) for _ in range(resamples)]
-    for row in comparison if resamples > 1 else ():
-        refits = [fit_state(copy, row.fit.method, seed=seed).chsh_curve(THETAS) for copy in copies]
-        bands[row.method] = np.std(refits, axis=0, ddof=1)
+
+    def add(name: str, fit: StateFit, view: Callable[[Counts], Counts] = lambda copy: copy) -> None:
+        curves[name] = fit.chsh_curve(THETAS)
+        if resamples > 1:
+            refits = [fit_state(view(copy), fit.method, seed=seed).chsh_curve(THETAS) for copy in copies]
+            bands[name] = np.std(refits, axis=0, ddof=1)
+
+    for row in comparison:
+        add(row.method, row.fit)
     four_outcome = {}
     if RBMPovm.name in curves:
         merged, network = four_outcomes(data), comparison[RBMPovm.name].fit
         inverted = fit_state(merged, "linear")
         if merged.measurement.rows < data.measurement.rows:
-            curves["linear, Pauli-4"] = inverted.chsh_curve(THETAS)
-            if resamples > 1:
-                refits = [fit_state(four_outcomes(copy), "linear").chsh_curve(THETAS) for copy in copies]
-                bands["linear, Pauli-4"] = np.std(refits, axis=0, ddof=1)
+            add("linear, Pauli-4", inverted, four_outcomes)
         four_outcome = {
             "kl": mean_kl(network.solution.state, merged)[0],
             "from_linear": float(np.abs(network.rho - inverted.rho).max()),

@@ -12,6 +12,7 @@ from ketfit.data.views import four_outcomes, reference_basis
 from ketfit.errors import DataError, expected, one_of
 from ketfit.estimators.base import Method, Solution
 from ketfit.formats.files import FilePath
+from ketfit.training.checkpoint import Checkpoint
 from ketfit.training.trainer import Progress
 
 PURE_NOTE = "The model assumes a pure state, which overstates the fidelity of a mixed one; `compare` tests that."
@@ -53,6 +54,11 @@ class Resumable(Iterative):
         super().__post_init__()
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise expected("checkpoint to be the path of a file", self.checkpoint)
+
+    def checkpoint_for(self, data: Counts, seed: int) -> Checkpoint | None:
+        if self.checkpoint is None:
+            return None
+        return Checkpoint(self.checkpoint, self.fingerprint(replace(data, source=None, notes=()), seed))
 
 
 @dataclass(frozen=True, kw_only=True)

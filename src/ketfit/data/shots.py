@@ -1,0 +1,47 @@
+"""Counts as a list of the rows that were seen, which is what models of many qubits work on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.measurement.product import Product
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Shots:
+    """`table`, shape (rows, n), picks each qubit's effect in `product`."""
+
+    product: Product
+    table: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, data: Counts, values: Array | None = None) -> "Shots":
+        """With `values`, one for each row of `data`, those stand for its counts."""
+        assert isinstance(data.measurement, Product)
+        seen = np.flatnonzero(values := data.counts if values is None else values)
+        return cls(data.measurement, data.measurement.index(seen), values[seen].astype(float))
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.counts.sum())
+
+    def histogram(self, qubits: list[int]) -> Array:
+        """The counts of those qubits alone, with an axis for each."""
+        shape = tuple(self.product.shape[q] for q in qubits)
+        places = np.ravel_multi_index(tuple(self.table[:, q] for q in qubits), shape)
+        return np.bincount(places, self.counts, int(np.prod(shape))).reshape(shape)
+
+    def marginals(self) -> Array:
+        """Each qubit's share of each effect, shape (n, effects), where all qubits have as many."""
+        return np.array([self.histogram([q]) for q in range(self.table.shape[1])]) / self.total
+
+    def spread(self, first: int, count: int) -> Array:
+        """Shots at multiples of the golden ratio. Any run of them covers the data evenly, as random draws would not."""
+        places = np.arange(first, first + count) * _GOLDEN % 1 * self.total
+        return self.table[np.searchsorted(self.counts.cumsum()[:-1], places, side="right")]
