@@ -315,3 +315,10 @@ def test_a_dict_of_counts():
         with pytest.raises(kf.DataError) as caught:
             kf.read(wrong)
         assert caught.value.line is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_few_signs_in_a_short_file_are_not_misread(write, encoding):
+    text = "# plates: qwp hwp\nqwp,hwp,counts\n0,0,800\n0,45,200\n45,22.5,600\n45,−22.5,400\n0,−22.5,700\n0,22.5,300\n"
+    found, wanted = (kf.fit_state(kf.read(write(each))).rho for each in (text.encode(encoding), text.replace("−", "-")))
+    assert found == pytest.approx(wanted)

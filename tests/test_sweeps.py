@@ -228,6 +228,8 @@ def test_one_table_holds_a_sweep(write, command, separator, names):
     groups = kf.read_groups(path, "delay")
     assert list(groups) == [0, 2.5, -10, 7]
     assert groups[7].line == 20
+    with pytest.raises(kf.DataError, match=r"line 20.*a number"):
+        kf.read_groups(write(path.read_text().replace("\n7", "\nn/a"), "other.csv"), "delay")
     records = command("state", path, "--by", "delay", "--json", status=2).records
     assert [record["parameter"] for record in records] == [0, 2.5, -10, 7]
     for record, rho in zip(records, states, strict=False):

@@ -20,7 +20,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _chosen = ContextVar("device", default="cpu")
 _copies: ContextVar[dict[int, Any]] = ContextVar("copies")
-_OPTIONS: dict[str, Any] = {}
+_QUICK_TO_COMPILE: dict[str, dict[str, object]] = {
+    "cpu": {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1},
+    "gpu": {},
+}
+"""XLA's options by platform. They halve the time to compile a step, which then runs as fast."""
 
 
 @contextmanager
@@ -54,7 +58,7 @@ def using_jax(bits: int) -> Iterator[None]:
     import jax
 
     try:
-        device = jax.devices("gpu" if _chosen.get() == "gpu" else "cpu")[0]
+        device = jax.devices(_platform())[0]
     except RuntimeError:
         raise DataError("JAX finds no GPU here. Install its GPU build, such as jax[cuda13], or use the cpu") from None
     with jax.enable_x64(bits == 64), jax.default_device(device), jax.default_matmul_precision("highest"):
@@ -89,16 +93,37 @@ def compiled(function: F) -> F:
         if isinstance(first, jax.core.Tracer):
             return function(first, *rest)
         static = tuple(place for place, each in enumerate(rest, 1) if isinstance(each, int))
-        return _jitted(function, static)(first, *map(_resident, rest))
+        return jitted(function, static)(first, *map(_resident, rest))
 
     return cast(F, run)
 
 
+def jitted(function: Callable[..., Any], static: tuple[int, ...]) -> Callable[..., Any]:
+    """jax.jit, for a function that a fit compiles in many sizes."""
+    return _jitted(function, static, _platform())
+
+
 @cache
-def _jitted(function: Callable[..., Any], static: tuple[int, ...]) -> Callable[..., Any]:
+def _jitted(function: Callable[..., Any], static: tuple[int, ...], platform: str) -> Callable[..., Any]:
     import jax
 
-    return jax.jit(function, static_argnums=static, compiler_options=_OPTIONS)
+    return jax.jit(function, static_argnums=static, compiler_options=_known_options(platform))
+
+
+@cache
+def _known_options(platform: str) -> dict[str, object]:
+    """XLA retires options from one version to the next, and refuses those that it no longer knows."""
+    import jax
+
+    try:
+        jax.jit(abs, compiler_options=_QUICK_TO_COMPILE[platform]).lower(np.float32(0)).compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return _QUICK_TO_COMPILE[platform]
+
+
+def _platform() -> str:
+    return "gpu" if _chosen.get() == "gpu" else "cpu"
 
 
 def _resident(array: Any) -> Any:

@@ -1,8 +1,9 @@
 """Counts drawn from a known state."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import prod
+from typing import TypeGuard
 
 import numpy as np
 
@@ -19,6 +20,11 @@ from ketfit.quantum.mps import Chain
 
 _BASES_OF_POVM = {"pauli": "XYZ", "pauli-6": "XYZ", "pauli-4": "F", "tetrahedral": "T"}
 POVM_NAMES = (*_BASES_OF_POVM, "projectors")
+
+
+def is_named(povm: object) -> TypeGuard[str | Sequence[str]]:
+    """Whether a user gave a POVM by name, or one for each qubit, and not as effects."""
+    return isinstance(povm, str) or (isinstance(povm, Iterable) and all(isinstance(name, str) for name in povm))
 
 
 def named_design(

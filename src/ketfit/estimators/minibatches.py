@@ -12,7 +12,7 @@ from ketfit.arrays import Array, in_chunks
 from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
 from ketfit.data.views import split
-from ketfit.devices import using_jax
+from ketfit.devices import jitted, using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.trained import Resumable
 from ketfit.training.gradients import Tree
@@ -95,7 +95,7 @@ def _mean_loss(shots: Shots, model: LogProbabilities, arguments: tuple[Any, ...]
     """Minus the mean log-likelihood."""
     with using_jax(bits=32):
         parameters, arguments = jax.device_put((parameters, arguments))
-        logs = in_chunks(lambda rows: _compiled(model, parameters, rows, arguments), shots.table, _CHUNK)
+        logs = in_chunks(lambda rows: jitted(model, ())(parameters, rows, *arguments), shots.table, _CHUNK)
     return float(-shots.counts @ logs / shots.total)
 
 
@@ -107,8 +107,3 @@ class _BatchLoss:
 
     def __call__(self, parameters: Tree, table: Any, *arguments: Any) -> Any:
         return -self.model(parameters, table, *arguments).mean()
-
-
-@partial(jax.jit, static_argnums=0)
-def _compiled(model: LogProbabilities, parameters: Tree, table: Any, arguments: tuple[Any, ...]) -> Any:
-    return model(parameters, table, *arguments)

@@ -54,7 +54,8 @@ def decode(content: bytes) -> str:
     """The text of a file, with every line ending in a line feed."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)  # any bytes pass for that one
     if match is None or "\0" in (text := str(match)):
         raise DataError("expected a table, JSON or .npz, got a file that is not UTF-8, UTF-16 or Western text")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

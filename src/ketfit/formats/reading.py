@@ -55,7 +55,7 @@ def read_groups(
 ) -> dict[float | str, Counts | DataError]:
     """The counts of a table for each value in its column `by`, ready for `fit_many`. The options are those of `read`.
 
-    Values are numbers if all are. Rows that cannot be read give a `DataError` for their own value alone.
+    In a column of numbers the keys are numbers. Rows that cannot be read give a `DataError` for their own value alone.
     """
     from ketfit.formats.tables import read_sheet, require_table, split_table
 

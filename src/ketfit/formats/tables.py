@@ -56,11 +56,9 @@ def split_table(sheet: Sheet, by: str, options: ReadOptions) -> dict[float | str
     column = column_named(sheet, by)
     cells, which = sheet.distinct(column)
     sheet.require(np.array([cell != "" for cell in cells])[which], column, "a value to split by")
-    try:
-        values = numbers(sheet, [column], options)[:, 0].tolist()
-        values = [int(value) for value in values] if all(value.is_integer() for value in values) else values
-    except DataError:
-        values = sheet.column(column).to_list()
+    values = sheet.column(column).to_list()
+    if sheet.looks_like(column, r"[-+−]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"):
+        values = [int(x) if x.is_integer() else x for x in numbers(sheet, [column], options)[:, 0].tolist()]
     rows = defaultdict(list)
     for row, value in enumerate(values):
         rows[value].append(row)

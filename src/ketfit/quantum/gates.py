@@ -10,7 +10,7 @@ from ketfit.errors import DataError, expected, whole_number
 from ketfit.limits import require_memory
 from ketfit.quantum.channels import choi_ket, choi_of_kraus, is_unitary, polar
 from ketfit.quantum.conventions import PAULIS
-from ketfit.quantum.states import checked_state
+from ketfit.quantum.states import TYPED, checked_state
 
 _FIXED = {
     **dict(zip("ixyz", PAULIS, strict=True)),
@@ -30,7 +30,6 @@ _FIXED = {
 _ALIASES = {"cx": "cnot", "ccx": "toffoli", "hadamard": "h", "id": "i"}
 _ANY_SIZE = ("identity", "qft")
 GATE_NAMES = (*_FIXED, "rx(θ)", "ry(θ)", "rz(θ)", *_ANY_SIZE)
-_TYPED = 2e-3
 
 
 def is_gate_text(text: str) -> bool:
@@ -68,7 +67,7 @@ def checked_gate(values: object, dimension: int | None) -> Array:
     array = numeric("the gate", values).astype(complex)
     size = dimension or (array.shape[-1] if array.ndim else 0)
     if size >= 2 and array.shape == (size, size):
-        if not is_unitary(array, _TYPED * size):
+        if not is_unitary(array, TYPED * size):
             advice = "" if dimension else ". If it is a Choi matrix, say how many qubits, with --qubits"
             raise DataError(f"expected a {size} × {size} matrix to be unitary, and it is not{advice}")
         return choi_ket(polar(array)) / np.sqrt(size)
@@ -80,7 +79,7 @@ def checked_gate(values: object, dimension: int | None) -> Array:
             f"expected a unitary of shape ({size}, {size}), Kraus operators (k, {size}, {size}) or a Choi matrix "
             f"({size**2}, {size**2}), got shape {array.shape}"
         )
-    elif is_unitary(array, _TYPED * size):
+    elif is_unitary(array, TYPED * size):
         raise DataError(f"expected a gate of dimension {size}, got a unitary of dimension {size**2}")
     if not array.trace().real > 0:
         raise DataError("expected a Choi matrix, got a matrix whose trace is not positive")

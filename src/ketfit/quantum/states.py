@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from ketfit.arrays import Array, dagger, from_spectrum, gram, numeric, trace
-from ketfit.errors import DataError, expected, whole_number
+from ketfit.errors import DataError, expected, number_between, one_of, whole_number
 from ketfit.limits import require_memory
 from ketfit.quantum.chain_states import ising_state
 from ketfit.quantum.conventions import PAULIS, ket, ket_letters, projector
@@ -23,7 +23,7 @@ _BELL = {
 }
 STATE_NAMES = (*_BELL, "ghz", "w", "cluster", "ising", "zero", "plus", "mixed")
 NOISE_MODELS = ("white", "depolarising", "dephasing", "damping")
-_TYPED = 2e-3  # a matrix copied from a paper has three or four decimals
+TYPED = 2e-3  # a matrix copied from a paper has three or four decimals
 
 
 def state_name(text: str) -> str | None:
@@ -112,12 +112,12 @@ def checked_state(values: object, dimension: int | None = None) -> Array:
         if not (largest := np.abs(array).max()) > 0:
             raise DataError("expected a ket, got only zeros")
         return array / largest / np.linalg.norm(array / largest)
-    if np.abs(array - dagger(array)).max() > _TYPED:
+    if np.abs(array - dagger(array)).max() > TYPED:
         raise DataError("expected a density matrix, got a matrix that is not Hermitian")
-    if abs(trace(array) - 1) > _TYPED * size:
+    if abs(trace(array) - 1) > TYPED * size:
         raise DataError(f"expected a density matrix, got a matrix of trace {trace(array):.4g}")
     values, vectors = np.linalg.eigh(hermitian_part(array))
-    if values[0] < -_TYPED:
+    if values[0] < -TYPED:
         raise DataError(f"expected a density matrix, got a matrix with the eigenvalue {values[0]:.4g}")
     if values[0] < -1e-12:
         array = from_spectrum(values.clip(min=0), vectors)
@@ -135,6 +135,11 @@ def random_state(qubits: int, *, rank: int = 1, seed: int = 0) -> Array:
     factor = np.random.default_rng(whole_number("seed", seed)).normal(size=(dimension, 2 * rank)).view(complex)
     factor /= np.linalg.norm(factor)
     return factor[:, 0] if rank == 1 else gram(factor)
+
+
+def checked_noise(noise: object, model: object) -> tuple[str, float]:
+    """A user's noise model, and its strength."""
+    return one_of("noise_model", model, NOISE_MODELS), number_between("noise", noise, 0, 1)
 
 
 def noise_operators(model: str, strength: float) -> Array:

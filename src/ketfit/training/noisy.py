@@ -1,7 +1,6 @@
 """Adam, for a gradient that is estimated afresh at every step."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 import optax
 
 from ketfit.arrays import Array
-from ketfit.devices import using_jax
+from ketfit.devices import jitted, using_jax
 from ketfit.training.gradients import Layout, Tree
 
 _SLOWDOWN = 0.3
@@ -50,7 +49,8 @@ class NoisySteps:
         draws = self._feed(self._steps, self.window)
         self._steps += self.window
         with using_jax(bits=32):
-            self._state, mean = _run(self._loss, self.layout, self._state, draws, self._rate, self._arguments)
+            run = jitted(_run, (0, 1))
+            self._state, mean = run(self._loss, self.layout, self._state, draws, self._rate, self._arguments)
         self.points = np.asarray(mean, float)[None]
 
     def losses(self) -> Array:
@@ -79,7 +79,6 @@ def random_keys(seed: int, first_step: int, steps: int) -> Array:
     return np.random.SeedSequence([seed, first_step]).generate_state(2 * steps).reshape(steps, 2)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _run(loss: Callable[..., Any], layout: Layout, state: Any, draws: Any, rate: Any, arguments: Any) -> Any:
     def step(carry: Any, draw: Any) -> tuple[Any, None]:
         (point, moments), total = carry

@@ -7,15 +7,15 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.photons import PHOTON_MEASUREMENTS, photon_counts, photon_source
-from ketfit.data.simulation import chain_shots, draw, effects_design, named_design
+from ketfit.data.simulation import chain_shots, draw, effects_design, is_named, named_design
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
 from ketfit.formats.targets import Target, chain_in, resolve_state
 from ketfit.limits import DENSE_QUBITS, require_memory, require_qubits
 from ketfit.quantum.chain_states import shallow_state
 from ketfit.quantum.mps import MPS
 from ketfit.quantum.states import (
-    NOISE_MODELS,
     add_noise,
+    checked_noise,
     density_matrix,
     implied_qubits,
     is_haar,
@@ -54,15 +54,15 @@ def simulate(
     if shots > 10**15:
         raise expected("at most 1e15 shots", shots)
     rng = np.random.default_rng([seed, 1])  # apart from the stream that draws a random state
-    if isinstance(povm, str) or all(isinstance(name, str) for name in povm):
+    if is_named(povm):
         if chain := long_chain(state, qubits, seed):
-            model, strength = _noise(noise, noise_model)
+            model, strength = checked_noise(noise, noise_model)
             noisy = chain if model == "white" else chain.with_noise(noise_operators(model, strength))
-            return chain_shots(noisy, strength * (model == "white"), povm, bases, shots, rng)  # type: ignore[arg-type]
+            return chain_shots(noisy, strength * (model == "white"), povm, bases, shots, rng)
         rho = noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed)
         if len(rho).bit_count() != 1:
             raise DataError(f"a state of dimension {len(rho)} is not made of qubits; give povm as an array of effects")
-        design = named_design(povm, bases, len(rho).bit_length() - 1, shots, rng)  # type: ignore[arg-type]
+        design = named_design(povm, bases, len(rho).bit_length() - 1, shots, rng)
     elif bases is not None:
         raise DataError("bases has no effect where povm is an array of effects")
     else:
@@ -131,11 +131,7 @@ def _ideal(state: Target, dims: tuple[int, ...] | None, seed: int) -> Array:
     return resolve_state(shallow_state(len(dims), seed=seed) if dims and _is_shallow(state) else state, dims)
 
 
-def _noise(noise: float, noise_model: str) -> tuple[str, float]:
-    return one_of("noise_model", noise_model, NOISE_MODELS), number_between("noise", noise, 0, 1)
-
-
 def _noisy(state: Array, noise: float, noise_model: str) -> Array:
-    model, strength = _noise(noise, noise_model)
+    model, strength = checked_noise(noise, noise_model)
     require_memory(100 * len(state) ** 2, "the state's density matrix")
     return add_noise(density_matrix(state), model, strength)

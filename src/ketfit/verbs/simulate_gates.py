@@ -9,14 +9,14 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
-from ketfit.data.simulation import draw, effects_design, named_design
-from ketfit.errors import DataError, number_between, one_of, whole_number
+from ketfit.data.simulation import draw, effects_design, is_named, named_design
+from ketfit.errors import DataError, number_between, whole_number
 from ketfit.formats.gates import Gate, resolve_gate
 from ketfit.limits import require_memory, require_qubits
 from ketfit.quantum.channels import choi_ket, trace_output, transmissions
 from ketfit.quantum.conventions import ket_letters, words
 from ketfit.quantum.gates import random_unitary
-from ketfit.quantum.states import NOISE_MODELS, add_noise, density_matrix, is_haar
+from ketfit.quantum.states import add_noise, checked_noise, density_matrix, is_haar
 
 
 def simulate_process(
@@ -38,10 +38,10 @@ def simulate_process(
     choi = noisy_channel(gate, qubits, noise=noise, noise_model=noise_model, seed=seed)
     size, shots, rng = isqrt(len(choi)), whole_number("shots", shots, 1), np.random.default_rng([seed, 1])
     count = size.bit_length() - 1
-    if not (isinstance(povm, str) or all(isinstance(name, str) for name in povm)):
+    if not is_named(povm):
         each = effects_design(povm, shots)
     elif size == 2**count:
-        each = named_design(povm, None, count, shots, rng)  # type: ignore[arg-type]
+        each = named_design(povm, None, count, shots, rng)
     else:
         raise DataError(f"a gate of dimension {size} does not act on qubits; give inputs and povm as arrays")
     if each.exposure is None and np.abs(trace_output(choi) - np.eye(size)).max() > 1e-6:
@@ -59,7 +59,7 @@ def noisy_channel(
     state = _ideal(gate, qubits, seed)
     require_memory(100 * len(state) ** 2, "the gate's Choi matrix")
     state, size = density_matrix(state), isqrt(len(state))
-    model, strength = one_of("noise_model", noise_model, NOISE_MODELS), number_between("noise", noise, 0, 1)
+    model, strength = checked_noise(noise, noise_model)
     if model == "white":
         state = (1 - strength) * state + strength * np.kron(trace_output(state), np.eye(size) / size)
     else:
