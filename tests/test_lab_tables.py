@@ -285,6 +285,7 @@ def filled_plan(rho):
 def test_labels_beside_angles_must_agree(write):
     text = filled_plan(rho := oracle.random_rho(4, np.random.default_rng(8), rank=2))
     assert kf.fit_state(kf.read(write(text.replace(",-", ",−"))), "linear").rho == pytest.approx(rho, abs=1e-5)
+    assert "[≈R]V" in kf.fit_state(kf.read(write(text), retardance={"qwp": 85})).row_labels()
     assert not kf.read(write(text), retardance={"qwp": 40}).notes
     with pytest.raises(kf.DataError, match="the file says qwp,hwp"):
         kf.read(write(text), plates="hwp,qwp")

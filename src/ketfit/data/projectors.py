@@ -13,6 +13,7 @@ from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.qubit import QubitEffects, label_effects
 from ketfit.quantum.conventions import KET_LETTERS, Conventions, ket_letters, projector, qubit_dims
 from ketfit.quantum.metrics import hermitian_part
+from ketfit.quantum.pauli_basis import to_pauli
 
 _TYPED = 1e-6  # how far a matrix may be from what it should be, relative to its size
 
@@ -152,8 +153,16 @@ def distinct_effects(columns: Sequence[Array]) -> Columns:
     for column in columns:
         entries = np.ascontiguousarray(column).reshape(-1, 4).view(float).round(11) + 0.0
         _, first, place = np.unique(entries, axis=0, return_index=True, return_inverse=True)
-        known = np.abs(column[first, None] - label_effects(KET_LETTERS).effects).max(axis=(2, 3)) < 1e-9
-        names = tuple(KET_LETTERS[same.argmax()] if same.any() else f"[{k}]" for k, same in enumerate(known))
-        qubits.append(QubitEffects(column[first], names, (1,) * len(first)))
+        qubits.append(QubitEffects(column[first], _names(column[first]), (1,) * len(first)))
         places.append(place)
     return qubits, np.stack(places, axis=1)
+
+
+def _names(effects: Array) -> tuple[str, ...]:
+    """For reports: a ket's letter, or in brackets the letter that it is near, or its Bloch vector."""
+    distances = np.abs(effects[:, None] - label_effects(KET_LETTERS).effects).max(axis=(2, 3))
+    letters, blochs = (KET_LETTERS[k] for k in distances.argmin(axis=1)), to_pauli(effects)[:, 1:].tolist()
+    return tuple(
+        letter if distance < 1e-9 else f"[≈{letter}]" if distance < 0.15 else "[{:z.2f} {:z.2f} {:z.2f}]".format(*bloch)
+        for letter, distance, bloch in zip(letters, distances.min(axis=1), blochs, strict=True)
+    )

@@ -57,7 +57,7 @@ def swept_parameter(labels: Sequence[str]) -> tuple[str, list[float] | list[None
         if len(varying) == 1 and (place := varying[0]) % 2:
             values = [float(each[place]) for each in pieces]
             if np.isfinite(values).all():
-                return "".join([*pieces[0][:place], "x", *pieces[0][place + 1 :]]), values
+                return "".join([*pieces[0][:place], "#", *pieces[0][place + 1 :]]), values
     return "", [None] * len(labels)
 
 

@@ -60,8 +60,8 @@ def plot_sweep(
         ticks = places[:: -(-len(places) // _LABELLED) or 1]
         names = [printable(labels[tick])[-24:] for tick in ticks]
         ax.set_xticks(ticks, names, rotation=60, ha="right", fontsize=8, parse_math=False)
-    elif pattern not in ("", "x"):
-        ax.set_xlabel(f"x in {printable(pattern)[-60:]}", parse_math=False)
+    elif pattern not in ("", "#"):
+        ax.set_xlabel(f"# in {printable(pattern)[-60:]}", parse_math=False)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
     has_intervals = any(name.endswith("_low") and not np.isnan(column).all() for name, column in table.items())
