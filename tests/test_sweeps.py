@@ -157,7 +157,7 @@ def test_a_part_remembers_its_qubits(tmp_path, command):
     np.save(tmp_path / "rho.npy", rho)
     kf.write(kf.Counts.from_pauli(oracle.pauli_table(rho, 10**6).round()), tmp_path / "a.csv")
     command("state", tmp_path / "a.csv", "--qubits", "2,0", "--out", tmp_path / "fit.npz")
-    assert "2, 0 of 3" in command("show", tmp_path / "fit.npz").stdout
+    assert "2, 0 of the 3" in command("show", tmp_path / "fit.npz").stdout
     (record,) = command("show", tmp_path / "fit.npz", "-t", tmp_path / "rho.npy", "--json").records
     assert record["subset"] == [2, 0]
     assert record["fidelity"]["fitted"] > 1 - 1e-6
@@ -201,6 +201,9 @@ def test_a_damaged_fit_is_done_again(tmp_path):
         (["d2/run_0ns.csv", "d2/run_100ns.csv", "d2/run_2.5ns.csv"], [0, 100, 2.5]),
         ([-0.5, 1e-05, 2], [-0.5, 1e-5, 2]),
         (["v=-3", "v=4"], [-3, 4]),
+        (["a_0p25.csv", "a_0p5.csv", "a_1.csv"], [0.25, 0.5, 1]),
+        ([".5", "0,75"], [0.5, 0.75]),
+        (["a.csv (t = 1)", "b2.csv (t = -3)"], [1, -3]),
         (["run-1", "run-2"], [1, 2]),
         (["a1_b1", "a2_b2"], [np.nan] * 2),
         (["a1", "b2"], [np.nan] * 2),
@@ -244,11 +247,15 @@ def test_no_output_replaces_counts(tmp_path, monkeypatch, command):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for option, victim in [("--table", "a.csv"), ("--out", "a.csv"), ("--out", "c.npz"), ("--report", "a.csv")]:
         assert "would destroy" in command("state", option, victim, "b.csv", status=2).stderr
+    assert "would destroy" in command("simulate", "bell", "-o", "d.csv", "--truth", "c.npz", status=2).stderr
+    os.mkdir("study")
+    os.link("a.csv", "study/table.csv")
+    assert "would destroy" in command("study", "-o", "study", status=2).stderr
     sweep = kf.fit_many(["a.csv"])
     for write in (sweep.write, sweep[0].save, lambda path: kf.write_report(sweep[0], path)):
         with pytest.raises(kf.DataError, match="would destroy"):
             write("a.csv")
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
@@ -274,3 +281,32 @@ def test_a_killed_process_ends_the_others(tmp_path, victim):
     assert len(workers) == 2
     assert "Traceback" not in errors
     assert victim == "parent" or (parent.returncode, "a worker was killed" in errors) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("names", "outcome"),
+    [
+        (["20240105120000001", "20240105120000002"], [20240105120000001, 20240105120000002]),
+        (["cold", "2026-01-02"], ["cold", "2026-01-02"]),
+        (["1.1", "1.10"], "the same number"),
+        (["#1", "b"], "comment or a total"),
+        (["total", "b"], "comment or a total"),
+    ],
+)
+def test_groups_are_neither_pooled_nor_lost(write, tmp_path, names, outcome):
+    path = write(oracle.csv("run,basis,0,1", [(name, basis, 7, k) for k, name in enumerate(names) for basis in "XYZ"]))
+    if isinstance(outcome, str):
+        with pytest.raises(kf.DataError, match=outcome):
+            kf.read_groups(path, "run")
+        return
+    groups = kf.read_groups(path, "run")
+    assert {key: data.total for key, data in groups.items()} == dict(zip(outcome, (21, 24), strict=True))
+    kf.fit_state(groups[outcome[1]]).save(tmp_path / "fit.npz")
+    assert f"rows with run = {names[1]}" in str(kf.load(tmp_path / "fit.npz"))
+
+
+def test_a_target_that_may_mean_the_whole_gets_a_hint():
+    sweep = kf.fit_many(kf.simulate("w", 3), qubits="pairs")
+    assert all("all 3 as measured" in record["warnings"][0] for record in sweep.records("w"))
+    assert kf.fit_state(kf.simulate("HDR").reduced([2, 0, 1])).convention_hint("HDR").endswith("leave out --qubits.")
+    assert kf.fit_state(kf.simulate("HDR").reduced([2, 0, 1])).convention_hint("RHD") is None

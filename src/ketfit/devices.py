@@ -6,7 +6,7 @@ or after `placed` on a JAX device. Matrices then stay there, and only spectra an
 
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
@@ -22,9 +22,9 @@ _chosen = ContextVar("device", default="cpu")
 _copies: ContextVar[dict[int, Any]] = ContextVar("copies")
 _QUICK_TO_COMPILE: dict[str, dict[str, object]] = {
     "cpu": {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1},
-    "gpu": {},
+    "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
 }
-"""XLA's options by platform. They halve the time to compile a step, which then runs as fast."""
+"""XLA's options by platform. They cut the time to compile a step by up to half, and it then runs as fast."""
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def compiled(function: F) -> F:
         if isinstance(first, jax.core.Tracer):
             return function(first, *rest)
         static = tuple(place for place, each in enumerate(rest, 1) if isinstance(each, int))
-        return jitted(function, static)(first, *map(_resident, rest))
+        return jitted(function, static)(first, *jax.tree.map(_resident, rest))
 
     return cast(F, run)
 
@@ -115,11 +115,12 @@ def _known_options(platform: str) -> dict[str, object]:
     """XLA retires options from one version to the next, and refuses those that it no longer knows."""
     import jax
 
-    try:
-        jax.jit(abs, compiler_options=_QUICK_TO_COMPILE[platform]).lower(np.float32(0)).compile()
-    except jax.errors.JaxRuntimeError:
-        return {}
-    return _QUICK_TO_COMPILE[platform]
+    known = {}
+    for name, value in _QUICK_TO_COMPILE[platform].items():
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(abs, compiler_options={name: value}).lower(np.float32(0)).compile()
+            known[name] = value
+    return known
 
 
 def _platform() -> str:

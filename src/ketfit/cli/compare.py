@@ -8,6 +8,7 @@ import typer
 from ketfit.cli import common
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.errors import DataError, located, one_of, printable
+from ketfit.formats.files import STUDY_TABLE, require_writable
 from ketfit.formats.reading import read
 from ketfit.report.common import json_line
 from ketfit.report.comparison import comparison_record, comparison_summary
@@ -71,7 +72,7 @@ def study(
             Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise DataError(f"cannot make the folder: {error.strerror}", out) from None
-        common.check_outputs([pauli, tetrahedral, bell], str(Path(out, "table.csv")))
+        require_writable(Path(out, "table.csv"), STUDY_TABLE)
         with common.progress_on_stderr() as progress:
             found = run_study(
                 sets[0], sets[1], direct, angle_error=angle_error, resamples=resamples, seed=seed, progress=progress

@@ -15,7 +15,7 @@ from ketfit.data.pairs import KetPairs
 from ketfit.data.simulation import POVM_NAMES
 from ketfit.errors import DataError, one_of, printable
 from ketfit.formats import plans
-from ketfit.formats.files import replacing
+from ketfit.formats.files import TRUTH, replacing, require_writable
 from ketfit.formats.writing import checked_suffix, write
 from ketfit.quantum.states import NOISE_MODELS
 from ketfit.report.common import describe_data
@@ -50,6 +50,8 @@ def simulate(
     with clean_errors():
         checked_suffix(out, wide)
         check_outputs([state], out, truth)
+        if truth is not None:
+            require_writable(truth, TRUTH)
         kinds = {"--bases": bases, "--angle-error": angle_error, "--inputs": inputs, "--pairs": pairs}
         if len(given := [name for name, value in kinds.items() if value is not None]) > 1:
             raise DataError(f"{given[0]} has no effect together with {given[1]}")
@@ -71,7 +73,10 @@ def simulate(
         write(data, out, wide=wide)
         if truth is not None:
             with replacing(truth) as file:
-                np.savez(file, allow_pickle=False, **chain.arrays()) if chain else np.save(file, truth_of())
+                if chain or truth.lower().endswith(".npz"):
+                    np.savez(file, allow_pickle=False, **(chain.arrays() if chain else {"target": truth_of()}))
+                else:
+                    np.save(file, truth_of())
         what = describe_data(data) if isinstance(data, Counts) else f"{len(data):,} ket pairs"
         typer.echo(f"Wrote {printable(out)}: simulated, {what}", err=True)
 

@@ -108,7 +108,7 @@ def state(
             )
         check_outputs([*paths, target, *reader.files], checkpoint, table, plot, out=out, report=report)
         check_plot(plot)
-        datasets = gathered(paths, reader if by is None else partial(reader.in_groups, by), groups, angle_error)
+        datasets = gathered(paths, reader if by is None else partial(reader.in_groups, by), groups, angle_error, by)
 
         def method_for(data: Counts) -> Method:
             return named or method_named(default_method(data), options)

@@ -71,6 +71,8 @@ def deliver_sweep(records: list[Record], as_json: bool, table: str | None, plot:
     fitted = list(filter(has_fit, records))
     if table is not None and fitted:
         write_table(records, table)
+    elif table is not None:
+        typer.echo(printable(f"error: nothing was fitted, so {table} was not written"), err=True)
     typer.echo("\n".join(map(json_line, records)) if as_json else sweep_summary(records))
     for record in records:
         if error := record.get("error"):

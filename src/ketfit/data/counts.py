@@ -31,10 +31,11 @@ _LARGEST_SPARSE_GRID = 6**10
 
 @dataclass(frozen=True)
 class Source:
-    """The file that data were read from: its name, and the SHA-256 of its bytes."""
+    """The file that data were read from: its name, the SHA-256 of its bytes, and which `rows` if not all."""
 
     name: str
     sha256: str
+    rows: str | None = None
 
 
 class Part(NamedTuple):

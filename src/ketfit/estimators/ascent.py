@@ -130,7 +130,7 @@ def _round(
     shrink = np.maximum(shrink, _SINGLE_BEST_GAP / gap if single else 0).clip(max=0.3)
     goal = dot(solver.gradient, solver.gradient) * (0.7 * shrink) ** 2
     taken = 0
-    while taken == 0 or (taken < steps and (dot(solver.gradient, solver.gradient) > goal).any()):
+    while taken == 0 or (taken < steps and np.count_nonzero(dot(solver.gradient, solver.gradient) > goal)):
         solver.step()
         taken += 1
     return likelihood.normalised(_factor_at(solver.point, columns, axes, unit)), solver.scale.clip(1e-4, 1), taken

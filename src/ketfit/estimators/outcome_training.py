@@ -44,7 +44,7 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
         raise DataError(f"exact training lists at most {LISTED_OUTCOMES:,} outcomes; use the training cd")
     for option in ("sweeps", "batch", "checkpoint") if how == "exact" else ("restarts",):
         if getattr(method, option) is not None:
-            raise DataError(f"{option} has no effect on the training {how}")
+            raise DataError(f"{option} has no effect with training={how}, which these data or your options chose")
     require_memory(64 * hidden * (min(outcomes, LISTED_OUTCOMES) + 16 * qubits), f"{hidden:,} hidden units")
 
     marginals = seen.marginals()

@@ -33,6 +33,8 @@ class Kind(NamedTuple):
 
 FIT = Kind("saved fit", rb"[^\n]*\nPK.{28}ketfit\.npy|\.npz\n(?!PK)")
 PAGE = Kind("page", rb"[^\n]*\n<!DOCTYPE html|\.html?\n")
+TRUTH = Kind("true state or gate", rb"[^\n]*\n(\x93NUMPY|PK.{28}(site_0|target)\.npy)")
+STUDY_TABLE = Kind("table of a study", rb"[^\n]*\n\W*data\W+simulated")
 TABLE = Kind("table of results", rb"[^\n]*\n\W*label(\W+parameter\W+subset|\": )")
 
 

@@ -47,7 +47,8 @@ def unpack_counts(description: Mapping[str, Any], whole: Archive, prefix: str = 
     return Counts(
         measurement,
         conventions=Conventions(**description["conventions"]),
-        source=source and Source(str(source["name"]), str(source["sha256"])),
+        source=source
+        and Source(str(source["name"]), str(source["sha256"]), (rows := source.get("rows")) and str(rows)),
         part=part and Part(tuple(map(int, part[0])), int(part[1])),
         confusion=Confusion(arrays["confusion"], arrays.get("calibration")) if "confusion" in arrays else None,
         raw=description["raw"] and unpack_counts(description["raw"], whole, "raw"),

@@ -69,7 +69,8 @@ def read_groups(
     source = _source(path, content)
     for value, part in parts.items():
         try:
-            groups[value] = replace(_from_file(path, partial(read_sheet, part), reading), source=source)
+            data = _from_file(path, partial(read_sheet, part), reading)
+            groups[value] = replace(data, source=replace(source, rows=f"{by} = {value}"))
         except DataError as error:
             groups[value] = error
     return groups
@@ -152,13 +153,18 @@ def _loaded(value: object) -> object:
         return value
     content = read_bytes(value)
     with located(value):
-        if not is_npy(content) and not is_npz(content):
-            if is_json(text := decode(content)):
-                return parse_json(text, dict)
+        if is_xlsx(content) or not (is_npy(content) or is_npz(content)):
+            texts = list(sheets_as_text(content).values()) if is_xlsx(content) else [decode(content)]
+            if texts and is_json(texts[0]):
+                return parse_json(texts[0], dict)
             from ketfit.formats.calibration_tables import read_calibration
 
-            if calibration := read_calibration(text):
-                return calibration
+            if tables := list(filter(None, map(read_calibration, texts))):
+                if len(tables) > 1:
+                    raise DataError("expected one sheet of calibration counts, got several")
+                return tables[0]
+            if is_xlsx(content):
+                raise DataError("expected a sheet with the columns prepared, outcome and counts")
         array = load_array(value, ("readout", "crosstalk", "efficiency"), as_ket=False)
     return array.real.squeeze() if not array.imag.any() else array
 

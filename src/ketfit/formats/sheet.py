@@ -51,6 +51,7 @@ class Sheet:
         is_aside = first.str.contains(_FOOTER) & ~first.str.contains(f"^{SPREADSHEET_ERROR}")
         skipped = pl.all_horizontal(pl.all() == "") | is_aside | is_header
         kept = cells.select(~skipped).to_series()
+        self._every_row = cells
         if kept.any() and _is_row_of_units(units := cells.row(0)[: len(header)]):
             self.units = [unit or cell.strip("()[]") for unit, cell in zip(self.units, units, strict=True)]
             kept[0] = False
@@ -69,10 +70,16 @@ class Sheet:
     def __len__(self) -> int:
         return len(self._lines)
 
-    def with_rows(self, rows: list[int] | slice) -> "Sheet":
+    def with_rows(self, rows: Array | slice) -> "Sheet":
         other = copy(self)
         vars(other).update(_cells=self._cells[rows], _lines=self._lines[rows], _distinct={}, used=set(self.used))
         return other
+
+    def hidden_group(self) -> str | None:
+        """A first cell that made several whole rows pass for comments or totals."""
+        whole = self._every_row.filter(pl.all_horizontal(pl.nth(range(len(self.header))) != "")).to_series(0)
+        hidden = whole.filter(whole.str.contains(_FOOTER) & whole.is_duplicated() & (whole != self.header[0]))
+        return hidden[0] if len(hidden) else None
 
     def column(self, column: int) -> pl.Series:
         self.used.add(column)

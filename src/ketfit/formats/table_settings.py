@@ -24,6 +24,10 @@ from ketfit.quantum.conventions import KET_LETTERS, KETS, PAULIS
 KET_LABEL, BASIS_LABEL = r"(?i)[|⟨<]?(?:[HVDARLPM] ?)+[>⟩|]?", r"(?i)(?:[XYZT] ?)+"
 _ROTATION = r"(?:id?|([-+m]?)r?([xy])([-m]?)(90|180|/2|)([pm]?))"
 ROTATION_LABEL = rf"(?i)(?:{_ROTATION}[ _,:⊗]*)+"
+_OTHER_HAND = (
+    "The angles select L where the labels say R. The fit follows the angles. If it is the plates that retard the other "
+    "way, use --handedness minus."
+)
 _STATED_PLATES = re.compile(r"(?im)^\W*plates\s*[:=]\s*((?:[hq]wp\W*){1,2})")
 
 
@@ -121,7 +125,7 @@ def check_labels(sheet: Sheet, columns: list[int], order: list[str] | None, opti
         return []
     agree, flipped = ((np.abs(np.vecdot(kets, selected)) ** 2 > 0.9).all(axis=1) for kets in (named, named.conj()))
     if flipped.sum() > agree.sum():
-        agree, remarks = flipped, ["The labels take R as (H - iV)/√2. The fit follows the angles."]
+        agree, remarks = flipped, [_OTHER_HAND] * (not options.conventions.conjugates)
     else:
         remarks = []
     sheet.require(

@@ -1,9 +1,9 @@
 """Tables of counts: which layout a table has, and the reader of each."""
 
 import re
-from collections import defaultdict
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -54,16 +54,28 @@ def require_table(text: str, options: ReadOptions) -> Sheet:
 def split_table(sheet: Sheet, by: str, options: ReadOptions) -> dict[float | str, Sheet]:
     """The rows of each value in the column `by`, in the order in which they first come."""
     column = column_named(sheet, by)
+    if column == 0 and (hidden := sheet.hidden_group()):
+        raise DataError(
+            f"{quoted(hidden)} marks a comment or a total, but may be a value of {by}; rename or delete those rows"
+        )
     cells, which = sheet.distinct(column)
     sheet.require(np.array([cell != "" for cell in cells])[which], column, "a value to split by")
-    values = sheet.column(column).to_list()
+    rows = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum()[:-1])
+    values: list[Any] = cells
     if sheet.looks_like(column, r"[-+−]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"):
-        values = [int(x) if x.is_integer() else x for x in numbers(sheet, [column], options)[:, 0].tolist()]
-    rows = defaultdict(list)
-    for row, value in enumerate(values):
-        rows[value].append(row)
+        parsed = numbers(sheet, [column], options)[[each[0] for each in rows], 0].tolist()
+        values = [
+            int(cell) if cell.isdecimal() else int(x) if x.is_integer() else x
+            for cell, x in zip(cells, parsed, strict=True)
+        ]
+        spelling: dict[float, str] = {}
+        for value, cell in zip(values, cells, strict=True):
+            if spelling.setdefault(value, cell) != cell:
+                raise DataError(
+                    f"{quoted(spelling[value])} and {quoted(cell)} are the same number; write them alike, or as text"
+                )
     sheet.names[column] = ""  # whatever its heading, it has no other role
-    return {value: sheet.with_rows(chosen) for value, chosen in rows.items()}
+    return {value: sheet.with_rows(chosen) for value, chosen in zip(values, rows, strict=True)}
 
 
 def read_sheet(sheet: Sheet, options: ReadOptions) -> Counts:

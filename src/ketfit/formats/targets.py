@@ -51,13 +51,22 @@ def target_for(data: Counts, target: Target) -> Array | MPS:
     try:
         return _resolve(target, data.dims, data.conventions)
     except DataError as error:
-        if data.part is None:
-            raise
-        qubits, dims = data.part.qubits, (2,) * data.part.out_of
-        try:
-            whole = _resolve(target, dims, data.conventions)
-        except DataError:
-            raise error from None
+        if (state := part_of_target(data, target)) is not None:
+            return state
+        if data.part and data.part.out_of != len(data.dims) and "qubit" in error.reason:
+            error.reason += f"; a state of all {data.part.out_of} qubits would do too"
+        raise
+
+
+def part_of_target(data: Counts, target: Target) -> Array | None:
+    """The density matrix of the qubits that `data` were reduced to, if `target` can be a state of the whole."""
+    if data.part is None:
+        return None
+    qubits, dims = data.part.qubits, (2,) * data.part.out_of
+    try:
+        whole = _resolve(target, dims, data.conventions)
+    except DataError:
+        return None
     if isinstance(whole, np.ndarray) and whole.ndim == 2:
         return reduced(whole, dims, qubits)
     return (whole if isinstance(whole, MPS) else MPS.from_ket(whole)).reduced(qubits)

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, frozen
 from ketfit.devices import compiled
 
 _MERGED_ENTRIES = 36 * 16  # factors of two qubits keep BLAS busy at little extra arithmetic
@@ -26,10 +26,10 @@ class Kronecker:
                 merged[-1] = kron(factor, merged[-1])
             else:
                 merged.append(factor)
-        self.factors = [np.ascontiguousarray(factor, float) for factor in reversed(merged)]
+        self.factors = [frozen(np.array(factor, float, order="C")) for factor in reversed(merged)]
         self.rows = prod(len(factor) for factor in factors)
         self.columns = prod(factor.shape[1] for factor in factors)
-        self._single = [factor.astype(np.float32) for factor in self.factors]
+        self._single = [frozen(factor.astype(np.float32)) for factor in self.factors]
 
     def apply(self, x: Array, trailing: int = 1) -> Array:
         """(M ⊗ I) x, with I of size `trailing`: shape (..., columns × trailing) to (..., rows × trailing)."""

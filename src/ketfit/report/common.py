@@ -62,13 +62,11 @@ def describe_data(data: Counts) -> str:
 
 def data_fields(data: Counts) -> Fields:
     if data.source:
-        yield "File", data.source.name
+        yield "File", data.source.name + (f", rows with {data.source.rows}" if data.source.rows else "")
     yield "Data", describe_data(data)
     if data.part:
-        yield (
-            "Qubits",
-            f"{', '.join(map(str, data.part.qubits))} of {data.part.out_of}, numbered from 0 in that order below",
-        )
+        numbers = ", ".join(map(str, data.part.qubits))
+        yield "Subset", f"qubits {numbers} of the {data.part.out_of} measured, numbered from 0 below"
     order = _ORDERS.get(data.conventions.reverse or "", "order as written")
     zero = ", outcome 0 is +1" if isinstance(data.measurement, Product) and data.measurement.bases else ""
     hand = f"handedness {data.conventions.handedness}, R = (H {'-' if data.conventions.conjugates else '+'} iV)/√2"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ketfit.errors import one_of
-from ketfit.formats.files import FilePath, replacing
+from ketfit.formats.files import STUDY_TABLE, FilePath, replacing
 from ketfit.report import common, text
 from ketfit.report.comparison import comparison_cells, comparison_record, row_record
 from ketfit.results.study import Study
@@ -37,7 +37,7 @@ def study_summary(study: Study) -> str:
         error = "" if bell.error is None else f" ± {bell.error[best]:.4f} (shot noise)"
         blocks.append(
             f"Direct Bell measurement{', simulated' * study.simulated}: S = {bell.s[best]:.4f}{error} at "
-            f"θ = {np.degrees(bell.theta[best]):.1f}°, the largest in size of {len(bell.s)}"
+            f"θ = {np.degrees(bell.theta[best]):.1f}°, the largest |S| of {len(bell.s)} angles"
         )
     return "\n\n".join(blocks)
 
@@ -70,7 +70,7 @@ def save_study(study: Study, folder: FilePath, suffix: str = "png") -> list[Path
         for name, panel in study.panels.items()
         for row in panel.comparison
     ]
-    with replacing(table := Path(folder, "table.csv")) as file:
+    with replacing(table := Path(folder, "table.csv"), STUDY_TABLE) as file:
         file.write(common.csv_text({name: [row[name] for row in rows] for name in rows[0]}).encode())
     return [*paths, table]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ketfit.arrays import Array
-from ketfit.errors import DataError, expected, one_of
+from ketfit.errors import DataError, one_of
 from ketfit.executors import Executor, in_order
 from ketfit.formats.files import TABLE, FilePath, replacing, require_writable
 from ketfit.formats.targets import loaded_target
@@ -28,8 +28,9 @@ QUANTITIES = {
 }
 _TEXT_COLUMNS = ("label", "subset", "method", "saved", "warnings", "error")
 _JOB_FITS = 16
-_NUMBER = re.compile(r"((?:(?<![^\W_])-)?\d+(?:\.\d+)?(?:e[-+]\d+)?)")
+_NUMBER = re.compile(r"((?:(?<![^\W_])-)?(?:\d+(?:[.,p]\d+)?|(?<![^\W_])\.\d+)(?:e[-+]\d+)?)")
 _GROUP = re.compile(r" ?\[[\d ]+\]$")
+_BY = re.compile(r".*\((?=.+ = -?\d[^=]*\)$)")
 
 
 def sweep_records(sweep: Sweep, target: Any, up_to_z: bool, executor: Executor) -> list[Record]:
@@ -50,14 +51,15 @@ def has_fit(record: Mapping[str, Any]) -> bool:
 
 
 def swept_parameter(labels: Sequence[str]) -> tuple[str, list[float] | list[None]]:
-    """Where the labels differ in one number alone, as a_5ns.csv and a_20ns.csv do: their pattern, and the numbers."""
-    pieces = [_NUMBER.split(_GROUP.sub("", label)) for label in labels]
+    """What is swept, and its values: the number of `--by`, or the one in which the labels differ, as in a_0p5.csv."""
+    pieces = [_NUMBER.split(_BY.sub("(", _GROUP.sub("", label))) for label in labels]
     if len(set(map(len, pieces))) == 1:
         varying = [place for place, column in enumerate(zip(*pieces, strict=True)) if len(set(column)) > 1]
         if len(varying) == 1 and (place := varying[0]) % 2:
-            values = [float(each[place]) for each in pieces]
+            values = [float(re.sub("[,p]", ".", each[place])) for each in pieces]
+            pattern = "".join([*pieces[0][:place], "*", *pieces[0][place + 1 :]])
             if np.isfinite(values).all():
-                return "".join([*pieces[0][:place], "#", *pieces[0][place + 1 :]]), values
+                return re.sub(r"^\((.*) = \*\)$", r"\1", pattern), values
     return "", [None] * len(labels)
 
 
@@ -95,7 +97,7 @@ def _targets(keys: Sequence[Hashable], target: Any) -> list[Any]:
     if not isinstance(target, Mapping):
         return [loaded_target(target)] * len(keys)
     if missing := [key for key in keys if key not in target]:
-        raise expected("a target for every key of the sweep", f"none for {missing[0]}")
+        raise DataError(f"expected a target for every key of the sweep, and {missing[0]!r} has none")
     return [loaded_target(target[key]) for key in keys]
 
 

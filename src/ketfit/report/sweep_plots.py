@@ -1,6 +1,7 @@
 """Plots across a sweep. Each takes a `Sweep` or its records."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def plot_sweep(
     x: ArrayLike | None = None,
     path: FilePath | None = None,
 ) -> Axes:
-    """Each quantity with its interval: against `x`, or the number in which the labels differ, or in order."""
+    """Fidelity, purity, concurrence and Bloch vector, with intervals: against `x`, the swept parameter, or in order."""
     table, ax = _table(sweep, target), axes(ax, (7, 4))
     labels = table["label"].tolist()
     pattern = swept_parameter(labels)[0] if x is None else ""
@@ -43,11 +44,16 @@ def plot_sweep(
     if places.shape != (len(labels),):
         raise DataError(f"expected x to have {len(labels)} values, one for each data set")
     size = 5 if len(labels) <= _LABELLED else 2.5
-    for name, (colour, marker) in _SERIES.items():
-        if name in table:
-            errors = np.abs([table[name] - table[f"{name}_low"], table[f"{name}_high"] - table[name]])
+    # Against a parameter the groups of qubits share their places, so the marker tells those apart.
+    subsets = list(dict.fromkeys(filter(None, table["subset"]))) if pattern or x is not None else []
+    markers = dict(zip(subsets, cycle("osD^vPX*"), strict=False)) if 1 < len(subsets) <= 8 else {}
+    for name, (colour, usual) in _SERIES.items():
+        for subset, marker in (markers or {"": usual}).items() if name in table else ():
+            rows = table["subset"] == subset if markers else slice(None)
+            value, low, high = (table[name + end][rows] for end in ("", "_low", "_high"))
             style: Record = {"color": colour, "markersize": size, "markerfacecolor": "none", "elinewidth": 0.8}
-            ax.errorbar(places, table[name], errors, fmt=marker, label=QUANTITIES[name], **style)
+            label = f"{QUANTITIES[name]} [{subset}]" if markers else QUANTITIES[name]
+            ax.errorbar(places[rows], value, np.abs([value - low, high - value]), fmt=marker, label=label, **style)
     doubtful = table["flagged"] | ~table["converged"]
     for name, marker, chosen in (
         ("flagged", "^", doubtful & (table["error"] == "")),
@@ -60,8 +66,8 @@ def plot_sweep(
         ticks = places[:: -(-len(places) // _LABELLED) or 1]
         names = [printable(labels[tick])[-24:] for tick in ticks]
         ax.set_xticks(ticks, names, rotation=60, ha="right", fontsize=8, parse_math=False)
-    elif pattern not in ("", "#"):
-        ax.set_xlabel(f"# in {printable(pattern)[-60:]}", parse_math=False)
+    elif pattern not in ("", "*"):
+        ax.set_xlabel(printable(pattern)[-60:], parse_math=False)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
     has_intervals = any(name.endswith("_low") and not np.isnan(column).all() for name, column in table.items())

@@ -27,7 +27,10 @@ def of_counts(fit: StateFit | ProcessFit) -> Verdict:
     goodness = fit.goodness_of_fit()
     if goodness.p_value is None:
         cover = "shot noise only" if fit.data.shot_noise else "the scatter of the values only"
-        level, text = "caution", f"Not tested: {goodness.reason}." + f" Intervals cover {cover}." * fit.is_small
+        level, text = (
+            "caution",
+            f"Not tested: {goodness.reason}." + f" Intervals cover {cover}." * (fit.is_small and fit.statistics),
+        )
     else:
         p = "p < 1e-6" if goodness.p_value < 1e-6 else f"p = {goodness.p_value:.2g}"
         evidence = (

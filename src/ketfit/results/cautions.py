@@ -5,7 +5,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
-from ketfit.formats.targets import Target, is_label
+from ketfit.formats.targets import Target, is_label, part_of_target
 from ketfit.formats.toolkits import mirrored
 from ketfit.measurement.product import Product
 from ketfit.quantum import metrics
@@ -69,6 +69,21 @@ def unmeasured(data: Counts, name_them: bool) -> str:
     return (
         f"The settings leave {len(missing):,} of {4**qubits - 1:,} Pauli expectations unmeasured: {names}{rest}. "
         f"{consequence}"
+    )
+
+
+def part_hint(rho: Array, data: Counts, target: Target, state: Array) -> str | None:
+    """A name such as ghz, or a target for a reordering of all qubits, could stand for the part or for the whole."""
+    if data.part is None or (other := part_of_target(data, target)) is None:
+        return None
+    as_read, as_whole = (float(metrics.fidelity(rho, each)) for each in (state, other))
+    if as_whole < as_read + 0.05:
+        return None
+    reordered = len(data.dims) == data.part.out_of
+    return (
+        f"The fidelity is {as_read:.4f} to the target as a state of the chosen qubits, but would be {as_whole:.4f} if "
+        f"it described all {data.part.out_of} as measured. For that, "
+        + ("leave out --qubits." if reordered else "give it as a file, such as `ketfit simulate --truth` writes.")
     )
 
 

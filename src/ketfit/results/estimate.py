@@ -107,7 +107,7 @@ class Estimate:
     def text(self, spec: str = ".4f", remark: str = "") -> str:
         """The value and its interval, any `remark`, and what else a reader should know of it."""
         if not self.determined:
-            return format(self, spec)
+            return format(self, spec) + f" ({remark})" * bool(remark)
         asides = [f"fitted {self.fitted:{spec}}"] * (abs(self.value - self.fitted) >= 1e-3)
         asides += [f"± {self.systematic:.2g} of it from the angles"] if self.systematic else []
         asides += [f"sampling error {self.sampling_error:.2g}"] if self.sampling_error else []

@@ -82,10 +82,13 @@ class StateFit(Fit):
         return bool(self.eigenvalues[-1] >= -1e-10) if isinstance(state, MatrixState) else state.kind != "povm"
 
     def convention_hint(self, target: Target) -> str | None:
-        """A remark if the state is far closer to `target` with its qubits reversed or its phases conjugated."""
+        """A remark if the state is far closer to `target` when that is reversed, conjugated or taken as the whole."""
         if not self.is_small:
             return None
-        return cautions.convention_hint(self.rho, self.data, target, as_array(self._target(target)))
+        state = as_array(self._target(target))
+        return cautions.part_hint(self.rho, self.data, target, state) or cautions.convention_hint(
+            self.rho, self.data, target, state
+        )
 
     def sample(self, basis: str | Sequence[int] | None = None, shots: int = 1000, *, seed: int = 0) -> Array:
         """Outcomes drawn from the fitted state, shape (shots, n), in a basis such as "XZT"; all Z by default."""

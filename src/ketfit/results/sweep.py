@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from ketfit.arrays import Array
@@ -59,7 +60,11 @@ class Sweep:
 
     def __getitem__(self, key: Any) -> Any:
         by_position = isinstance(key, slice) or (isinstance(key, Integral) and not self._has_numbers_as_keys)
-        return self.fits[key] if by_position else self._by_key[key]
+        return (
+            self.fits[key]
+            if by_position
+            else self._by_key[key if key in self._by_key or not isinstance(key, PurePath) else str(key)]
+        )
 
     def without_statistics(self) -> "Sweep":
         """The same fits with no intervals and no goodness of fit, which take longer than small fits do."""

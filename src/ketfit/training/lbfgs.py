@@ -79,13 +79,13 @@ class LBFGS:
         """Replace the oldest pair. A pair of zeros has no effect."""
         slot = self._pairs % self._memory
         self._pairs += 1
-        held, place = self._held(), np.s_[:, slot]
-        self._moves, self._changes = assigned(self._moves, place, move), assigned(self._changes, place, change)
-        self._curvatures[place] = curvature
+        held = self._held()
+        self._moves, self._changes, overlaps = _stored(move, change, self._moves, self._changes, np.intp(slot), held)
+        self._curvatures[:, slot] = curvature
         inverse = self._inverse[:, :held, :held]
-        inverse[place] = 0  # the oldest pair has no other entry in its column
-        column = np.matvec(inverse, np.asarray(_overlaps(change, self._moves, held)))
-        column[place] = -1
+        inverse[:, slot] = 0  # the oldest pair has no other entry in its column
+        column = np.matvec(inverse, np.asarray(overlaps))
+        column[:, slot] = -1
         np.divide(column, -curvature[:, None], out=inverse[:, :, slot])
         self.scale = curvature / squared
 
@@ -96,8 +96,11 @@ def dot(a: Array, b: Array) -> Array:
 
 
 @compiled
-def _overlaps(vector: Array, others: Array, held: int) -> Array:
-    return namespace(vector).matvec(others[:, :held], vector)
+def _stored(move: Array, change: Array, moves: Array, changes: Array, slot: np.intp, held: int) -> tuple[Array, ...]:
+    """The pairs with a new one in `slot`, and each move's product with its change."""
+    place = (slice(None), slot)
+    moves, changes = assigned(moves, place, move), assigned(changes, place, change)
+    return moves, changes, namespace(move).matvec(moves[:, :held], change)
 
 
 @compiled

@@ -24,8 +24,10 @@ class DataSet(NamedTuple):
     data: Counts | DataError
 
 
-def gathered(datasets: Any, reader: Callable[[Any], Any], qubits: Subsets, angle_error: float) -> list[DataSet]:
-    """`reader` takes a path, and gives its `Counts` or a mapping of several. What fails becomes its own entry."""
+def gathered(
+    datasets: Any, reader: Callable[[Any], Any], qubits: Subsets, angle_error: float, by: str | None = None
+) -> list[DataSet]:
+    """`reader` gives a path's `Counts`, or with `by` those of each value in that column. What fails is an entry too."""
     alone = isinstance(datasets, Counts | str | os.PathLike)
     if not alone and not isinstance(datasets, Iterable):
         raise expected("a list of data sets", type(datasets).__name__)
@@ -36,14 +38,19 @@ def gathered(datasets: Any, reader: Callable[[Any], Any], qubits: Subsets, angle
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
         key = _plain(key) if path is None or isinstance(datasets, Mapping) else path
         keys, label = () if alone else (key,), "" if alone and path is None else str(key)
-        for more, words, data in _pieces(given, path, reader, groups, angle_error):
+        for more, words, data in _pieces(given, path, reader, groups, angle_error, by):
             whole = keys + more
             found.append(DataSet(whole if whole[1:] else (*whole, key)[0], f"{label}{words}".strip() or "0", data))
     return found
 
 
 def _pieces(
-    given: Any, path: str | None, reader: Callable[[Any], Any], groups: str | list[tuple[int, ...]] | None, angle: float
+    given: Any,
+    path: str | None,
+    reader: Callable[[Any], Any],
+    groups: str | list[tuple[int, ...]] | None,
+    angle: float,
+    by: str | None,
 ) -> Iterator[tuple[tuple[Hashable, ...], str, Counts | DataError]]:
     """What to add to the key and to the label, and the data."""
 
@@ -55,9 +62,9 @@ def _pieces(
             return error
 
     content = attempt(reader, path) if path is not None else given
-    is_split = path is not None and isinstance(content, Mapping)
+    is_split = by is not None and not isinstance(content, DataError)
     for value, part in content.items() if is_split else [(None, content)]:
-        keys, words = ((value,), f" ({value})") if is_split else ((), "")
+        keys, words = ((value,), f" ({by} = {value})") if is_split else ((), "")
         data = attempt(with_angle_error, attempt(checked_data, part), angle)
         chosen = attempt(_groups_of, data, groups)
         if groups is None or isinstance(chosen, DataError):
@@ -78,7 +85,7 @@ def _checked_groups(qubits: Any) -> str | list[tuple[int, ...]] | None:
             return [tuple(whole_number("each qubit", qubit) for qubit in group) for group in groups]
     except (TypeError, ValueError):
         pass
-    raise expected("qubits to be pairs, singles, or groups of numbers such as 0,1", qubits)
+    raise expected("qubits to be either pairs, or singles, or groups of numbers such as 0,1", qubits)
 
 
 def _groups_of(data: Counts, groups: str | list[tuple[int, ...]] | None) -> list[tuple[int, ...]] | None:
