@@ -50,15 +50,18 @@ def in_python(words: list[str], path: str) -> None:
 def verbs(folder: Path) -> None:
     header("Job", "Qubits", "Python", "Command", "Peak memory")
     for job in sys.argv[2:] or JOBS:
-        sizes, python, command = [], [], []
+        sizes = []
+        python = []
+        command = []
         for source in JOBS[job]:
+            path = folder / ("data.csv" if job == "process" else "data.npz")
             run(
                 [
                     *KETFIT,
                     "simulate",
                     *source.split(),
                     "-o",
-                    path := folder / ("data.csv" if job == "process" else "data.npz"),
+                    path,
                 ]
             )
             python.append(run([sys.executable, __file__, "one", job, path]))
@@ -89,7 +92,8 @@ def batch(_: Path) -> None:
 
 def growth(folder: Path) -> None:
     def shots(count: int, qubits: int, name: str) -> Path:
-        kf.write(kf.simulate("shallow", qubits, bases=count, shots=1, noise=0.01), path := folder / f"{count}{name}")
+        path = folder / f"{count}{name}"
+        kf.write(kf.simulate("shallow", qubits, bases=count, shots=1, noise=0.01), path)
         return path
 
     def files(count: int) -> list[Path]:

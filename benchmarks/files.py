@@ -50,9 +50,12 @@ def time_refits(path: str) -> None:
 
 
 def kwiat_agreement(python: str, folder: Path) -> None:
-    rng, rho, rows = np.random.default_rng(0), kf.noisy_state("haar", 2, noise=0.1), []
+    rng = np.random.default_rng(0)
+    rho = kf.noisy_state("haar", 2, noise=0.1)
+    rows = []
     crosstalk = np.kron([[0.97, 0.03], [0.03, 0.97]], [[0.95, 0.05], [0.05, 0.95]])
-    efficiency, window = np.array([1, 0.8, 0.7, 0.6]), np.full(4, 5.0)
+    efficiency = np.array([1, 0.8, 0.7, 0.6])
+    window = np.full(4, 5.0)
     for a, b in ((a, b) for a in ("HV", "DA", "RL") for b in ("HV", "DA", "RL")):
         singles = rng.uniform(1e6, 2e6, (2, 2))
         p = np.array([np.vdot(ket(x + y), rho @ ket(x + y)).real for x in a for y in b])
@@ -61,7 +64,8 @@ def kwiat_agreement(python: str, folder: Path) -> None:
     conf = {"NDetectors": 2, "DoAccidentalCorrection": 1, "Crosstalk": crosstalk.tolist()}
     conf |= {"Efficiency": efficiency.tolist(), "Window": window.tolist()}
     (folder / "conf.json").write_text(json.dumps(conf))
-    np.save(folder / "table.npy", table := np.array(rows, complex))
+    table = np.array(rows, complex)
+    np.save(folder / "table.npy", table)
     (folder / "run.txt").write_text(
         f"tomo_input={table.tolist()}\n" + "".join(f"conf['{k}']={v}\n" for k, v in conf.items())
     )
@@ -79,7 +83,8 @@ def main(python: str | None = None) -> None:
         for qubits in (2, 6, 7, 8):
             runs = []
             for seed in range(100, 105):
-                kf.write(data := kf.simulate("haar", qubits, noise=0.1, seed=seed), folder / "long.csv")
+                data = kf.simulate("haar", qubits, noise=0.1, seed=seed)
+                kf.write(data, folder / "long.csv")
                 runs.append(run([sys.executable, __file__, "time_stages", folder / "long.csv"]))
             row(
                 qubits,
@@ -88,7 +93,8 @@ def main(python: str | None = None) -> None:
             )
         if python:
             data = kf.simulate("haar", 2, noise=0.1)
-            np.save(path := folder / "counts.npy", data.measurement.to_table(data.counts).astype(int))
+            path = folder / "counts.npy"
+            np.save(path, data.measurement.to_table(data.counts).astype(int))
             commands = (
                 [sys.executable, __file__, "time_refits"],
                 [python, Path(__file__).with_name("qiskit_timers.py"), "bootstrap"],

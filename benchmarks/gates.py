@@ -33,14 +33,18 @@ def time_gradient(size: str, form: str) -> None:
     import jax.numpy as jnp
 
     def full_matrices(thetas: jax.Array, phis: jax.Array, omegas: jax.Array) -> jax.Array:
-        unitary, n = jnp.eye(len(omegas), dtype=complex), len(omegas)
+        unitary = jnp.eye(len(omegas), dtype=complex)
+        n = len(omegas)
         for k, m in enumerate(m for layer in range(n) for m in range(layer % 2, n - 1, 2)):
-            c, s, phase = jnp.cos(thetas[k]), jnp.sin(thetas[k]), jnp.exp(1j * phis[k])
+            c = jnp.cos(thetas[k])
+            s = jnp.sin(thetas[k])
+            phase = jnp.exp(1j * phis[k])
             block = jnp.array([[phase * c, -s], [phase * s, c]])
             unitary = jnp.eye(n, dtype=complex).at[m : m + 2, m : m + 2].set(block) @ unitary
         return jnp.exp(1j * omegas)[:, None] * unitary
 
-    build, target = (kf.givens_unitary if form == "mesh" else full_matrices), kf.random_unitary(int(size))
+    build = kf.givens_unitary if form == "mesh" else full_matrices
+    target = kf.random_unitary(int(size))
     angles = jax.device_put(tuple(kf.Givens().start(int(size), np.random.default_rng(0))))
     jax.jit(jnp.sin)(1.0)  # the first compilation also starts the compiler
     start = time.perf_counter()
@@ -57,7 +61,8 @@ def unitaries(figure: str | None = None) -> None:
         ("N = 64, 256 pairs, direct", 64, 256, None),
         ("N = 8, 80 pairs, gradient descent on the mesh", 8, 100, "givens"),
     ]:
-        found, times = [], []
+        found = []
+        times = []
         for seed in range(100, 120):
             start = time.perf_counter()
             found.append(infidelity(size, pairs, seed, family))
@@ -71,7 +76,8 @@ def unitaries(figure: str | None = None) -> None:
         from matplotlib.figure import Figure
 
         a, b = (m + m.conj().T for m in np.random.default_rng(0).normal(size=(2, 4, 8)).view(complex))
-        ax, layers = Figure((6, 3.6), layout="constrained").add_subplot(), np.arange(2, 15)
+        ax = Figure((6, 3.6), layout="constrained").add_subplot()
+        layers = np.arange(2, 15)
         errors = np.array(
             [[infidelity(4, 40, s, family) for s in range(8)] for k in layers for family in [kf.Alternating(a, b, k)]]
         )
@@ -96,7 +102,8 @@ def time_process(path: str) -> None:
 def processes(qiskit: str | None = None) -> None:
     header("Qubits", "ketfit", "Peak memory", "Qiskit", "Ratio")
     for qubits in range(1, 6):
-        ours, theirs = [], []
+        ours = []
+        theirs = []
         for seed in range(100, 101 if qubits == 5 else 103):
             data = kf.simulate_process("haar", qubits, noise=0.1, seed=seed)
             with tempfile.TemporaryDirectory() as folder:

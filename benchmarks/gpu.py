@@ -51,7 +51,8 @@ JOBS = {
 
 
 def time_fit(job: str, device: str, path: str) -> None:
-    data, times = pickle.loads(Path(path).read_bytes()), []  # written by main, below
+    data = pickle.loads(Path(path).read_bytes())  # written by main, below
+    times = []
     for _ in range(1 + (device != "cpu" and job.split()[0] in ("tetrahedral", "Pauli", "process"))):
         start = time.perf_counter()
         fit = JOBS[job][1](replace(data), device=device)
@@ -81,7 +82,8 @@ def main() -> None:
     header("Job and qubits", "First", "Again", "Steps", "Result", "GPU memory", "CPU", "Its result", "Ratio, first")
     with tempfile.TemporaryDirectory() as folder:
         for job in options.jobs:
-            (path := Path(folder, "data")).write_bytes(pickle.dumps(replace(JOBS[job][0]())))
+            path = Path(folder, "data")
+            path.write_bytes(pickle.dumps(replace(JOBS[job][0]())))
             gpu = run([sys.executable, __file__, "time", job, options.device, path])
             cells = [
                 *[*map(seconds, gpu["times"]), ""][:2],

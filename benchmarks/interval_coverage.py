@@ -23,7 +23,8 @@ from ketfit.quantum import channels, metrics
 from ketfit.quantum.conventions import ket, pauli_matrix
 from ketfit.quantum.states import named_state
 
-NOISES, SHOTS = (0, 0.02, 0.1, 0.5), (50, 1000)
+NOISES = (0, 0.02, 0.1, 0.5)
+SHOTS = (50, 1000)
 THETA = np.pi / 4
 Record = dict[str, list[tuple[float, ...]]]
 
@@ -71,7 +72,8 @@ def seen_through(rho: np.ndarray, confusion: np.ndarray) -> np.ndarray:
 
 def misread(rho: np.ndarray, shots: int, prepared: list[int], rng: np.random.Generator) -> kf.Counts:
     """Readout errors of 2 to 8%, calibrated with 1,024 shots on each of the `prepared` states."""
-    confusion, labels = np.kron([[0.97, 0.06], [0.03, 0.94]], [[0.98, 0.08], [0.02, 0.92]]), ["00", "01", "10", "11"]
+    confusion = np.kron([[0.97, 0.06], [0.03, 0.94]], [[0.98, 0.08], [0.02, 0.92]])
+    labels = ["00", "01", "10", "11"]
     calibration = {labels[k]: dict(zip(labels, rng.multinomial(1024, confusion[:, k]), strict=True)) for k in prepared}
     return kf.with_apparatus(
         kf.Counts.from_pauli(rng.multinomial(shots, seen_through(rho, confusion))), readout=calibration
@@ -87,7 +89,8 @@ def lossy(rho: np.ndarray, shots: int, rng: np.random.Generator) -> kf.Counts:
 
 
 def state_cell(kind: str, state: str, qubits: int, noise: float, shots: int, runs: int, seed: int) -> Record:
-    rng, record = np.random.default_rng(seed), defaultdict(list)
+    rng = np.random.default_rng(seed)
+    record = defaultdict(list)
     ideal = kf.random_state(qubits, seed=seed) if state == "haar" else named_state(state, (2,) * qubits)
     rho = kf.noisy_state(ideal, noise=noise)
     simulate = partial(kf.simulate, rho, shots=shots)
@@ -117,11 +120,13 @@ def state_cell(kind: str, state: str, qubits: int, noise: float, shots: int, run
 
 
 def process_cell(kind: str, gate: str, qubits: int, noise: float, shots: int, runs: int, seed: int) -> Record:
-    record, ideal = defaultdict(list), kf.random_unitary(2, seed=seed) if gate == "haar" else gate
+    record = defaultdict(list)
+    ideal = kf.random_unitary(2, seed=seed) if gate == "haar" else gate
     truth = 1 - noise * 3 / 4
     vector = channels.choi_ket(channels.nearest_unitary(kf.noisy_channel(ideal))) / 2**0.5
     for run in range(runs):
-        fit = kf.fit_process(data := kf.simulate_process(ideal, noise=noise, shots=shots, seed=seed + run))
+        data = kf.simulate_process(ideal, noise=noise, shots=shots, seed=seed + run)
+        fit = kf.fit_process(data)
         note(record, "fidelity", fit.fidelity(ideal), truth, 0, 1)
         record["linear"].append((metrics.fidelity(data.frame.dual.adjoint(data.frequencies()) / 2, vector),))
         if run < runs // 5:
@@ -153,7 +158,8 @@ def cells(runs: int) -> list[tuple]:
 def summarise(cell: tuple) -> dict[str, tuple[float, float]]:
     """For each quantity, its coverage and its median width over the width allowed; NaN at the edge of its range."""
     record = (process_cell if cell[0] == "process" else state_cell)(*cell, zlib.crc32(repr(cell[:5]).encode()))
-    linear, found = record.pop("linear", None), {"flagged": (float(np.mean(record.pop("flagged"))), np.nan)}
+    linear = record.pop("linear", None)
+    found = {"flagged": (float(np.mean(record.pop("flagged"))), np.nan)}
     for name, results in record.items():
         covered, widths, errors, at_edge = np.array(results, float).T
         allowed = 2 * 3.92 * np.sqrt(np.mean(errors**2))
@@ -169,7 +175,8 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the cells whose description holds this text")
     parser.add_argument("--cells", action="store_true", help="print every cell")
     options = parser.parse_args()
-    chosen, groups = [cell for cell in cells(options.runs) if options.only in repr(cell)], defaultdict(list)
+    chosen = [cell for cell in cells(options.runs) if options.only in repr(cell)]
+    groups = defaultdict(list)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for cell, found in zip(chosen, pool.map(summarise, chosen), strict=True):

@@ -82,7 +82,9 @@ def accuracy() -> None:
 
 def race() -> None:
     bases, outcomes, _ = reference_shots("cluster", 100, 220_000, 100)
-    unseen, bases, outcomes = (2 * bases + outcomes)[200_000:], bases[:200_000], outcomes[:200_000]
+    unseen = (2 * bases + outcomes)[200_000:]
+    bases = bases[:200_000]
+    outcomes = outcomes[:200_000]
 
     def score(chain: Chain) -> str:
         return f"{chain.log_probabilities([basis_effects('XYZ').effects] * 100, unseen).real.mean():.4f}"
@@ -103,7 +105,8 @@ def scaling() -> None:
     for qubits in (12, 25, 50):
         ideal = kf.shallow_state(qubits, depth=2, seed=qubits)
         data = kf.simulate(ideal, shots=100_000, noise=0.005, noise_model="depolarising")
-        (fit, took), times = timed(data, None), []
+        (fit, took) = timed(data, None)
+        times = []
         kf.fit_state(
             data,
             kf.PurifiedMPS(bond=4, kraus=4, max_iterations=600),

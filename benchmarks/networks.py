@@ -65,7 +65,8 @@ def accuracy() -> None:
 def time_fit(method: str, path: str) -> None:
     import jax  # noqa: F401  (the peers' imports are not timed either)
 
-    arrays, times = np.load(path), []
+    arrays = np.load(path)
+    times = []
     for seed in (0, 1):
         start = time.perf_counter()
         fit = kf.fit_state(kf.Counts.from_shots(arrays["bases"], arrays["outcomes"]), method, seed=seed)
@@ -81,7 +82,8 @@ def speed(netket: str, qucumber: str) -> None:
         ("Ising to 0.99", ising(100), "rbm-positive", 0.99, qucumber, "qucumber", "positive-tuned", 2),
     ]:
         with tempfile.TemporaryDirectory() as folder:
-            path, rows = Path(folder, "in.npz"), np.repeat(np.arange(len(data.counts)), data.counts.astype(int))
+            path = Path(folder, "in.npz")
+            rows = np.repeat(np.arange(len(data.counts)), data.counts.astype(int))
             settings, outcomes = data.measurement.settings_and_outcomes(np.random.default_rng(0).permutation(rows))
             codes = np.array([["XYZ".index(letter) for letter in (q.names * 3)[:3]] for q in data.measurement.qubits])
             np.savez(path, bases=codes[np.arange(len(codes)), settings].astype("u1"), outcomes=outcomes, target=truth)
@@ -91,7 +93,8 @@ def speed(netket: str, qucumber: str) -> None:
         if min(each["fidelity"] for each in ours) < goal:
             sys.exit(f"ketfit missed the fidelity of {name}")
         reached = next((t for t, fidelity in theirs["trace"] if fidelity and fidelity >= goal), None)
-        took, over = reached or theirs["seconds"], "" if reached else "over "
+        took = reached or theirs["seconds"]
+        over = "" if reached else "over "
         cells = [(seconds(mine), over + ratio(took, mine)) for mine in (median(ours, "cold"), median(ours, "warm"))]
         process = seconds(median(whole, "wall_s")), over + seconds(theirs["import_s"] + took)
         row(name, f"{peer} `{model}`", over + seconds(took), *cells[0], *cells[1], *process)

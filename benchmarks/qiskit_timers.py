@@ -12,7 +12,8 @@ import cvxpy  # noqa: F401  (its import is not timed)
 import numpy as np
 from qiskit_experiments.library.tomography import basis, fitters
 
-job, counts = sys.argv[1], np.load(sys.argv[2])
+job = sys.argv[1]
+counts = np.load(sys.argv[2])
 qubits = counts.shape[-1].bit_length() - 1
 inputs = list(product(range(4), repeat=qubits if job == "process" else 0))
 # Qiskit lists the least significant qubit first, and numbers the bases Z, X, Y.
@@ -22,7 +23,8 @@ options = {"measurement_basis": basis.PauliMeasurementBasis(), "measurement_qubi
 if job == "process":
     options |= {"preparation_basis": basis.PauliPreparationBasis(), "preparation_qubits": tuple(range(qubits))}
 table = counts.reshape(len(settings), -1)
-shots, rng = table.sum(axis=1), np.random.default_rng(0)
+shots = table.sum(axis=1)
+rng = np.random.default_rng(0)
 
 start = time.perf_counter()
 for _ in range(1 if job == "process" else 100):

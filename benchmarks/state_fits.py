@@ -33,7 +33,7 @@ def write_input(workload: str, qubits: str, seed: str, path: str) -> None:
 
 
 def time_fit(who: str, path: str) -> None:
-    arrays = dict(np.load(path))
+    arrays = {name: array for name, array in np.load(path).items() if name != "simulated"}
     if who == "baseline":
         import dense
 
@@ -76,7 +76,8 @@ def main() -> None:
             commands |= {"qiskit": peer} if options.qiskit and qubits <= 5 else {}
             commands |= {"baseline": baseline} if qubits <= options.baseline_up_to else {}
             runs = measure("standard", qubits, commands, folder)
-            mine, cells = median(runs["ketfit"], "fit_s"), []
+            mine = median(runs["ketfit"], "fit_s")
+            cells = []
             for other in ("qiskit", "baseline"):
                 theirs = other in runs and median(runs[other], "fit_s")
                 cells += [seconds(theirs), ratio(theirs, mine)] if theirs else ["", ""]
@@ -92,7 +93,8 @@ def main() -> None:
             write_input("standard", "2", "0", str(folder / "in.csv"))
             command = [*KETFIT, "state", folder / "in.csv", "--target", "bell"]
             runs = measure("standard", 2, {"ketfit": command, "qiskit": peer}, folder)
-            mine, theirs = median(runs["ketfit"], "wall_s"), median(runs["qiskit"], "wall_s")
+            mine = median(runs["ketfit"], "wall_s")
+            theirs = median(runs["qiskit"], "wall_s")
             header("Whole process, 2 qubits", "Qiskit", "Ratio")
             row(seconds(mine), seconds(theirs), ratio(theirs, mine))
 

@@ -7,7 +7,7 @@ import pytest
 
 import ketfit as kf
 from ketfit import devices
-from ketfit.estimators import ascent
+from ketfit.estimators.dense import ascent
 from ketfit.measurement.product import Rows
 
 HAS_GPU = jax.default_backend() == "gpu"

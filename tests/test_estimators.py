@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ketfit as kf
-from ketfit.estimators.ascent import maximise
+from ketfit.estimators.dense.ascent import maximise
 from ketfit.measurement.likelihood import Likelihood
 
 METHODS = ("linear", "projected", "mle")

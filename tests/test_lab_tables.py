@@ -225,7 +225,7 @@ def test_a_plan_is_read_once_it_is_filled_in(command, write, tmp_path, options, 
         lines.append(line)
     path = write("\n".join(lines))
     assert kf.fit_process(kf.read(path)).fidelity(gate).fitted > 0.9999 if process else error(path) < 1e-6
-    assert not kf.read(path).notes and "exists" in command("plan", 2, "--out", tmp_path / "plan.csv", status=2).stderr
+    assert not kf.read(path).notes and "exists" in command("plan", 2, "--out", path, status=2).stderr
 
 
 def sample_files():

@@ -13,8 +13,8 @@ import pytest
 
 import ketfit as kf
 from ketfit.data.views import four_outcomes
-from ketfit.estimators import outcome_training
 from ketfit.estimators.base import factor_cost
+from ketfit.estimators.neural import outcome_training
 from ketfit.report.views import view
 
 

@@ -23,6 +23,7 @@ def test_frequencies_follow_the_born_rule(tmp_path, options, bases):
     rho, shots = oracle.random_rho(4, np.random.default_rng(0), 2), 10**10
     kf.write(kf.simulate(rho, noise=0.2, shots=shots, **options), tmp_path / "a.json")
     counts = json.loads((tmp_path / "a.json").read_text())
+    assert counts.pop("about").startswith("Simulated")
     assert list(counts) == bases and {sum(seen.values()) for seen in counts.values()} == {shots}
     for basis, outcome, mean in oracle.measure(0.8 * rho + 0.05 * np.eye(4), bases, shots):
         assert abs(counts[basis][outcome] - mean) < 5 * mean**0.5

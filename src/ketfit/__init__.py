@@ -8,21 +8,13 @@ from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.data.photons import photon_source
 from ketfit.errors import ConvergenceWarning, DataError
-from ketfit.estimators.linear import Linear, Projected
-from ketfit.estimators.mle import MLE
-from ketfit.estimators.parametrisations import Alternating, Givens, Parametrised
-from ketfit.estimators.trained import (
-    Autoregressive,
-    Network,
-    PureMPS,
-    PurifiedMPS,
-    RBMComplex,
-    RBMPositive,
-    RBMPovm,
-    RBMPurified,
-)
-from ketfit.formats.plans import plan
+from ketfit.estimators.chain.methods import PureMPS, PurifiedMPS
+from ketfit.estimators.dense.linear import Linear, Projected
+from ketfit.estimators.dense.mle import MLE
+from ketfit.estimators.gates.parametrisations import Alternating, Givens, Parametrised
+from ketfit.estimators.neural.methods import Autoregressive, Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
 from ketfit.formats.reading import read, read_groups, read_pairs, with_apparatus
+from ketfit.formats.tables.plans import plan
 from ketfit.formats.writing import write
 from ketfit.quantum.chain_states import ising_state, shallow_state
 from ketfit.quantum.differentiable import expectation, fidelity

@@ -30,12 +30,14 @@ _QUICK_TO_COMPILE: dict[str, dict[str, object]] = {
 @contextmanager
 def on_device(name: str) -> Iterator[None]:
     """For this thread and block alone. "jax" is the path of "gpu" on JAX's CPU back end."""
-    if (name := one_of("device", name, DEVICES)) == "cpu":
+    name = one_of("device", name, DEVICES)
+    if name == "cpu":
         yield
         return
     import jax
 
-    chosen, copies = _chosen.set(name), _copies.set({})
+    chosen = _chosen.set(name)
+    copies = _copies.set({})
     try:
         with using_jax(bits=64):
             yield
@@ -130,7 +132,8 @@ def _platform() -> str:
 def _resident(array: Any) -> Any:
     if not isinstance(array, np.ndarray) or array.flags.writeable:
         return array
-    if id(array) not in (copies := _copies.get()):
+    copies = _copies.get()
+    if id(array) not in copies:
         copies[id(array)] = placed(array)
         weakref.finalize(array, copies.pop, id(array), None)
     return copies[id(array)]

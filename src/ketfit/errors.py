@@ -1,9 +1,17 @@
 """What ketfit raises, and how it quotes what it was given."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from os import PathLike
+
+_FLAGS = {"columns": "column", "companion": "with"}
+_COMMANDS = {"fit_state": "state", "fit_process": "process", "fit_unitary": "unitary", "load": "show"}
+
+in_command = ContextVar("in_command", default=False)
+"""Whether the user called the command and not Python, and so which names a message should use."""
 
 
 class DataError(ValueError):
@@ -13,7 +21,10 @@ class DataError(ValueError):
         self, reason: str, file: str | None = None, line: int | None = None, column: int | str | None = None
     ) -> None:
         super().__init__(reason)
-        self.reason, self.file, self.line, self.column = reason, file, line, column
+        self.reason = reason
+        self.file = file
+        self.line = line
+        self.column = column
 
     def __str__(self) -> str:
         place = [self.file, self.line and f"line {self.line}", self.column and f"column {self.column}"]
@@ -34,8 +45,34 @@ def located(
         yield
     except DataError as error:
         error.file = error.file or (file and str(file)) or None
-        error.line, error.column = error.line or line, error.column or column
+        error.line = error.line or line
+        error.column = error.column or column
         raise
+
+
+def option(name: str, value: object = True) -> str:
+    """How this user sets an option: `--reverse both` in the command, and `reverse='both'` in Python.
+
+    A `value` of ... names the option alone.
+    """
+    if not in_command.get():
+        return f"{name}=" if value is ... else f"{name}={value!r}"
+    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+    if value is True or value is ...:
+        return flag
+    if isinstance(value, dict):
+        return " ".join(f"{flag} {shlex.quote(f'{key}={entry}')}" for key, entry in value.items())
+    return f"{flag} {shlex.quote(str(value))}"
+
+
+def verb(name: str) -> str:
+    """How this user calls one of ketfit's functions: `ketfit process`, or ketfit.fit_process."""
+    return for_user(f"`ketfit {_COMMANDS.get(name, name)}`", f"ketfit.{name}")
+
+
+def for_user(of_command: str, of_python: str) -> str:
+    """Whichever of two texts suits the interface that was called."""
+    return of_command if in_command.get() else of_python
 
 
 def printable(text: str) -> str:

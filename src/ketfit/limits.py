@@ -27,7 +27,8 @@ def require_qubits(qubits: int) -> None:
 
 
 def _free_memory() -> int:
-    if stated := os.environ.get("KETFIT_MEMORY_GB"):
+    stated = os.environ.get("KETFIT_MEMORY_GB")
+    if stated:
         try:
             return int(float(stated) * 1e9)
         except (ValueError, OverflowError):

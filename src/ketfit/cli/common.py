@@ -1,7 +1,6 @@
 """What the commands share: options, error reporting and the progress bar."""
 
 import json
-import os
 import sys
 import time
 import warnings
@@ -11,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from ketfit.errors import ConvergenceWarning, DataError, expected, printable
-from ketfit.formats.files import FIT, PAGE, require_writable
+from ketfit.cli.outputs import Outputs
+from ketfit.errors import ConvergenceWarning, DataError, expected, in_command, printable
 from ketfit.report.common import json_line
 from ketfit.report.page import write_report
 from ketfit.report.views import view
@@ -21,8 +20,10 @@ from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.training.trainer import Progress
 
-NOT_CONVERGED, BAD_INPUT = 1, 2
-_QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 5.0
+NOT_CONVERGED = 1
+BAD_INPUT = 2
+_QUIET_SECONDS = 1.0
+_SECONDS_BETWEEN_LINES = 5.0
 
 TargetOption = Annotated[
     str | None,
@@ -31,6 +32,7 @@ TargetOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 OutOption = Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")]
 ReportOption = Annotated[str | None, typer.Option(metavar="PAGE.html", help="Write a self-contained report.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Let outputs replace files of any kind.")]
 AngleErrorOption = Annotated[float, typer.Option(help="How far each polariser setting may be off, in degrees.")]
 IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals, bias and the goodness of fit.")]
 StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]
@@ -47,26 +49,22 @@ def finish(remarks: Iterable[str], converged: bool) -> int:
 
 
 def deliver(
-    fit: StateFit | ProcessFit | UnitaryFit,
-    target: str | None,
-    as_json: bool,
-    out: str | None = None,
-    report: str | None = None,
-    up_to_z: bool = False,
+    fit: StateFit | ProcessFit | UnitaryFit, target: str | None, as_json: bool, outputs: Outputs, up_to_z: bool = False
 ) -> int:
     """Save and print a fit, and give the exit status."""
-    if out is not None:
-        fit.save(out)
+    if outputs.fit is not None:
+        fit.save(outputs.fit, overwrite=outputs.overwrite)
     shown = view(fit, target, up_to_z)
     typer.echo(json_line(shown.record()) if as_json else shown.summary(with_warnings=False))
-    if report is not None:
-        write_report(fit, report, target, up_to_z=up_to_z)
+    if outputs.report is not None:
+        write_report(fit, outputs.report, target, up_to_z=up_to_z, overwrite=outputs.overwrite)
     return finish(shown.remarks(), fit.converged)
 
 
 @contextmanager
 def clean_errors() -> Iterator[None]:
     """Bad input ends the command with a message and status 2. Fits print their own warnings."""
+    before = in_command.set(True)
     try:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -74,6 +72,8 @@ def clean_errors() -> Iterator[None]:
     except (DataError, MemoryError) as error:
         typer.echo(f"error: {error if isinstance(error, DataError) else 'out of memory'}", err=True)
         raise typer.Exit(BAD_INPUT) from None
+    finally:
+        in_command.reset(before)
 
 
 def named_values(pairs: Iterable[str], as_text: bool = False) -> dict[str, object]:
@@ -90,33 +90,11 @@ def named_values(pairs: Iterable[str], as_text: bool = False) -> dict[str, objec
     return found
 
 
-def check_outputs(
-    inputs: Iterable[str | None], *others: str | None, out: str | None = None, report: str | None = None
-) -> None:
-    """Refuse, before any work, an output that cannot be written, or would replace an input or another kind of file."""
-    read = [path for path in inputs if path and os.path.exists(path)]
-    kinds = [(out, FIT), (report, PAGE), *((path, None) for path in others)]
-    written = [path for path, _ in kinds if path is not None]
-    if len(set(map(os.path.realpath, written))) < len(written):
-        raise DataError("two outputs have the same name")
-    for path, kind in kinds:
-        if path is not None:
-            if os.path.exists(path) and any(os.path.samefile(path, source) for source in read):
-                raise DataError("this is an input, and writing to it would destroy it; choose another name", path)
-            require_writable(path, kind)
-
-
-def check_plot(path: str | None) -> None:
-    if path is not None:
-        from ketfit.report.canvas import figure_format
-
-        figure_format(path)
-
-
 @contextmanager
 def progress_on_stderr() -> Iterator[Progress]:
     """Silent for a quick job; then a bar on a terminal, or a line now and then in a log."""
-    next_time, bar = time.monotonic() + _QUIET_SECONDS, None
+    next_time = time.monotonic() + _QUIET_SECONDS
+    bar = None
 
     def update(done: float, text: str) -> None:
         nonlocal next_time, bar

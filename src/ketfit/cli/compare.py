@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from ketfit.cli import common
+from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.errors import DataError, located, one_of, printable
-from ketfit.formats.files import STUDY_TABLE, require_writable
 from ketfit.formats.reading import read
 from ketfit.report.common import json_line
 from ketfit.report.comparison import comparison_record, comparison_summary
 from ketfit.report.page import write_report
-from ketfit.report.study import save_study, study_record, study_summary
+from ketfit.report.study import check_study_folder, save_study, study_record, study_summary
 from ketfit.verbs.compare import compare as compare_methods
 from ketfit.verbs.study import study as run_study
 
@@ -27,19 +27,20 @@ def compare(
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
     report: common.ReportOption = None,
+    overwrite: common.OverwriteOption = False,
 ) -> None:
     """Fit a file by every method, side by side.
 
     It also tests whether the state is pure, and whether its amplitudes are positive.
     """
     with common.clean_errors():
-        common.check_outputs([path, target, *reader.files], report=report)
+        Outputs(report=report, overwrite=overwrite).check([path, target, *reader.files])
         with located(path), common.progress_on_stderr() as progress:
             data = reader(path)
             found = compare_methods(data, target, methods=methods and methods.split(","), seed=seed, progress=progress)
         typer.echo(json_line(comparison_record(found)) if as_json else comparison_summary(found))
         if report is not None:
-            write_report(found, report)
+            write_report(found, report, overwrite=overwrite)
         raise typer.Exit(common.finish(found.warnings, all(row.converged for row in found)))
 
 
@@ -59,6 +60,7 @@ def study(
     reader: Reader = DEFAULT_READER,
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
+    overwrite: common.OverwriteOption = False,
 ) -> None:
     """Set each method's CHSH curve beside a Bell test.
 
@@ -72,12 +74,12 @@ def study(
             Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise DataError(f"cannot make the folder: {error.strerror}", out) from None
-        require_writable(Path(out, "table.csv"), STUDY_TABLE)
+        check_study_folder(out, figures, overwrite)
         with common.progress_on_stderr() as progress:
             found = run_study(
                 sets[0], sets[1], direct, angle_error=angle_error, resamples=resamples, seed=seed, progress=progress
             )
-        written = save_study(found, out, figures)
+        written = save_study(found, out, figures, overwrite=overwrite)
         typer.echo(json_line(study_record(found)) if as_json else study_summary(found))
         typer.echo(printable(f"Wrote {', '.join(path.name for path in written)} in {out}"), err=True)
         rows = [row for panel in found.panels.values() for row in panel.comparison]

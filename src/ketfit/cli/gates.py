@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from ketfit.cli import common
+from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.errors import located
-from ketfit.estimators.channel import ChannelMLE
-from ketfit.formats.gates import resolve_gate
+from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.formats.reading import read_pairs
+from ketfit.targets.gates import resolve_gate
 from ketfit.verbs.fitting import checked_data
 from ketfit.verbs.gates import fit_process, fit_unitary
 
@@ -38,10 +39,12 @@ def process(
     as_json: common.JsonOption = False,
     out: common.OutOption = None,
     report: common.ReportOption = None,
+    overwrite: common.OverwriteOption = False,
 ) -> None:
     """Fit a channel to counts, by maximum likelihood."""
     with common.clean_errors():
-        common.check_outputs([path, target, *reader.files], out=out, report=report)
+        outputs = Outputs(fit=out, report=report, overwrite=overwrite)
+        outputs.check([path, target, *reader.files])
         with located(path), common.progress_on_stderr() as progress:
             data = checked_data(reader(path), process=True)
             if target is not None:
@@ -57,7 +60,7 @@ def process(
                 seed=seed,
                 progress=progress,
             )
-        raise typer.Exit(common.deliver(replace(fit, statistics=intervals), target, as_json, out, report, up_to_z))
+        raise typer.Exit(common.deliver(replace(fit, statistics=intervals), target, as_json, outputs, up_to_z))
 
 
 def unitary(
@@ -75,11 +78,12 @@ def unitary(
     as_json: common.JsonOption = False,
     out: common.OutOption = None,
     report: common.ReportOption = None,
+    overwrite: common.OverwriteOption = False,
 ) -> None:
     """Learn a unitary from pairs of kets."""
     with common.clean_errors():
-        common.check_outputs([path, target], plot, out=out, report=report)
-        common.check_plot(plot)
+        outputs = Outputs(fit=out, report=report, plot=plot, overwrite=overwrite)
+        outputs.check([path, target])
         with located(path), common.progress_on_stderr() as progress:
             pairs = read_pairs(path)
             if target is not None:
@@ -94,9 +98,9 @@ def unitary(
                 seed=seed,
                 progress=progress,
             )
-        status = common.deliver(fit, target, as_json, out, report)
+        status = common.deliver(fit, target, as_json, outputs)
         if plot is not None:
             from ketfit.report.plots import plot_history
 
-            plot_history(fit, path=plot)
+            plot_history(fit, path=plot, overwrite=overwrite)
         raise typer.Exit(status)

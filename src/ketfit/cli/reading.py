@@ -14,7 +14,7 @@ from ketfit.data.counts import Counts
 from ketfit.errors import DataError
 from ketfit.formats.options import FORMATS
 from ketfit.formats.reading import read, read_groups
-from ketfit.formats.table_roles import ROLES
+from ketfit.formats.tables.headings import ROLES
 
 
 @dataclass(frozen=True)

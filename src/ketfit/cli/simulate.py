@@ -1,27 +1,29 @@
 """`ketfit simulate` and `ketfit plan`."""
 
-import os
 import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
-from ketfit.cli.common import SeedOption, check_outputs, clean_errors
+from ketfit.cli.common import OverwriteOption, SeedOption, clean_errors
+from ketfit.cli.outputs import Outputs
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.data.simulation import POVM_NAMES
 from ketfit.errors import DataError, one_of, printable
-from ketfit.formats import plans
-from ketfit.formats.files import TRUTH, replacing, require_writable
-from ketfit.formats.writing import checked_suffix, write
+from ketfit.files.outputs import PLAN, replacing
+from ketfit.formats.tables import plans
+from ketfit.formats.writing import checked_suffix, write, write_truth
 from ketfit.quantum.states import NOISE_MODELS
 from ketfit.report.common import describe_data
 from ketfit.verbs import simulate as verb
 from ketfit.verbs import simulate_gates as gates
 
+_POVMS = f"{', '.join(POVM_NAMES)}; or one per qubit, with commas. By default pauli."
+_SHOTS = "Shots in each basis; above 10 qubits, in all. By default 1,000."
+_NOISE_MODELS = f"One of {', '.join(NOISE_MODELS)}. By default white."
 _PHOTONS = (
     "Simulate a photon experiment, with this error on each polariser in degrees. "
     "--povm is then pauli, tetrahedral or bell, and --shots the counts in all (for bell, at each θ)."
@@ -32,11 +34,11 @@ def simulate(
     state: Annotated[str, typer.Argument(help="A name (bell, ghz, haar, shallow, ...), a ket label (HDR) or a file.")],
     out: Annotated[str, typer.Option("--out", "-o", metavar="FILE", help="Ends in .csv, .tsv, .json or .npz.")],
     qubits: Annotated[int | None, typer.Option("--qubits", "-n", help="For states that come in every size.")] = None,
-    povm: Annotated[str, typer.Option(help=f"{', '.join(POVM_NAMES)}; or one per qubit, with commas.")] = "pauli",
+    povm: Annotated[str | None, typer.Option(help=_POVMS)] = None,
     bases: Annotated[str | None, typer.Option(help="Only these (ZZ,XX), or so many drawn at random.")] = None,
-    shots: Annotated[int, typer.Option(help="Shots in each basis; above 10 qubits, in all.")] = 1000,
+    shots: Annotated[int | None, typer.Option(help=_SHOTS)] = None,
     noise: Annotated[float, typer.Option(help="The strength of the noise, from 0 to 1.")] = 0.0,
-    noise_model: Annotated[str, typer.Option(help=f"One of {', '.join(NOISE_MODELS)}.")] = "white",
+    noise_model: Annotated[str | None, typer.Option(help=_NOISE_MODELS)] = None,
     angle_error: Annotated[float | None, typer.Option(help=_PHOTONS)] = None,
     inputs: Annotated[str | None, typer.Option(metavar="HVDR", help="STATE is a gate: send in these kets.")] = None,
     pairs: Annotated[int | None, typer.Option(help="STATE is a gate: write so many ket pairs.")] = None,
@@ -45,17 +47,22 @@ def simulate(
     truth: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also write the true matrix; above 10 qubits, the ideal chain.")
     ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write simulated counts for a known state or gate."""
     with clean_errors():
         checked_suffix(out, wide)
-        check_outputs([state], out, truth)
-        if truth is not None:
-            require_writable(truth, TRUTH)
+        Outputs(simulation=out, truth=truth, overwrite=overwrite).check([state])
         kinds = {"--bases": bases, "--angle-error": angle_error, "--inputs": inputs, "--pairs": pairs}
-        if len(given := [name for name, value in kinds.items() if value is not None]) > 1:
-            raise DataError(f"{given[0]} has no effect together with {given[1]}")
-        noisy: dict[str, Any] = {"noise": noise, "noise_model": noise_model, "seed": seed}
+        given = [name for name, value in kinds.items() if value is not None]
+        if pairs is not None:
+            of_counts = {"--povm": povm, "--shots": shots, "--noise-model": noise_model}
+            given = [name for name, value in of_counts.items() if value is not None] + given
+        if len(given) > 1:
+            raise DataError(f"{given[0]} has no effect together with {given[-1]}")
+        povm = povm or "pauli"
+        shots = 1000 if shots is None else shots
+        noisy: dict[str, Any] = {"noise": noise, "noise_model": noise_model or "white", "seed": seed}
         truth_of = partial(verb.noisy_state if inputs is None else gates.noisy_channel, state, qubits, **noisy)
         data: Counts | KetPairs
         if pairs is not None:
@@ -70,13 +77,10 @@ def simulate(
             chosen = int(bases) if bases and bases.isdecimal() else bases
             data = verb.simulate(state, qubits, povm=povm, bases=chosen, shots=shots, **noisy)
         chain = verb.long_chain(state, qubits, seed) if truth and inputs is None and pairs is None else None
-        write(data, out, wide=wide)
+        write(data, out, wide=wide, overwrite=overwrite)
         if truth is not None:
-            with replacing(truth) as file:
-                if chain or truth.lower().endswith(".npz"):
-                    np.savez(file, allow_pickle=False, **(chain.arrays() if chain else {"target": truth_of()}))
-                else:
-                    np.save(file, truth_of())
+            name = "target" if inputs is None else "choi"
+            write_truth(chain.arrays() if chain else {name: truth_of()}, truth, overwrite)
         what = describe_data(data) if isinstance(data, Counts) else f"{len(data):,} ket pairs"
         typer.echo(f"Wrote {printable(out)}: simulated, {what}", err=True)
 
@@ -88,6 +92,7 @@ def plan(
     plates: Annotated[str | None, typer.Option(metavar="qwp,hwp|hwp,qwp", help="Add angles for these plates.")] = None,
     minimal: Annotated[bool, typer.Option("--minimal", help="Only H, V, D and R; the fit cannot be tested.")] = False,
     out: Annotated[str | None, typer.Option("--out", "-o", metavar="FILE.csv", help="A new file to write.")] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write the blank table of an experiment."""
     with clean_errors():
@@ -96,9 +101,7 @@ def plan(
             typer.echo(table, nl=False)
             return
         suffix = one_of("a plan's suffix", Path(out).suffix[1:] or out, ("csv", "tsv"))
-        if os.path.exists(out):
-            raise DataError("this file exists, and may have been filled in; choose another name", out)
-        with replacing(out) as file:
+        with replacing(out, PLAN, overwrite) as file:
             file.write(
                 table.encode() if suffix == "csv" else re.sub(r"(?m)^(#.*)|,", lambda m: m[1] or "\t", table).encode()
             )

@@ -4,6 +4,7 @@ import os
 from dataclasses import fields, replace
 from functools import partial
 from importlib.resources import as_file, files
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,26 +15,27 @@ from ketfit.cli.common import (
     IntervalsOption,
     JsonOption,
     OutOption,
+    OverwriteOption,
     ReportOption,
     SeedOption,
     TargetOption,
     UpToZOption,
-    check_outputs,
-    check_plot,
     clean_errors,
     deliver,
     named_values,
     progress_on_stderr,
 )
+from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.cli.sweep import deliver_sweep, executor_for
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, located, printable
 from ketfit.estimators.base import Method
 from ketfit.estimators.methods import METHODS, default_method, method_named
+from ketfit.files.outputs import TABLE
 from ketfit.formats.reading import read
-from ketfit.formats.targets import loaded_target, target_for
-from ketfit.report.sweep import check_table_path
+from ketfit.report.sweep import table_format
+from ketfit.targets.states import loaded_target, target_for
 from ketfit.verbs.fitting import fit_state, load
 from ketfit.verbs.gathering import gathered
 from ketfit.verbs.many import fit_gathered
@@ -77,6 +79,7 @@ def state(
     resume: Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep finished fits, and reuse them.")] = None,
     workers: Annotated[int | None, typer.Option(help="Use so many processes.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler.")] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Fit a state to counts, or to each of many files.
 
@@ -87,7 +90,8 @@ def state(
         options = {name: value for name, value in (given | named_values(option or [])).items() if value is not None}
         named = None if method is None else method_named(method, options)
         if table is not None:
-            check_table_path(table)
+            table_format(table)
+        if table is not None and os.path.isfile(table) and TABLE.holds(Path(table)):
             # A pattern such as *.csv also finds the table of an earlier run.
             paths = [path for path in paths if os.path.realpath(path) != os.path.realpath(table)] or paths
         groups = qubits[0] if qubits and len(qubits) == 1 else qubits or None
@@ -106,8 +110,8 @@ def state(
                 f"--out, --report and --checkpoint hold one fit, so they do not go with {sweeping[0]}. A sweep saves "
                 "each fit with --resume FOLDER, and the table's column `saved` names its file for `ketfit show`"
             )
-        check_outputs([*paths, target, *reader.files], checkpoint, table, plot, out=out, report=report)
-        check_plot(plot)
+        outputs = Outputs(fit=out, report=report, table=table, plot=plot, checkpoint=checkpoint, overwrite=overwrite)
+        outputs.check([*paths, target, *reader.files])
         datasets = gathered(paths, reader if by is None else partial(reader.in_groups, by), groups, angle_error, by)
 
         def method_for(data: Counts) -> Method:
@@ -115,25 +119,28 @@ def state(
 
         if not sweeping:
             with located(paths[0]), progress_on_stderr() as progress:
-                if isinstance(data := datasets[0].data, DataError):
+                data = datasets[0].data
+                if isinstance(data, DataError):
                     raise data
                 _check_target(target, [data])
                 fit = fit_state(data, method_for(data), device=device, seed=seed, progress=progress)
-            raise typer.Exit(deliver(replace(fit, statistics=intervals), target, as_json, out, report, up_to_z))
+            raise typer.Exit(deliver(replace(fit, statistics=intervals), target, as_json, outputs, up_to_z))
         _check_target(target, [each.data for each in datasets if isinstance(each.data, Counts)])
         with executor_for(workers, scheduler) as executor, progress_on_stderr() as progress:
             sweep = fit_gathered(datasets, method_for, executor, resume, device, seed, progress)
             records = (sweep if intervals else sweep.without_statistics()).records(
                 target, up_to_z=up_to_z, executor=executor
             )
-        if reused := sum(entry.reused for entry in sweep.entries):
+        reused = sum(entry.reused for entry in sweep.entries)
+        if reused:
             typer.echo(printable(f"Took {reused:,} of {len(sweep):,} fits from {resume}"), err=True)
-        raise typer.Exit(deliver_sweep(records, as_json, table, plot))
+        raise typer.Exit(deliver_sweep(records, as_json, outputs))
 
 
 def _check_target(target: str | None, datasets: list[Counts]) -> None:
     """A target that suits none of the data should not cost a long fit."""
-    state, errors = loaded_target(target), []
+    state = loaded_target(target)
+    errors = []
     for data in datasets if state is not None else ():
         try:
             target_for(data, state)
@@ -151,14 +158,16 @@ def show(
     up_to_z: UpToZOption = False,
     as_json: JsonOption = False,
     report: ReportOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Print a saved fit."""
     with clean_errors():
-        check_outputs([path, target], report=report)
-        raise typer.Exit(deliver(load(path), target, as_json, None, report, up_to_z))
+        outputs = Outputs(report=report, overwrite=overwrite)
+        outputs.check([path, target])
+        raise typer.Exit(deliver(load(path), target, as_json, outputs, up_to_z))
 
 
-def demo(as_json: JsonOption = False, report: ReportOption = None) -> None:
+def demo(as_json: JsonOption = False, report: ReportOption = None, overwrite: OverwriteOption = False) -> None:
     """Fit a bundled example: two photons, measured in 2001."""
     typer.echo(
         "Two entangled photons, from James, Kwiat, Munro and White, Phys. Rev. A 64, 052312 (2001).\n"
@@ -166,4 +175,6 @@ def demo(as_json: JsonOption = False, report: ReportOption = None) -> None:
         err=as_json,
     )
     with clean_errors(), as_file(files("ketfit") / "examples" / "james2001.csv") as path:
-        raise typer.Exit(deliver(fit_state(read(path, handedness="minus")), "bell", as_json, report=report))
+        outputs = Outputs(report=report, overwrite=overwrite)
+        outputs.check([])
+        raise typer.Exit(deliver(fit_state(read(path, handedness="minus")), "bell", as_json, outputs))

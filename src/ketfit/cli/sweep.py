@@ -9,6 +9,7 @@ from threading import Thread
 import typer
 
 from ketfit.cli.common import BAD_INPUT, finish
+from ketfit.cli.outputs import Outputs
 from ketfit.errors import DataError, printable, whole_number
 from ketfit.executors import Executor
 from ketfit.report.common import Record, json_line
@@ -43,7 +44,8 @@ def _end_with_parent() -> None:
     from multiprocessing import parent_process
 
     def wait() -> None:
-        if parent := parent_process():
+        parent = parent_process()
+        if parent:
             parent.join()
             os._exit(BAD_INPUT)
 
@@ -66,22 +68,23 @@ def _cluster(address: str) -> Iterator[Executor]:
         raise DataError(f"the cluster gave up on a job. {_LOST}") from None
 
 
-def deliver_sweep(records: list[Record], as_json: bool, table: str | None, plot: str | None) -> int:
+def deliver_sweep(records: list[Record], as_json: bool, outputs: Outputs) -> int:
     """Write and print the table, and give the exit status. With no fit at all, earlier outputs stay as they are."""
     fitted = list(filter(has_fit, records))
-    if table is not None and fitted:
-        write_table(records, table)
-    elif table is not None:
-        typer.echo(printable(f"error: nothing was fitted, so {table} was not written"), err=True)
+    if outputs.table is not None and fitted:
+        write_table(records, outputs.table, outputs.overwrite)
+    elif outputs.table is not None:
+        typer.echo(printable(f"error: nothing was fitted, so {outputs.table} was not written"), err=True)
     typer.echo("\n".join(map(json_line, records)) if as_json else sweep_summary(records))
     for record in records:
-        if error := record.get("error"):
+        error = record.get("error")
+        if error:
             named = error if error.startswith(record["label"]) else f"{record['label']}: {error}"
             typer.echo(f"error: {printable(named)}", err=True)
-    if plot is not None and fitted:
+    if outputs.plot is not None and fitted:
         from ketfit.report.sweep_plots import plot_whichever_suits
 
-        plot_whichever_suits(records, plot)
+        plot_whichever_suits(records, outputs.plot, outputs.overwrite)
     remarks = [f"{record['label']}: {text}" for record in fitted for text in record["warnings"]]
     status = finish(remarks, all(record["converged"] for record in fitted))
     return BAD_INPUT if any(record.get("error") for record in records) else status

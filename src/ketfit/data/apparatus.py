@@ -49,7 +49,8 @@ def with_dark_counts(data: Counts, rate: float) -> Counts:
 def with_efficiency(data: Counts, efficiency: object) -> Counts:
     """Relative efficiencies: one for each outcome, shape (2ⁿ,), or for each qubit's two detectors, (n, 2)."""
     data = data.tabulated
-    labelled, qubits = (data.raw or data).measurement, len(data.dims) - data.inputs
+    labelled = (data.raw or data).measurement
+    qubits = len(data.dims) - data.inputs
     if not isinstance(labelled, Product) or any(set(q.sizes) != {2} for q in labelled.qubits[data.inputs :]):
         raise DataError("efficiency needs two detectors on each qubit; with one, it is the same for every row")
     values = numeric("efficiency", efficiency, real=True).astype(float)
@@ -65,7 +66,8 @@ def with_efficiency(data: Counts, efficiency: object) -> Counts:
 def with_confusion(data: Counts, what: str, confusion: Confusion) -> Counts:
     if confusion.is_joint or not confusion.loses_nothing:
         data = data.tabulated
-    if not isinstance(product := data.measurement, Product) or data.confusion is not None:
+    product = data.measurement
+    if not isinstance(product, Product) or data.confusion is not None:
         raise DataError(f"{what} needs analysers on single qubits, and no other readout error or crosstalk")
     if not confusion.loses_nothing:
         data = _one_at_a_time(data)
@@ -94,7 +96,8 @@ def simplified(data: Counts) -> Counts:
     product = data.measurement
     if not isinstance(product, Product) or data.tabulated.measurement.rows != product.rows:
         return data
-    table, lossy = product.to_table(data.exposure), data.confusion and not data.confusion.loses_nothing
+    table = product.to_table(data.exposure)
+    lossy = data.confusion and not data.confusion.loses_nothing
     whole = product.rows == table.size == len(table) * np.prod([max(q.sizes) for q in product.qubits])
     if lossy or not whole or np.ptp(table, axis=1).any() or (data.inputs and np.ptp(table[table > 0])):
         return data
@@ -130,7 +133,8 @@ def readout_confusion(readout: object, qubits: int, reverse: bool) -> Confusion:
         [np.bincount(a.astype(int) * size + b, counts, size**2) for a, b in zip(seen.T, true.T, strict=True)]
     )
     tables = tables.reshape(-1, size, size)
-    if not (shots := tables.sum(axis=1)).all():
+    shots = tables.sum(axis=1)
+    if not shots.all():
         raise DataError("expected the calibration to prepare every qubit in both 0 and 1")
     Confusion.checked("the calibration", np.squeeze(tables / shots[:, None]), qubits)
     return Confusion(tables / shots[:, None], shots)

@@ -41,7 +41,8 @@ def measured_chsh(data: Counts) -> MeasuredCHSH:
     points = []
     candidates = np.sort(np.abs(angles[:, 1]))
     for theta in candidates[np.diff(candidates, prepend=-1) > _SAME_ANGLE]:
-        if (found := _chsh_at(theta, data, rows, angles)) is not None:
+        found = _chsh_at(theta, data, rows, angles)
+        if found is not None:
             points.append((theta, *found))
     if not points:
         raise DataError(
@@ -54,14 +55,17 @@ def measured_chsh(data: Counts) -> MeasuredCHSH:
 
 def _chsh_at(theta: float, data: Counts, rows: Array, angles: Array) -> tuple[float, float] | None:
     assert data.exposure is not None
-    counts, exposure = data.counts[rows], data.exposure[rows]
-    value, slopes = 0.0, np.zeros(len(rows))
+    counts = data.counts[rows]
+    exposure = data.exposure[rows]
+    value = 0.0
+    slopes = np.zeros(len(rows))
     for sign, a, b in ((1, 0, theta), (1, 0, -theta), (1, 2 * theta, theta), (-1, 2 * theta, -theta)):
         corners = np.array([(a, b), (a + np.pi, b + np.pi), (a, b + np.pi), (a + np.pi, b)])
         matches = (np.cos(angles - corners[:, None]) > np.cos(2 * _SAME_ANGLE)).all(axis=2)
         if not matches.any(axis=1).all() or not (matches @ counts).any():
             return None
-        to_rates, parities = matches / (matches @ exposure)[:, None], np.array([1, 1, -1, -1])
+        to_rates = matches / (matches @ exposure)[:, None]
+        parities = np.array([1, 1, -1, -1])
         rates = to_rates @ counts
         correlation = parities @ rates / rates.sum()
         value += sign * correlation

@@ -32,7 +32,8 @@ def reversed_reading_wins(tally: Tally, shot_noise: bool, inputs: int) -> tuple[
     total = (parities**2 / shots[:, None]).sum()
     as_read, strings = _explained(prepared, bases, shots, parities, supports)
     turned, _ = _explained(prepared, bases[:, ::-1], shots, parities, supports)
-    if (freedom := parities.size - strings) <= 0:
+    freedom = parities.size - strings
+    if freedom <= 0:
         return None
     # Real data scatter more than shot noise allows, and parities of one basis scatter together.
     dispersion = max((total - turned) / freedom, 1.0 if shot_noise else 1e-6 * shots.mean())
@@ -60,7 +61,8 @@ def _supports(qubits: int) -> Array:
 
 def _parity_sums(measurement: Product, counts: Array, supports: Array, inputs: int) -> tuple[Array, ...]:
     """For a sample of the measured bases: input state (B,), letters (B, n), shots (B,) and summed signs (B, sets)."""
-    qubits, members = len(supports), np.sign(supports)
+    qubits = len(supports)
+    members = np.sign(supports)
     if isinstance(measurement, Grid):
         sizes = [len(qubit.names) for qubit in measurement.qubits]
         settings = np.stack(np.unravel_index(_sample(prod(sizes), 2**qubits), sizes), axis=1)
@@ -69,7 +71,8 @@ def _parity_sums(measurement: Product, counts: Array, supports: Array, inputs: i
         table = counts[
             (settings * ([1] * inputs + [2] * qubits) @ strides)[:, None] + outcomes @ strides[inputs:]
         ].astype(float)
-        shots, parities = table.sum(axis=1), table @ (1 - 2 * (outcomes @ members % 2))
+        shots = table.sum(axis=1)
+        parities = table @ (1 - 2 * (outcomes @ members % 2))
     else:
         count = int(measurement.setting.max()) + 1
         chosen = _sample(count, supports.shape[1] * measurement.rows // count)
@@ -79,7 +82,8 @@ def _parity_sums(measurement: Product, counts: Array, supports: Array, inputs: i
         starts = np.flatnonzero(np.diff(measurement.setting[rows], prepend=-1))
         signs = 1 - 2 * ((outcomes[:, inputs:] @ members).astype(np.int8) & 1)
         weights = counts[rows].astype(float)
-        settings, shots = settings[starts], np.add.reduceat(weights, starts)
+        settings = settings[starts]
+        shots = np.add.reduceat(weights, starts)
         parities = np.add.reduceat(signs * weights[:, None], starts)
     letters = [np.array(["XYZ".index(name) for name in qubit.names]) for qubit in measurement.qubits[inputs:]]
     prepared = unique_rows(settings[:, :inputs])[1] if inputs else np.zeros(len(settings), np.intp)

@@ -81,6 +81,7 @@ class Counts:
     apparatus: tuple[str, ...] = ()
     raw: "Counts | None" = None
     part: Part | None = None
+    simulated: bool = False
 
     def __post_init__(self) -> None:
         for array in (self.counts, self.exposure, self.coverage, self.background):
@@ -197,7 +198,8 @@ class Counts:
         counts = tally.counts
         shot_noise = shot_noise and (counts.dtype == np.float32 or bool((counts == counts.round()).all()))
         notes: tuple[str, ...] = ()
-        if evidence := reversed_reading_wins(tally, shot_noise, inputs):
+        evidence = reversed_reading_wins(tally, shot_noise, inputs)
+        if evidence:
             finding = (
                 "the bases contradict each other, and agree far better with each outcome read the other way "
                 "round (χ² {:,.4g} against {:,.4g}, on {:,} degrees of freedom)".format(*evidence)
@@ -340,7 +342,8 @@ class Counts:
 
     @cached_property
     def _with_unseen_outcomes(self) -> "Counts | None":
-        if not isinstance(seen := self.measurement, Rows):
+        seen = self.measurement
+        if not isinstance(seen, Rows):
             return None
         outcomes = 1 if self.exposure is not None else prod(max(qubit.sizes) for qubit in seen.qubits)
         rows = min(prod(seen.shape), self.settings * outcomes)

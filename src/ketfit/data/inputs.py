@@ -28,7 +28,8 @@ def input_columns(codes: Array, conventions: Conventions) -> tuple[list[QubitEff
 def process_tally(inputs: Sequence[object], parts: Sequence[Tally], conventions: Conventions) -> Tally:
     """One tally from that of each input. Rows stay products of one-qubit effects where they can."""
     first = parts[0]
-    dims, poisson = first.measurement.dims, first.exposure is not None
+    dims = first.measurement.dims
+    poisson = first.exposure is not None
     if any(p.measurement.dims != dims or (p.exposure is not None) != poisson or p.coverage is not None for p in parts):
         raise DataError("expected the same kind of measurement, of the same size, after every input")
     counts = np.concatenate([part.counts for part in parts])
@@ -39,10 +40,8 @@ def process_tally(inputs: Sequence[object], parts: Sequence[Tally], conventions:
         qubits, table = factored
         products = [cast(Product, part.measurement) for part in parts]
         tables = {product: product.index(np.arange(product.rows)) for product in dict.fromkeys(products)}
-        rows, table = (
-            np.concatenate([tables[product] for product in products]),
-            table.astype(np.min_scalar_type(table.max())),
-        )
+        rows = np.concatenate([tables[product] for product in products])
+        table = table.astype(np.min_scalar_type(table.max()))
         return tally_rows([*qubits, *shared.qubits], np.hstack([table[owner], rows]), counts, exposure)
     size = first.measurement.dimension
     require_memory(48 * len(counts) * size**4, f"{len(counts):,} rows as whole matrices")
@@ -61,7 +60,8 @@ def factored_inputs(
         return None
     if all(isinstance(each, str) and not each.lower().strip("hvdarlpm01+-") for each in inputs):
         labels = [projector_letters(str(each)) for each in inputs]
-        if wrong := [label for label in labels if len(label) != len(dims)]:
+        wrong = [label for label in labels if len(label) != len(dims)]
+        if wrong:
             raise expected(f"an input of {len(dims)} qubits", wrong[0])
         return input_columns(letter_codes(labels, KET_LETTERS), conventions)
     states = np.array([_input_state(each, dims, conventions) for each in inputs])

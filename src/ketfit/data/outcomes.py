@@ -42,10 +42,12 @@ def impossible_outcome(bases: Array, outcomes: Array, conventions: Conventions) 
     if outcomes.max() < 2:
         return None
     sizes = _sizes(bases, conventions)
-    if not (impossible := (outcomes >= sizes).any(axis=1)).any():
+    impossible = (outcomes >= sizes).any(axis=1)
+    if not impossible.any():
         return None
     row = int(impossible.argmax())
-    basis, outcome = "".join(BASIS_LETTERS[b] for b in bases[row]), "".join(map(str, outcomes[row]))
+    basis = "".join(BASIS_LETTERS[b] for b in bases[row])
+    outcome = "".join(map(str, outcomes[row]))
     reason = f"expected 0 or 1 for each X, Y and Z of the basis {basis}, got the outcome '{outcome}'"
     if conventions.reverse is None and (outcomes[:, ::-1] < sizes).all():
         reason += ". If the outcomes are written from right to left, use --reverse outcomes"
@@ -75,7 +77,8 @@ def leaked(bases: Array, outcomes: Array, conventions: Conventions) -> Array:
 
 
 def outcome_tally(bases: Array, outcomes: Array, counts: Array, conventions: Conventions) -> Tally:
-    if impossible := impossible_outcome(bases, outcomes, conventions):
+    impossible = impossible_outcome(bases, outcomes, conventions)
+    if impossible:
         raise DataError(f"row {impossible[0]}: {impossible[1]}")
     return tally_rows(*outcome_columns(bases, outcomes, conventions), counts, None)
 
@@ -84,7 +87,8 @@ def outcome_columns(bases: Array, outcomes: Array, conventions: Conventions) -> 
     """`bases` (indices into BASIS_LETTERS) and `outcomes` are uint8 arrays of shape (rows, n), as written."""
     bases = bases[:, ::-1] if conventions.reverses_bases else bases
     outcomes = outcomes[:, ::-1] if conventions.reverses_outcomes else outcomes
-    qubits, table = [], np.array(outcomes.T, np.uint8, order="C")
+    qubits = []
+    table = np.array(outcomes.T, np.uint8, order="C")
     for codes, column in zip(np.ascontiguousarray(bases.T), table, strict=True):
         letters, place = letters_in_use(codes, BASIS_LETTERS)
         qubits.append(_effects(letters, conventions))

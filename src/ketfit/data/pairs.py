@@ -16,10 +16,12 @@ class KetPairs:
     inputs: Array
     outputs: Array
     source: Source | None = None
+    simulated: bool = False
 
     @classmethod
     def checked(cls, inputs: object, outputs: object, source: Source | None = None) -> "KetPairs":
-        before, after = _unit_rows("inputs", inputs), _unit_rows("outputs", outputs)
+        before = _unit_rows("inputs", inputs)
+        after = _unit_rows("outputs", outputs)
         if before.shape != after.shape:
             raise DataError(f"expected inputs and outputs of one shape, got {before.shape} and {after.shape}")
         return cls(before, after, source)

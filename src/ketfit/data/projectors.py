@@ -29,7 +29,8 @@ def projector_letters(label: str, qubits: int | None = None) -> str:
 
 def label_columns(codes: Array, conventions: Conventions) -> tuple[list[QubitEffects], Array]:
     """Each qubit's projectors and which each row has, for `codes` (rows, n) that index KET_LETTERS, as written."""
-    qubits, columns = [], []
+    qubits = []
+    columns = []
     for column in codes.T[::-1] if conventions.reverses_bases else codes.T:
         letters, place = letters_in_use(column, KET_LETTERS)
         qubits.append(label_effects(letters).conjugated() if conventions.conjugates else label_effects(letters))
@@ -45,7 +46,8 @@ def refuse_reversed_outcomes(conventions: Conventions) -> None:
 def projector_tally(projectors: object, counts: object, time: object, dims: object, conventions: Conventions) -> Tally:
     if isinstance(projectors, str) or not hasattr(projectors, "__len__") or not (rows := len(projectors)):
         raise expected("a list of kets or of labels", projectors)
-    values, exposure = checked_column(counts, rows, "projector"), checked_exposure(time, rows)
+    values = checked_column(counts, rows, "projector")
+    exposure = checked_exposure(time, rows)
     items = list(projectors)  # type: ignore[call-overload]
     if all(isinstance(item, str) for item in items):
         qubits = len(ket_letters(items[0]))
@@ -73,7 +75,8 @@ def projector_tally(projectors: object, counts: object, time: object, dims: obje
 def effects_tally(effects: object, counts: object, groups: object, time: object, dims: object) -> Tally:
     matrices = _checked_effects(effects)
     rows, dimension = matrices.shape[:2]
-    values, sizes = checked_column(counts, rows, "effect"), _checked_dims(dims, dimension)
+    values = checked_column(counts, rows, "effect")
+    sizes = _checked_dims(dims, dimension)
     if groups is None:
         return Tally(Matrices(matrices, sizes), values, checked_exposure(time, rows))
     if time is not None:
@@ -86,7 +89,8 @@ def effects_tally(effects: object, counts: object, groups: object, time: object,
     np.add.at(sums, setting, matrices)
     scales = trace(sums) / dimension
     sums /= scales[:, None, None]
-    if (apart := np.abs(sums - sums[0]).max(axis=(1, 2)) > 100 * _TYPED).any():
+    apart = np.abs(sums - sums[0]).max(axis=(1, 2)) > 100 * _TYPED
+    if apart.any():
         raise DataError(
             f"expected the effects of each group to sum to the same matrix, usually the identity, but groups "
             f"{names[0]} and {names[apart.argmax()]} differ. List the missing outcomes with a count of 0, or "
@@ -134,7 +138,9 @@ def _qubit_factors(kets: Array, dims: tuple[int, ...]) -> Array | None:
     """Shape (rows, n, 2) if every ket is a product of qubit kets, which makes fits far cheaper."""
     if set(dims) != {2}:
         return None
-    factors, rest, rows = [], kets, np.arange(len(kets))
+    factors = []
+    rest = kets
+    rows = np.arange(len(kets))
     for _ in dims:
         pair = rest.reshape(len(kets), 2, -1)
         factor = pair[rows, :, (np.abs(pair) ** 2).sum(axis=1).argmax(axis=1)]
@@ -149,7 +155,8 @@ def _qubit_factors(kets: Array, dims: tuple[int, ...]) -> Array | None:
 def distinct_effects(columns: Sequence[Array]) -> Columns:
     """From each qubit's matrix in every row, (rows, 2, 2), to its distinct ones and which each row has."""
     require_qubits(len(columns))
-    qubits, places = [], []
+    qubits = []
+    places = []
     for column in columns:
         entries = np.ascontiguousarray(column).reshape(-1, 4).view(float).round(11) + 0.0
         _, first, place = np.unique(entries, axis=0, return_index=True, return_inverse=True)
@@ -161,7 +168,8 @@ def distinct_effects(columns: Sequence[Array]) -> Columns:
 def _names(effects: Array) -> tuple[str, ...]:
     """For reports: a ket's letter, or in brackets the letter that it is near, or its Bloch vector."""
     distances = np.abs(effects[:, None] - label_effects(KET_LETTERS).effects).max(axis=(2, 3))
-    letters, blochs = (KET_LETTERS[k] for k in distances.argmin(axis=1)), to_pauli(effects)[:, 1:].tolist()
+    letters = (KET_LETTERS[k] for k in distances.argmin(axis=1))
+    blochs = to_pauli(effects)[:, 1:].tolist()
     return tuple(
         letter if distance < 1e-9 else f"[≈{letter}]" if distance < 0.15 else "[{:z.2f} {:z.2f} {:z.2f}]".format(*bloch)
         for letter, distance, bloch in zip(letters, distances.min(axis=1), blochs, strict=True)

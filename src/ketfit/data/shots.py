@@ -24,7 +24,8 @@ class Shots:
     def of(cls, data: Counts, values: Array | None = None) -> "Shots":
         """With `values`, one for each row of `data`, those stand for its counts."""
         assert isinstance(data.measurement, Product)
-        seen = np.flatnonzero(values := data.counts if values is None else values)
+        values = data.counts if values is None else values
+        seen = np.flatnonzero(values)
         return cls(data.measurement, data.measurement.index(seen), values[seen].astype(float))
 
     @cached_property

@@ -65,7 +65,8 @@ def chain_shots(
     repeats = repeats * (1 if bases is None else shots)
     require_memory(int(repeats.sum(dtype=float)) * (64 + 8 * len(chain)), f"{repeats.sum(dtype=float):,.0f} shots")
     codes = np.repeat(codes, repeats, axis=0)
-    outcomes, lost = chain.sample(POVM_TABLE, codes, rng), rng.random(len(codes)) < white
+    outcomes = chain.sample(POVM_TABLE, codes, rng)
+    lost = rng.random(len(codes)) < white
     outcomes[lost] = Chain([np.eye(2)[None, :, :, None]] * len(chain)).sample(POVM_TABLE, codes[lost], rng)
     return Counts(*outcome_tally(codes, outcomes, np.ones(len(codes)), Conventions()))
 
@@ -126,3 +127,8 @@ def resample(data: Counts, rng: np.random.Generator) -> Counts:
     if data.exposure is not None:
         return replace(data, counts=rng.poisson(data.counts).astype(float))
     return replace(data, counts=data.measurement.draw(data.counts, data.setting_totals.round(), rng))
+
+
+def generator(seed: int) -> np.random.Generator:
+    """The random numbers of a simulated experiment: a stream apart from the one that draws a random state."""
+    return np.random.default_rng([whole_number("seed", seed), 1])

@@ -36,7 +36,8 @@ def checked_counts(counts: object) -> Array:
         raise DataError("expected some counts, got none")
     if values.min() < 0:
         require_all(values >= 0, "counts", values, "zero or more")
-    if (largest := values.max()) > np.float64(MAX_COUNT):
+    largest = values.max()
+    if largest > np.float64(MAX_COUNT):
         require_all(values <= MAX_COUNT, "counts", values, f"at most {MAX_COUNT:g}")
     if largest == 0:
         raise DataError("expected some counts, but all are zero")

@@ -36,9 +36,11 @@ def grouped_in_bases(data: Counts) -> Counts | None:
     if not isinstance(product, Product) or data.exposure is None:
         return None
     regrouped = [(q, np.arange(len(q))) if k < data.inputs else _regroup(q) for k, q in enumerate(product.qubits)]
-    rows, qubits = np.flatnonzero(data.exposure), [qubit for qubit, _ in regrouped]
+    rows = np.flatnonzero(data.exposure)
+    qubits = [qubit for qubit, _ in regrouped]
     table = np.stack([place[column] for (_, place), column in zip(regrouped, product.index(rows).T, strict=True)], 1)
-    rows, table = rows[(table >= 0).all(axis=1)], table[(table >= 0).all(axis=1)]
+    rows = rows[(table >= 0).all(axis=1)]
+    table = table[(table >= 0).all(axis=1)]
     if not rows.size:
         return None
     grouped, place = row_places(qubits, table)
@@ -54,7 +56,8 @@ def reference_basis(data: Counts) -> Counts:
     bits = np.stack(
         [_match(q.effects, POVM_TABLE[2, :2])[c] for q, c in zip(seen.product.qubits, seen.table.T, strict=True)], 1
     )
-    if not (in_z := (bits >= 0).all(axis=1)).any():
+    in_z = (bits >= 0).all(axis=1)
+    if not in_z.any():
         raise DataError(f"this model needs shots with every qubit in the Z basis, and there are none. {_OTHERS}")
     return _with_rows(data, [basis_effects("Z")] * len(data.dims), bits[in_z], seen.counts[in_z])
 
@@ -66,7 +69,10 @@ def four_outcomes(data: Counts) -> Counts:
     """
     wanted = "a four-outcome POVM on each qubit, or every Pauli basis, or a fresh random one for each shot"
     grouped, seen = _seen_rows(data, wanted)
-    qubits, columns, bases, counts = [], [], 1, seen.counts
+    qubits = []
+    columns = []
+    bases = 1
+    counts = seen.counts
     for qubit, column in zip(seen.product.qubits, seen.table.T, strict=True):
         six = _match(qubit.effects, POVM_TABLE[:3, :2].reshape(6, 2, 2))
         if qubit.sizes == (4,) and np.linalg.matrix_rank(qubit.born) == 4:
@@ -135,7 +141,8 @@ def _regroup(qubit: QubitEffects) -> tuple[QubitEffects, Array]:
         return QubitEffects(qubit.effects * 2 / trace(total), ("[POVM]",), (4,)), np.arange(4)
     axis = np.abs(qubit.born[:, 1:]).argmax(axis=1)
     plus = np.flatnonzero((partner >= 0) & (qubit.born[np.arange(len(qubit)), 1 + axis] > 0))
-    order, place = np.stack([plus, partner[plus]], axis=1).ravel(), np.full(len(qubit), -1)
+    order = np.stack([plus, partner[plus]], axis=1).ravel()
+    place = np.full(len(qubit), -1)
     place[order] = np.arange(len(order))
     pauli = _match(qubit.effects[plus], POVM_TABLE[:3, 0])
     names = tuple("XYZ"[p] if p >= 0 else f"[{k}]" for k, p in enumerate(pauli))

@@ -10,8 +10,8 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.packing import pack_counts
 from ketfit.errors import number_between, whole_number
-from ketfit.formats.packed_counts import pack_counts
 from ketfit.limits import require_memory
 from ketfit.measurement.factor_cost import Cost, FactorCost, amplitudes_are_faster, cost_by_matrices
 from ketfit.models.state import State
@@ -65,12 +65,14 @@ class Method(ABC):
 
     def _check_whole(self, least: int, *names: str) -> None:
         for name in names:
-            if (value := getattr(self, name)) is not None:
+            value = getattr(self, name)
+            if value is not None:
                 object.__setattr__(self, name, whole_number(name, value, least))
 
     def _check_positive(self, *names: str) -> None:
         for name in names:
-            if (value := getattr(self, name)) is not None:
+            value = getattr(self, name)
+            if value is not None:
                 object.__setattr__(self, name, number_between(name, value, 1e-300, 1e300))
 
 

@@ -6,17 +6,10 @@ from dataclasses import fields
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, one_of
 from ketfit.estimators.base import Method
-from ketfit.estimators.linear import Linear, Projected
-from ketfit.estimators.mle import MLE
-from ketfit.estimators.trained import (
-    Autoregressive,
-    PureMPS,
-    PurifiedMPS,
-    RBMComplex,
-    RBMPositive,
-    RBMPovm,
-    RBMPurified,
-)
+from ketfit.estimators.chain.methods import PureMPS, PurifiedMPS
+from ketfit.estimators.dense.linear import Linear, Projected
+from ketfit.estimators.dense.mle import MLE
+from ketfit.estimators.neural.methods import Autoregressive, RBMComplex, RBMPositive, RBMPovm, RBMPurified
 from ketfit.limits import DENSE_QUBITS
 
 METHODS: dict[str, type[Method]] = {

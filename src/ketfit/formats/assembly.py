@@ -50,7 +50,8 @@ def from_outcomes(
     locate: Locate = lambda row: nullcontext(),
 ) -> Counts:
     """`outcomes` has shape (rows, n). `settings` index BASIS_LETTERS, or are analysers' kets, (rows, n, 2)."""
-    bases, rows = settings if settings.ndim == 2 else np.full(outcomes.shape, 2, np.uint8), None
+    bases = settings if settings.ndim == 2 else np.full(outcomes.shape, 2, np.uint8)
+    rows = None
     if options.use("exclude_leakage"):
         rows = np.flatnonzero(~leaked(bases, outcomes, options.conventions))
         share = 1 - checked_counts(amounts.counts[rows]).sum() / amounts.counts.sum()
@@ -58,13 +59,12 @@ def from_outcomes(
             f"Leakage: {share:.2%} of the counts had an outcome 2 and were excluded, so this is the state of the rest."
         )
         amounts = replace(amounts.select(rows), notes=(*amounts.notes, note))
-        settings, bases, outcomes, before = (
-            settings[rows],
-            bases[rows],
-            outcomes[rows],
-            before and (before[0], before[1][rows]),
-        )
-    if impossible := impossible_outcome(bases, outcomes, options.conventions):
+        settings = settings[rows]
+        bases = bases[rows]
+        outcomes = outcomes[rows]
+        before = before and (before[0], before[1][rows])
+    impossible = impossible_outcome(bases, outcomes, options.conventions)
+    if impossible:
         with locate(impossible[0] if rows is None else int(rows[impossible[0]])):
             raise DataError(impossible[1])
     columns_of = outcome_columns if settings.ndim == 2 else analyser_columns
@@ -73,11 +73,13 @@ def from_outcomes(
 
 def assemble(columns: Columns, amounts: Amounts, options: ReadOptions, before: Columns | None = None) -> Counts:
     """Settings of several outcomes get a source rate each, unless their outcomes were timed apart."""
-    inputs, together = len(before[0]) if before else 0, max(columns[0][0].sizes) > 1
+    inputs = len(before[0]) if before else 0
+    together = max(columns[0][0].sizes) > 1
     if inputs and inputs != len(columns[0]):
         raise expected(f"inputs of {len(columns[0])} qubits, like the outputs", inputs)
     qubits, table = joined(before, columns)
-    counts, time = checked_counts(amounts.counts), amounts.time
+    counts = checked_counts(amounts.counts)
+    time = amounts.time
     plain = not (amounts.gains or amounts.backgrounds or (time is not None and options.given.get("dark")))
     if together and time is not None:
         measurement, place = row_places(qubits, table)
@@ -102,7 +104,8 @@ def assemble(columns: Columns, amounts: Amounts, options: ReadOptions, before: C
     for name, values in amounts.backgrounds:
         data = apparatus.with_background(data, name, summed(values))
     for name, values in amounts.gains:
-        plain_time, time = summed(time), time * values
+        plain_time = summed(time)
+        time = time * values
         gains = np.divide(summed(time), plain_time, np.ones(product.rows), where=plain_time > 0)
         data = apparatus.with_gains(data, name, gains)
     return data

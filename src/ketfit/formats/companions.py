@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ketfit.errors import expected
-from ketfit.formats.files import decode, read_bytes
+from ketfit.files.reading import decode, read_bytes
 from ketfit.formats.options import ReadOptions
 
 
 def companion(options: ReadOptions, usual_names: Iterable[str]) -> tuple[Path, str] | None:
     """The file that the user named, or else the first of `usual_names` beside the main one; and its text."""
-    given, main = options.use("companion"), options.path
+    given = options.use("companion")
+    main = options.path
     if not isinstance(given, str | os.PathLike | None):
         raise expected("companion to be the path of a file", given)
     beside = (main.parent / name for name in usual_names if name != main.name) if main else ()

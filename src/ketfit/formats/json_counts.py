@@ -47,11 +47,14 @@ def read_json(text: str, options: ReadOptions) -> Counts:
     document = parse_json(text)
     if not isinstance(document, Pairs) or not document:
         raise DataError('expected an object of bases, as in {"XZ": {"01": 123}}')
-    if all(type(seen) is list and seen and not isinstance(seen[0], float) for _, seen in document):
+    shot_noise = dict(document).get("shot_noise") is not False
+    document = [(key, value) for key, value in document if key not in ("about", "shot_noise")]
+    if document and all(type(seen) is list and seen and not isinstance(seen[0], float) for _, seen in document):
         return read_shot_arrays(dict(document), options)
     keys: list[tuple[str, ...]] = []
     bases: list[str] = []
-    outcomes, counts = [], []
+    outcomes = []
+    counts = []
     here: tuple[str, ...] = ()
     try:
         for label, seen in document:
@@ -70,9 +73,14 @@ def read_json(text: str, options: ReadOptions) -> Counts:
     except DataError as error:
         error.line, error.column = _position(text, here)
         raise
-    codes, digits = letter_codes(bases, BASIS_LETTERS), letter_codes(outcomes, DIGITS)
+    codes = letter_codes(bases, BASIS_LETTERS)
+    digits = letter_codes(outcomes, DIGITS)
     return from_outcomes(
-        codes, digits, Amounts(values), options, locate=lambda row: located(None, *_position(text, keys[row]))
+        codes,
+        digits,
+        Amounts(values, shot_noise=shot_noise),
+        options,
+        locate=lambda row: located(None, *_position(text, keys[row])),
     )
 
 

@@ -1,6 +1,7 @@
 """Counts in NumPy's files: a Pauli table, single shots, classical shadows, general effects, or a process."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,7 +23,13 @@ def read_npy(array: Array, options: ReadOptions) -> Counts:
 
 
 def read_npz(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
-    reverse, handedness = options.conventions.reverse, options.conventions.handedness
+    data = _read_arrays(archive, options)
+    return replace(data, shot_noise=False) if "shot_noise" in archive and not archive["shot_noise"].any() else data
+
+
+def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
+    reverse = options.conventions.reverse
+    handedness = options.conventions.handedness
     if "ketfit" in archive:
         raise DataError("expected counts, got a saved fit; open it with `ketfit show` or ketfit.load")
     if "inputs" in archive and "counts" in archive:
@@ -33,7 +40,9 @@ def read_npz(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
         raise DataError("expected counts, got ket pairs; fit them with `ketfit unitary`, or ketfit.read_pairs")
     if "effects" in archive and "counts" in archive:
         refuse_conventions(options.conventions)
-        effects, counts, groups = archive["effects"], archive["counts"], archive.get("groups")
+        effects = archive["effects"]
+        counts = archive["counts"]
+        groups = archive.get("groups")
         return Counts.from_effects(effects, counts, groups, time=archive.get("time"), dims=archive.get("dims"))
     for bases, outcomes in (("bases", "outcomes"), ("recipes", "bits")):
         if bases in archive and outcomes in archive:

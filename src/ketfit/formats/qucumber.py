@@ -9,9 +9,9 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.tally import letter_codes
 from ketfit.errors import expected, located
+from ketfit.files.reading import without_comments
 from ketfit.formats.assembly import Amounts, from_outcomes
 from ketfit.formats.companions import companion
-from ketfit.formats.files import without_comments
 from ketfit.formats.options import ReadOptions
 from ketfit.limits import require_qubits
 
@@ -27,7 +27,8 @@ def read_qucumber(text: str, options: ReadOptions) -> Counts:
     outcomes = _characters(text, "01", "bits, 0 or 1")
     stem, suffix = (options.path.stem, options.path.suffix) if options.path else ("", "")
     names = [f"{stem}_bases", *(stem.replace(word, "bases") for word in ("data", "samples"))]
-    if (other := companion(options, [name + suffix for name in names])) is None:
+    other = companion(options, [name + suffix for name in names])
+    if other is None:
         note = "No file of bases was found, so every shot is taken in Z. Name one with --with."
         bases = np.full_like(outcomes, 2)
     else:

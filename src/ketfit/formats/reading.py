@@ -12,19 +12,20 @@ from ketfit.data import apparatus
 from ketfit.data.counts import Counts, Source
 from ketfit.data.pairs import KetPairs
 from ketfit.errors import DataError, expected, listed, located, one_of
-from ketfit.formats.excel import is_xlsx, sheets_as_text
-from ketfit.formats.files import FilePath, decode, read_bytes
+from ketfit.files.numpy_files import Archive, is_npy, is_npz, load_npy
+from ketfit.files.outputs import SIMULATED_MARK
+from ketfit.files.reading import FilePath, decode, read_bytes
 from ketfit.formats.json_counts import as_json, is_json, parse_json, read_json
-from ketfit.formats.kwiat import read_kwiat_json, read_kwiat_text
-from ketfit.formats.kwiat_grammar import has_assignments, is_bare_row
+from ketfit.formats.kwiat.grammar import has_assignments, is_bare_row
+from ketfit.formats.kwiat.text import read_kwiat_json, read_kwiat_text
 from ketfit.formats.npz_counts import read_npy, read_npz
-from ketfit.formats.numpy_files import Archive, is_npy, is_npz, load_npy
 from ketfit.formats.options import FORMATS, ApparatusOptions, FileOptions, ReadOptions
-from ketfit.formats.qiskit_records import read_records
+from ketfit.formats.qiskit.records import read_records
 from ketfit.formats.qucumber import is_shot_line, read_qucumber
-from ketfit.formats.targets import load_array
+from ketfit.formats.tables.excel import is_xlsx, sheets_as_text
 from ketfit.measurement.confusion import Confusion
 from ketfit.quantum.conventions import Conventions
+from ketfit.targets.states import load_array
 
 
 def read(
@@ -47,7 +48,8 @@ def read(
         return _finished(read_records(source if isinstance(source, list) else source.data(), reading), reading)
     content = read_bytes(source)
     data = _from_file(source, partial(_parse, content), reading)
-    return replace(data, source=_source(source, content, *reading.companions))
+    simulated = SIMULATED_MARK.encode() in content[:200] + content[-200:]
+    return replace(data, source=_source(source, content, *reading.companions), simulated=simulated)
 
 
 def read_groups(
@@ -57,9 +59,10 @@ def read_groups(
 
     In a column of numbers the keys are numbers. Rows that cannot be read give a `DataError` for their own value alone.
     """
-    from ketfit.formats.tables import read_sheet, require_table, split_table
+    from ketfit.formats.tables.layouts import read_sheet, require_table, split_table
 
-    reading, content = _reading(reverse, handedness, options), read_bytes(path)
+    reading = _reading(reverse, handedness, options)
+    content = read_bytes(path)
     with located(path):
         if is_npy(content) or (is_npz(content) and not is_xlsx(content)):
             raise DataError("only a table has columns to split by")
@@ -88,13 +91,17 @@ def with_apparatus(data: Counts, **options: Unpack[ApparatusOptions]) -> Counts:
     qubits = len(data.dims) - data.inputs
     if options.get("rate_per_basis"):
         data = apparatus.with_rate_per_basis(data)
-    if (dark := options.get("dark")) is not None:
+    dark = options.get("dark")
+    if dark is not None:
         data = apparatus.with_dark_counts(data, dark)
-    if (efficiency := options.get("efficiency")) is not None:
+    efficiency = options.get("efficiency")
+    if efficiency is not None:
         data = apparatus.with_efficiency(data, _loaded(efficiency))
-    if (crosstalk := options.get("crosstalk")) is not None:
+    crosstalk = options.get("crosstalk")
+    if crosstalk is not None:
         data = apparatus.with_confusion(data, "crosstalk", Confusion.checked("crosstalk", _loaded(crosstalk), qubits))
-    if (readout := options.get("readout")) is not None:
+    readout = options.get("readout")
+    if readout is not None:
         with located(readout if isinstance(readout, str | os.PathLike) else None):
             confusion = apparatus.readout_confusion(_loaded(readout), qubits, data.conventions.reverses_outcomes)
         data = apparatus.with_confusion(data, "readout error", confusion)
@@ -113,7 +120,8 @@ def read_pairs(path: FilePath) -> KetPairs:
 
 
 def _refuse_unknown(options: Mapping[str, object], known: type) -> None:
-    if unknown := options.keys() - known.__annotations__.keys():
+    unknown = options.keys() - known.__annotations__.keys()
+    if unknown:
         raise expected(f"options among {', '.join(known.__annotations__)}", listed(sorted(unknown)))
 
 
@@ -139,10 +147,12 @@ def _source(path: FilePath, *contents: bytes) -> Source:
 
 
 def _finished(data: Counts, options: ReadOptions) -> Counts:
-    if (shots := options.use("shots")) is not None:
+    shots = options.use("shots")
+    if shots is not None:
         data = data.with_shots(shots)
     chosen: Any = {name: options.use(name) for name in ApparatusOptions.__annotations__}
-    if unused := sorted(options.given.keys() - options.used):
+    unused = sorted(options.given.keys() - options.used)
+    if unused:
         raise DataError(f"{listed([name.replace('_', '-') for name in unused])} has no effect on this kind of file")
     return with_apparatus(data, **chosen)
 
@@ -157,9 +167,10 @@ def _loaded(value: object) -> object:
             texts = list(sheets_as_text(content).values()) if is_xlsx(content) else [decode(content)]
             if texts and is_json(texts[0]):
                 return parse_json(texts[0], dict)
-            from ketfit.formats.calibration_tables import read_calibration
+            from ketfit.formats.tables.calibration import read_calibration
 
-            if tables := list(filter(None, map(read_calibration, texts))):
+            tables = list(filter(None, map(read_calibration, texts)))
+            if tables:
                 if len(tables) > 1:
                     raise DataError("expected one sheet of calibration counts, got several")
                 return tables[0]
@@ -191,7 +202,7 @@ def _parse_text(text: str, form: str | None, options: ReadOptions) -> Counts:
     lines = [line for line in text[:100_000].split("\n")[:20] if line.strip(" \t,;") and not line.startswith("#")]
     if form == "qucumber" or (form is None and lines and all(map(is_shot_line, lines[:3]))):
         return read_qucumber(text, options)
-    from ketfit.formats.tables import locate_table, read_sheet, require_table  # Polars is slow to import
+    from ketfit.formats.tables.layouts import locate_table, read_sheet, require_table  # Polars is slow to import
 
     if form is None and any(map(is_bare_row, lines[:5])) and locate_table("\n".join(lines), options) is None:
         return read_kwiat_text(text, options)
@@ -199,9 +210,10 @@ def _parse_text(text: str, form: str | None, options: ReadOptions) -> Counts:
 
 
 def _chosen_sheet(content: bytes, options: ReadOptions) -> str:
-    from ketfit.formats.tables import locate_table
+    from ketfit.formats.tables.layouts import locate_table
 
-    sheets, wanted = sheets_as_text(content), options.use("sheet")
+    sheets = sheets_as_text(content)
+    wanted = options.use("sheet")
     if wanted is None:
         names = [name for name, text in sheets.items() if len(sheets) == 1 or locate_table(text, options)]
     else:

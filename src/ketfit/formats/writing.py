@@ -1,8 +1,9 @@
 """`write`: counts as a file that `read` reads back."""
 
 import json
+import zipfile
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from ketfit.data.bell import bloch_angles
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.errors import DataError, expected, located
-from ketfit.formats.files import FilePath, replacing
+from ketfit.files.outputs import BLANK_CHECKSUM, COUNTS, SIMULATED_MARK, SIMULATION, TRUTH, TRUTH_MARK, replacing
+from ketfit.files.reading import FilePath
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Grid, Product
 from ketfit.measurement.qubit import BASIS_LETTERS, QubitEffects, basis_effects, label_effects
@@ -20,35 +22,75 @@ from ketfit.quantum.conventions import KET_LETTERS
 _SUFFIXES = (".csv", ".tsv", ".json", ".npz")
 
 
-def write(data: Counts | KetPairs, path: FilePath, *, wide: bool = False) -> None:
-    """Write `data` in the format of the path's suffix: .csv, .tsv, .json or .npz.
+def write(data: Counts | KetPairs, path: FilePath, *, wide: bool = False, overwrite: bool = False) -> None:
+    """Write `data` in the format of the path's suffix: .csv, .tsv, .json or .npz. Labels have qubit 0 first.
 
-    `wide` gives a table one column per outcome. Labels are written with qubit 0 first.
+    Args:
+        data: Counts with no apparatus, or ket pairs. Simulated ones say so in the file.
+        path: The file. An earlier simulation gives way to a new one; any other file with other content is kept.
+        wide: Give a table one column for each outcome.
+        overwrite: Replace the file whatever it holds.
+
+    >>> import ketfit as kf
+    >>> kf.write(kf.simulate("bell"), "bell.csv")
+    >>> kf.read("bell.csv").simulated
+    True
     """
+    if not isinstance(data, Counts | KetPairs):
+        raise expected("Counts or KetPairs to write", type(data).__name__)
     suffix = checked_suffix(path, wide)
-    with located(path), replacing(path) as file:
+    mark = f"{SIMULATED_MARK}, {BLANK_CHECKSUM}" if data.simulated else None
+    with located(path), replacing(path, SIMULATION if mark else COUNTS, overwrite) as file:
         if isinstance(data, KetPairs):
             if suffix != ".npz":
                 raise DataError("only .npz can hold ket pairs")
-            np.savez(file, inputs=data.inputs, outputs=data.outputs)
+            _npz(file, {"inputs": data.inputs, "outputs": data.outputs}, mark)
         elif data.apparatus:
             raise DataError("a file of counts cannot hold the apparatus; write data.raw, or save a fit")
         elif data.inputs and (suffix in (".npz", ".json") or not _has_labels(data)):
             raise DataError("a process is written as a .csv or .tsv table, so its inputs and bases need labels")
         elif suffix == ".npz":
-            np.savez_compressed(file, allow_pickle=False, **_arrays(data))
-        elif not _has_labels(data) and suffix != ".json" and _is_bell_test(data):
-            file.write(_bell_table(data, "," if suffix == ".csv" else "\t").encode())
-        elif not _has_labels(data):
+            _npz(file, _arrays(data) | ({} if data.shot_noise else {"shot_noise": np.array(False)}), mark)
+        elif not _has_labels(data) and (suffix == ".json" or not _is_bell_test(data)):
             raise DataError("only .npz can hold effects that have no standard labels")
         elif suffix == ".json":
-            file.write(_json(data).encode())
+            file.write(_json(data, mark).encode())
         else:
-            _table(data, file, "," if suffix == ".csv" else "\t", wide)
+            separator = "," if suffix == ".csv" else "\t"
+            file.write(f"# {mark}\n".encode() if mark else b"")
+            if _has_labels(data):
+                _table(data, file, separator, wide)
+            else:
+                file.write(_bell_table(data, separator).encode())
+
+
+def write_truth(arrays: dict[str, Array], path: FilePath, overwrite: bool) -> None:
+    """What a simulation measured: as .npz, or as .npy if that is one array and the name does not ask for .npz."""
+    mark = f"{TRUTH_MARK}, {BLANK_CHECKSUM}"
+    with replacing(path, TRUTH, overwrite) as file:
+        if len(arrays) > 1 or Path(path).suffix.lower() == ".npz":
+            np.savez(file, allow_pickle=False, **arrays)
+            _comment(file, mark)
+            return
+        ((name, array),) = arrays.items()
+        np.save(file, array)
+        file.write(f"\n{mark}. It is named {name}".encode())  # NumPy reads no further than the array
+
+
+def _npz(file: BinaryIO, arrays: dict[str, Array], mark: str | None) -> None:
+    np.savez_compressed(file, allow_pickle=False, **arrays, **({"simulated": np.array(True)} if mark else {}))
+    if mark:
+        _comment(file, mark)
+
+
+def _comment(file: BinaryIO, text: str) -> None:
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.comment = text.encode()
 
 
 def checked_suffix(path: FilePath, wide: bool) -> str:
-    if (suffix := Path(path).suffix.lower()) not in _SUFFIXES:
+    suffix = Path(path).suffix.lower()
+    if suffix not in _SUFFIXES:
         raise expected(f"a file name that ends in {', '.join(_SUFFIXES)}", str(path))
     if wide and suffix in (".json", ".npz"):
         raise DataError("wide has an effect only on .csv and .tsv tables")
@@ -109,7 +151,8 @@ def _arrays(data: Counts) -> dict[str, Array]:
     require_memory(40 * measurement.rows * measurement.dimension**2, "writing every effect as a matrix")
     name, column = ("groups", measurement.setting) if data.exposure is None else ("time", data.exposure)
     rows = np.flatnonzero(data.frame.masked(np.ones(measurement.rows)))
-    effects, counts = measurement.matrices()[rows], _numbers(data.counts[rows])
+    effects = measurement.matrices()[rows]
+    counts = _numbers(data.counts[rows])
     return {"effects": effects, "counts": counts, name: column[rows], "dims": np.array(data.dims)}
 
 
@@ -127,12 +170,14 @@ def _bell_table(data: Counts, separator: str) -> str:
     return "".join(separator.join(line) + "\n" for line in [*lines, *(map("{:.15g}".format, row) for row in table)])
 
 
-def _json(data: Counts) -> str:
+def _json(data: Counts, mark: str | None) -> str:
     if data.exposure is not None:
         raise DataError("JSON holds whole bases; write rows that were counted one at a time as .csv")
     rows, letters, digits = _rows(data)
     columns = (_joined(letters).astype(str), _joined(digits).astype(str), _numbers(data.counts[rows]))
-    bases: dict[str, dict[str, float]] = {}
+    bases: dict[str, Any] = {"about": mark} if mark else {}
+    if not data.shot_noise:
+        bases["shot_noise"] = False
     for basis, outcome, count in zip(*(column.tolist() for column in columns), strict=True):
         bases.setdefault(basis, {})[outcome] = count
     return "{\n" + ",\n".join(f'"{basis}": {json.dumps(seen)}' for basis, seen in bases.items()) + "\n}\n"
@@ -149,11 +194,15 @@ def _table(data: Counts, file: BinaryIO, separator: str, wide: bool) -> None:
     labels, outcomes = (pl.Series(_joined(part[:, split:])).cast(pl.String) for part in (letters, digits))
     columns = {"input": pl.Series(_joined(letters[:, :split])).cast(pl.String)} if split else {}
     columns |= {"basis": labels, "outcome": outcomes} if data.measurement.bases else {"projector": labels}
-    name, amounts = ("counts", data.counts) if data.shot_noise or wide else ("intensity", data.frequencies())
+    name = "counts" if data.shot_noise else "intensity"
+    amounts = data.counts if data.shot_noise or data.exposure is None else data.frequencies()
     table = pl.DataFrame({**columns, name: _numbers(amounts[rows])})
     if data.shot_noise and data.exposure is not None and (data.exposure[rows] != 1).any():
         table = table.with_columns(exposure=data.exposure[rows])
     if wide:
         require_memory(16 * data.settings * outcomes.n_unique(), "a wide table")
         table = table.pivot("outcome", index=list(columns)[:-1], sort_columns=True).fill_null(0)
+        if not data.shot_noise:
+            table = table.rename(lambda heading: heading if heading in columns else f"p_{heading}")
+    file.flush()  # Polars writes past Python's buffer
     table.write_csv(file, separator=separator)

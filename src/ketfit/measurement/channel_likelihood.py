@@ -31,7 +31,8 @@ class ChannelLikelihood(Likelihood):
         counting: Counting | None = None,
     ) -> None:
         super().__init__(measurement, counts, exposure, coverage, counting)
-        self.whitening, self.dimension = None, measurement.dimension
+        self.whitening = None
+        self.dimension = measurement.dimension
         self.has_single_precision = isinstance(self.measurement, Grid) and exposure is None
         self.size = isqrt(self.dimension)
         self.input_root = self._root_of_inputs()
@@ -136,7 +137,8 @@ def _trace_product(a: Array, b: Array) -> Array:
 def _less(small: Array, matrix: Array) -> Array:
     """small ⊗ I - matrix."""
     size = small.shape[-1]
-    tensor, outputs = -matrix.reshape(len(matrix), *(size,) * 4), np.arange(size)
+    tensor = -matrix.reshape(len(matrix), *(size,) * 4)
+    outputs = np.arange(size)
     diagonal = np.s_[:, :, outputs, :, outputs]
     return assigned(tensor, diagonal, tensor[diagonal] + small).reshape(matrix.shape)
 

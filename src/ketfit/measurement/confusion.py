@@ -87,5 +87,6 @@ class Confusion:
 
 
 def _mixed(qubit: QubitEffects, matrix: Array) -> QubitEffects:
-    own, other = matrix[qubit.outcome, qubit.outcome, None, None], matrix[qubit.outcome, 1 - qubit.outcome, None, None]
+    own = matrix[qubit.outcome, qubit.outcome, None, None]
+    other = matrix[qubit.outcome, 1 - qubit.outcome, None, None]
     return replace(qubit, effects=own * qubit.effects + other * (np.eye(2) - qubit.effects))

@@ -53,7 +53,8 @@ class Counting:
         values, vectors = np.linalg.eigh(self.measurement.adjoint(gains))
         whitening = vectors * np.where(values > 1e-13 * values[:, -1:], values.clip(min=_TINY) ** -0.5, 0)[:, None]
         largest = np.linalg.eigvalsh(dagger(whitening) @ self.measurement.adjoint(gains * ratios) @ whitening)[:, -1]
-        largest, unsettled = largest.clip(min=1), np.abs(np.vecdot(gains * probabilities, 1 - ratios))
+        largest = largest.clip(min=1)
+        unsettled = np.abs(np.vecdot(gains * probabilities, 1 - ratios))
         return counts.sum(axis=-1) * np.log(largest) - (1 - 1 / largest) * (ratios @ self.background) + unsettled
 
     def _terms(self, rho: Array, counts: Array) -> tuple[Array, Array, Array]:

@@ -22,13 +22,17 @@ class FactorCost:
     """
 
     def __init__(self, measurement: Measurement, counts: Array, coverage: Array | None, by_amplitudes: bool) -> None:
-        self._measurement, self._coverage, self._amplitudes = measurement, coverage, None
+        self._measurement = measurement
+        self._coverage = coverage
+        self._amplitudes = None
         self._frequencies = counts / counts.sum(dtype=float)
         if by_amplitudes:
             assert isinstance(measurement, Product)
             seen = np.flatnonzero(counts)
-            bras, table = [np.asarray(qubit.bras) for qubit in measurement.qubits], measurement.index(seen)
-            self._amplitudes, self._frequencies = SplitRows(bras, table), self._frequencies[seen]
+            bras = [np.asarray(qubit.bras) for qubit in measurement.qubits]
+            table = measurement.index(seen)
+            self._amplitudes = SplitRows(bras, table)
+            self._frequencies = self._frequencies[seen]
 
     def __call__(self, factor: Array) -> tuple[Array, Array]:
         norm = np.linalg.norm(factor, axis=(1, 2), keepdims=True)
@@ -71,6 +75,7 @@ def amplitudes_are_faster(measurement: Measurement, seen: int, rank: int) -> boo
     """Whether to work out the amplitude of each of `seen` rows, and never form the d × d matrix."""
     if not isinstance(measurement, Product) or any(qubit.bras is None for qubit in measurement.qubits):
         return False
-    qubits, dimension = len(measurement.dims), measurement.dimension
+    qubits = len(measurement.dims)
+    dimension = measurement.dimension
     by_rows = rank * (3000 + seen * (8 + 2 ** (qubits // 2)) + min(seen, 6 ** ((qubits + 1) // 2)) * dimension // 16)
     return by_rows < min(prod(measurement.shape), seen * dimension) + 5 * dimension**2

@@ -37,7 +37,8 @@ class Frame:
         if self.is_full_grid:
             assert isinstance(measurement, Grid)
             return Grid([_with_born(qubit, qubit.inverse_born.T / 2) for qubit in measurement.qubits])
-        rows, entries = measurement.rows, measurement.dimension**2
+        rows = measurement.rows
+        entries = measurement.dimension**2
         if rows * entries * min(rows, entries) > _DIRECT_OPERATIONS or self._has_diagonal_gram:
             return _IterativeDual(self)
         effects = measurement.matrices()
@@ -91,9 +92,11 @@ class _IterativeDual(LinearMap):
     """
 
     def __init__(self, frame: Frame) -> None:
-        self._frame, self._measurement = frame, frame.measurement
+        self._frame = frame
+        self._measurement = frame.measurement
         self._inverse_diagonal = None
-        if isinstance(product := frame.measurement, Product):
+        product = frame.measurement
+        if isinstance(product, Product):
             squared = product.with_qubits([_with_born(qubit, qubit.born**2) for qubit in product.qubits])
             diagonal = squared.transpose(frame.masked(np.ones(product.rows)))
             self._inverse_diagonal = np.divide(
@@ -115,7 +118,8 @@ class _IterativeDual(LinearMap):
         if right_side.ndim > 2:
             return np.array([self._solve(matrix) for matrix in right_side])
         residual = right_side.astype(complex)
-        solution, best = np.zeros_like(residual), np.zeros_like(residual)
+        solution = np.zeros_like(residual)
+        best = np.zeros_like(residual)
         direction = self._precondition(residual)
         size = least = first = float(expectation(residual, direction))
         for _ in range(_MAX_ITERATIONS):
@@ -123,15 +127,18 @@ class _IterativeDual(LinearMap):
             if not 1e-26 * first < size < 1e8 * least:
                 break
             image = self._measurement.adjoint(self._frame.masked(self._measurement.forward(direction)))
-            if (curvature := expectation(direction, image)) <= 0:
+            curvature = expectation(direction, image)
+            if curvature <= 0:
                 break
             solution = solution + size / curvature * direction
             residual = residual - size / curvature * image
             preconditioned = self._precondition(residual)
-            size, previous = float(expectation(residual, preconditioned)), size
+            previous = size
+            size = float(expectation(residual, preconditioned))
             direction = preconditioned + size / previous * direction
             if size < least:
-                best, least = solution, size
+                best = solution
+                least = size
         return best
 
 

@@ -42,7 +42,10 @@ class Likelihood:
     ) -> None:
         if measurement.rows * measurement.dimension**2 <= _ONE_MATRIX_ENTRIES:
             measurement = Matrices(measurement.matrices(), measurement.dims, measurement.setting)
-        self.measurement, self.counts, self.exposure, self.counting = measurement, frozen(counts), exposure, counting
+        self.measurement = measurement
+        self.counts = frozen(counts)
+        self.exposure = exposure
+        self.counting = counting
         self.coverage = coverage if exposure is None else measurement.adjoint(exposure)
         self.total: Array = counts.sum(axis=-1, dtype=float)
         self.whitening = None if self.coverage is None else _whitening(self.coverage)
@@ -131,7 +134,8 @@ class Likelihood:
     @cached_property
     def _rescaled(self) -> Measurement:
         """Effects of a size that suits the floor on probabilities. R does not depend on their sizes."""
-        if isinstance(given := self.measurement, Matrices) and (sizes := trace(given.effects)).min() < 1e-4:
+        given = self.measurement
+        if isinstance(given, Matrices) and (sizes := trace(given.effects)).min() < 1e-4:
             return Matrices(given.effects / sizes[:, None, None], given.dims)
         return given
 
@@ -143,7 +147,8 @@ class Likelihood:
     def _in_single(self) -> tuple[Array, Array, Array]:
         counts, share, identity = self._in_double
         if counts.dtype != np.float32:  # as frequencies, since counts may be out of its range
-            counts, share = (counts / self.total[:, None]).astype(np.float32), np.ones_like(share)
+            counts = (counts / self.total[:, None]).astype(np.float32)
+            share = np.ones_like(share)
         return frozen(counts), share.astype(np.complex64), frozen(identity.astype(np.complex64))
 
     def _unwhitened(self, sigma: Array) -> Array:

@@ -12,7 +12,8 @@ class Matrices(Measurement):
 
     def __init__(self, effects: Array, dims: tuple[int, ...], setting: Array | None = None) -> None:
         self.effects = np.ascontiguousarray(effects, complex)
-        self.dims, self.rows = dims, len(effects)
+        self.dims = dims
+        self.rows = len(effects)
         self._setting = np.arange(self.rows) if setting is None else setting
         # For Hermitian matrices Tr(Eρ) is the real dot product of the two arrays as they lie in memory.
         self._design = frozen(self.effects.reshape(self.rows, -1).view(float))

@@ -130,14 +130,16 @@ class Grid(Product):
         return self._membership.transpose(values.astype(float, copy=False))
 
     def to_table(self, values: Array) -> Array:
-        if (axes := self._table_axes) is None:
+        axes = self._table_axes
+        if axes is None:
             return super().to_table(values)
         order = interleaved(len(self.qubits))
         tensor = values.reshape(-1, *(axes[axis] for axis in order)).transpose(0, *(np.argsort(order) + 1))
         return tensor.reshape(*values.shape[:-1], prod(axes[: len(self.qubits)]), -1)
 
     def from_table(self, table: Array) -> Array:
-        if (axes := self._table_axes) is None:
+        axes = self._table_axes
+        if axes is None:
             return super().from_table(table)
         tensor = table.reshape(-1, *axes).transpose(0, *(axis + 1 for axis in interleaved(len(self.qubits))))
         return tensor.reshape(*table.shape[:-2], -1)
@@ -165,7 +167,8 @@ class Rows(Product):
 
     def __init__(self, qubits: Sequence[QubitEffects], table: Array) -> None:
         super().__init__(qubits)
-        self.table, self.rows = table, len(table)
+        self.table = table
+        self.rows = len(table)
         self._split = (len(qubits) + 1) // 2
 
     @cached_property

@@ -25,7 +25,8 @@ class AnnealedMachine:
     name: ClassVar[str] = "boltzmann"
 
     def __init__(self, weights: dict[str, Array]) -> None:
-        self.weights, self._machine = weights, Boltzmann(**weights)
+        self.weights = weights
+        self._machine = Boltzmann(**weights)
 
     def log_probability(self, outcomes: Array) -> Array:
         with using_jax(bits=64):
@@ -66,18 +67,22 @@ def _anneal(machine: Boltzmann, key: Any) -> tuple[Any, Any]:
         return Boltzmann(*(strength * part for part in machine))
 
     def step(carry: tuple[Any, Any], inputs: Any) -> tuple[tuple[Any, Any], None]:
-        (outcomes, log_partition), (before, after, step_key) = carry, inputs
+        (outcomes, log_partition) = carry
+        (before, after, step_key) = inputs
         pick, jump, walk = jax.random.split(step_key, 3)
         coded = machine.encode(outcomes)
-        fields, bias = machine.fields(coded), coded @ machine.visible.ravel()
+        fields = machine.fields(coded)
+        bias = coded @ machine.visible.ravel()
         gains = (after - before) * bias + log_cosh_sum(after * fields) - log_cosh_sum(before * fields)
         marks = (jnp.arange(GROUP_SIZE) + jax.random.uniform(pick)) / GROUP_SIZE
         kept = jnp.searchsorted(jnp.cumsum(jax.nn.softmax(gains)), marks).clip(max=GROUP_SIZE - 1)
         log_partition += jax.nn.logsumexp(gains) - np.log(GROUP_SIZE)
         return (at(after).gibbs(at(after).hop(outcomes[kept], jump), walk, 1), log_partition), None
 
-    sites, options = len(machine.visible), len(machine.codes)
-    keys, strengths = jax.random.split(key, _TEMPERATURES + 1), jnp.linspace(0, 1, _TEMPERATURES + 1)
+    sites = len(machine.visible)
+    options = len(machine.codes)
+    keys = jax.random.split(key, _TEMPERATURES + 1)
+    strengths = jnp.linspace(0, 1, _TEMPERATURES + 1)
     uniform = jax.random.randint(keys[0], (GROUP_SIZE, sites), 0, options).astype(jnp.uint8)
     start = (uniform, jnp.float32(sites * np.log(options) + len(machine.hidden) * np.log(2)))
     return jax.lax.scan(step, start, (strengths[:-1], strengths[1:], keys[1:]))[0]

@@ -61,7 +61,8 @@ class Boltzmann(NamedTuple):
     def hop(self, outcomes: Any, key: Any) -> Any:
         """A Metropolis move that shifts each string round by some sites. Gibbs sweeps alone cannot cross between the
         terms of a W state."""
-        sites, (shifting, accepting) = outcomes.shape[1], jax.random.split(key)
+        sites = outcomes.shape[1]
+        (shifting, accepting) = jax.random.split(key)
         shifts = jax.random.randint(shifting, (len(outcomes), 1), 0, sites)
         moved = jnp.take_along_axis(outcomes, (jnp.arange(sites) + shifts) % sites, axis=1)
         gain = self.log_weight(self.encode(moved)) - self.log_weight(self.encode(outcomes))
@@ -80,7 +81,8 @@ class Boltzmann(NamedTuple):
 
     def log_probabilities(self) -> Any:
         """ln Q of every outcome, with site 0 varying slowest."""
-        bias, fields = jnp.zeros(1), self.hidden[None]
+        bias = jnp.zeros(1)
+        fields = self.hidden[None]
         for site in np.array_split(np.arange(len(self.visible)), 2):  # two halves, each small enough to list
             table = np.indices((len(self.codes),) * len(site)).reshape(len(site), len(self.codes) ** len(site)).T
             coded = self.codes[table].reshape(len(table), -1)
@@ -94,7 +96,8 @@ class Boltzmann(NamedTuple):
 
         def sweep(current: Any, sweep_key: Any) -> tuple[Any, None]:
             uniform = jax.random.uniform(sweep_key, (len(current), len(self.hidden) + current.shape[1]))
-            for_hidden, for_visible = uniform[:, : len(self.hidden)], uniform[:, len(self.hidden) :]
+            for_hidden = uniform[:, : len(self.hidden)]
+            for_visible = uniform[:, len(self.hidden) :]
             spins = jnp.where(2 * for_hidden - 1 < jnp.tanh(self.fields(self.encode(current))), 1.0, -1.0)
             logits = (self.visible + jnp.einsum("kh,nch->knc", spins, self.weights)) @ self.codes.T
             below = jnp.cumsum(jax.nn.softmax(logits), axis=-1)[..., :-1] < for_visible[..., None]

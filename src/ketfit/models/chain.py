@@ -19,7 +19,8 @@ class ChainState(State):
     kind = "chain"
 
     def __init__(self, chain: Chain) -> None:
-        self.chain, self.dims = chain, (2,) * len(chain)
+        self.chain = chain
+        self.dims = (2,) * len(chain)
 
     def arrays(self) -> dict[str, Array]:
         return self.chain.arrays()
@@ -49,7 +50,8 @@ class ChainState(State):
     def probabilities(self, measurement: Measurement) -> Array:
         if not isinstance(measurement, Product) or len(self.dims) <= DENSE_QUBITS:
             return measurement.forward(self.matrix)
-        effects, table = [qubit.effects for qubit in measurement.qubits], measurement.index(np.arange(measurement.rows))
+        effects = [qubit.effects for qubit in measurement.qubits]
+        table = measurement.index(np.arange(measurement.rows))
         return np.exp(self.chain.log_probabilities(effects, table).real)
 
     def sample(self, bases: Array, rng: np.random.Generator) -> Array:

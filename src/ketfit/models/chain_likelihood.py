@@ -47,7 +47,8 @@ class ChainWeights(NamedTuple):
 
     def sites(self) -> Any:
         """The tensors made right-isometric by a Cholesky factor, which normalises the state."""
-        xp, (qubits, bond) = self.tensors.__array_namespace__(), self.tensors.shape[:2]
+        xp = self.tensors.__array_namespace__()
+        (qubits, bond) = self.tensors.shape[:2]
         used = np.arange(bond) < self._bonds()[:, None]
         rows = (self.tensors * (used[:-1, :, None, None, None] & used[1:, None, None, None])).reshape(qubits, bond, -1)
         gram = rows @ rows.conj().mT + np.eye(bond, dtype=np.float32) * (~used[:-1, None] + np.float32(1e-7))
@@ -75,7 +76,8 @@ def log_probabilities(weights: ChainWeights, table: Any, coefficients: Any) -> A
     of rank one they may be the two entries of each bra, and the bond then carries a ket in place of a matrix.
     """
     sites = weights.sites()
-    bond, by_kets = sites.shape[1], coefficients.shape[1] == 2
+    bond = sites.shape[1]
+    by_kets = coefficients.shape[1] == 2
     if by_kets:
         transfers = sites[:, :, :, 0].swapaxes(1, 2)
     else:

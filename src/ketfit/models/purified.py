@@ -44,7 +44,8 @@ class Purification(NamedTuple):
 
     def amplitudes(self) -> Any:
         """Ψ, shape (d, 2^ancillas), not normalised."""
-        system, ancillas = _spins(self.dims), _spins((2,) * self.ancilla.shape[1])
+        system = _spins(self.dims)
+        ancillas = _spins((2,) * self.ancilla.shape[1])
         fields = (self.hidden[:, None] + system @ self.weights)[:, :, None]
         if self.ancilla_weights is not None:
             fields = fields + (ancillas @ self.ancilla_weights)[:, None]

@@ -69,7 +69,8 @@ class RecurrentDistribution:
     name: ClassVar[str] = "recurrent"
 
     def __init__(self, weights: dict[str, Array]) -> None:
-        self.weights, self._network = weights, Recurrent(**weights)
+        self.weights = weights
+        self._network = Recurrent(**weights)
 
     def log_probability(self, outcomes: Array) -> Array:
         with using_jax(bits=64):
@@ -88,4 +89,5 @@ class RecurrentDistribution:
         return self.draw(DRAWS, np.random.default_rng(0))
 
 
-_log_probabilities, _sample = jax.jit(Recurrent.log_probabilities), jax.jit(Recurrent.sample)
+_log_probabilities = jax.jit(Recurrent.log_probabilities)
+_sample = jax.jit(Recurrent.sample)

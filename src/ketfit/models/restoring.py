@@ -17,7 +17,8 @@ def restore_state(kind: str, dims: tuple[int, ...], arrays: Mapping[str, Array],
     if kind == FactorState.kind:
         return FactorState(dims, numeric("factor", arrays["factor"]))
     if kind == ChainState.kind:
-        if len(chain := Chain.from_arrays(arrays)) != len(dims):
+        chain = Chain.from_arrays(arrays)
+        if len(chain) != len(dims):
             raise ValueError("in the number of sites")
         return ChainState(chain)
     from ketfit.models.annealing import AnnealedMachine

@@ -15,7 +15,8 @@ from ketfit.models.state import Reading, State, Unavailable
 from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS
 from ketfit.quantum.mps import MPS
 
-GROUPS, GROUP_SIZE = 16, 512
+GROUPS = 16
+GROUP_SIZE = 512
 DRAWS = GROUPS * GROUP_SIZE
 _REDUCED_QUBITS = 6
 
@@ -42,7 +43,9 @@ class _Sampled(State):
     draws = DRAWS
 
     def __init__(self, dims: tuple[int, ...], distribution: Distribution, effects: Array) -> None:
-        self.dims, self.distribution, self.effects = dims, distribution, effects
+        self.dims = dims
+        self.distribution = distribution
+        self.effects = effects
 
     def arrays(self) -> dict[str, Array]:
         return {"effects": self.effects, "distribution": np.array(self.distribution.name)}
@@ -112,7 +115,9 @@ class PositiveState(_Sampled):
         return self._mean(local)
 
     def reduced(self, qubits: Sequence[int]) -> Array:
-        shares, bits, logs = self._shares(qubits), self._population[0].copy(), []
+        shares = self._shares(qubits)
+        bits = self._population[0].copy()
+        logs = []
         for values in np.ndindex((2,) * len(qubits)):
             bits[:, qubits] = values
             logs.append(self.distribution.log_probability(bits))
@@ -143,7 +148,8 @@ class POVMState(_Sampled):
         return self._mean(lambda draws: weights[np.arange(len(paulis)), draws].prod(axis=1))
 
     def reduced(self, qubits: Sequence[int]) -> Array:
-        shares, shape = self._shares(qubits), (4,) * len(qubits)
+        shares = self._shares(qubits)
+        shape = (4,) * len(qubits)
         seen = np.ravel_multi_index(tuple(self._population[0].T[list(qubits)]), shape)
         tensor = np.bincount(seen, shares, 4 ** len(qubits)).reshape(shape)
         for qubit in qubits:

@@ -106,7 +106,8 @@ class MatrixState(_Enumerated):
     kind = "matrix"
 
     def __init__(self, dims: tuple[int, ...], rho: Array) -> None:
-        self.dims, self.matrix = dims, frozen(rho.reshape(prod(dims), prod(dims)))
+        self.dims = dims
+        self.matrix = frozen(rho.reshape(prod(dims), prod(dims)))
 
     def arrays(self) -> dict[str, Array]:
         return {"rho": self.matrix}
@@ -133,7 +134,8 @@ class FactorState(_Enumerated):
     kind = "factor"
 
     def __init__(self, dims: tuple[int, ...], factor: Array) -> None:
-        self.dims, self.factor = dims, frozen(factor.reshape(prod(dims), -1).astype(complex))
+        self.dims = dims
+        self.factor = frozen(factor.reshape(prod(dims), -1).astype(complex))
 
     def arrays(self) -> dict[str, Array]:
         return {"factor": self.factor}

@@ -26,7 +26,8 @@ def choi_of_kraus(kraus: Array) -> Array:
 def kraus_of_choi(choi: Array) -> Array:
     """Orthogonal Kraus operators, largest first, shape (rank, d, d)."""
     values, vectors = np.linalg.eigh(choi)
-    kept, size = np.flatnonzero(values > 1e-13 * values[-1])[::-1], isqrt(len(choi))
+    kept = np.flatnonzero(values > 1e-13 * values[-1])[::-1]
+    size = isqrt(len(choi))
     return np.array([without_phase(k.reshape(size, size).T) for k in (vectors * np.sqrt(values.clip(0))).T[kept]])
 
 
@@ -89,7 +90,8 @@ def nearest_unitary(choi: Array) -> Array:
     """The unitary of greatest process fidelity, by ascent from the leading Kraus operator."""
     unitary = polar(kraus_of_choi(choi)[0])
     for _ in range(1000):
-        unitary, previous = polar((choi @ choi_ket(unitary)).reshape(unitary.shape).T), unitary
+        previous = unitary
+        unitary = polar((choi @ choi_ket(unitary)).reshape(unitary.shape).T)
         if np.abs(unitary - previous).max() < 1e-12:
             break
     return without_phase(unitary)

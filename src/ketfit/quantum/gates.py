@@ -38,7 +38,8 @@ def is_gate_text(text: str) -> bool:
 
 def named_gate(text: str, dimension: int | None) -> Array:
     """The unitary of a name, or of names with commas for successive qubits, as "h,cz". Qubit 0 controls a cnot."""
-    if (name := text.strip().lower()) not in _ANY_SIZE:
+    name = text.strip().lower()
+    if name not in _ANY_SIZE:
         parts = [np.asarray(_one_gate(part), complex) for part in text.split(",")]
         size = 2 ** sum(len(part).bit_length() - 1 for part in parts)
         if size != (dimension or size):
@@ -53,7 +54,8 @@ def named_gate(text: str, dimension: int | None) -> Array:
 
 def _one_gate(text: str) -> Array | None:
     name = text.strip().lower().replace("_", "-")
-    if rotation := re.fullmatch(r"r([xyz])\((-?\d{1,9}\.?\d*|-?\.\d+)\)", name):
+    rotation = re.fullmatch(r"r([xyz])\((-?\d{1,9}\.?\d*|-?\.\d+)\)", name)
+    if rotation:
         half = float(rotation[2]) / 2
         return np.cos(half) * PAULIS[0] - 1j * np.sin(half) * _FIXED[rotation[1]]
     return _FIXED.get(_ALIASES.get(name, name))

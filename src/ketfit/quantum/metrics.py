@@ -58,7 +58,8 @@ def shannon_entropy(values: Array) -> Array:
 
 def reduced(rho: Array, dims: Sequence[int], keep: Sequence[int]) -> Array:
     """The partial trace over all but the subsystems `keep`, which come out in the order given."""
-    count, size = len(dims), prod(dims[part] for part in keep)
+    count = len(dims)
+    size = prod(dims[part] for part in keep)
     columns = [count + part if part in keep else part for part in range(count)]
     tensor = rho.reshape(*rho.shape[:-2], *dims, *dims)
     kept = [*keep, *(count + part for part in keep)]

@@ -22,11 +22,13 @@ class Chain:
     """
 
     def __init__(self, sites: Sequence[Array]) -> None:
-        canonical, carry = [], np.eye(sites[-1].shape[-1])
+        canonical = []
+        carry = np.eye(sites[-1].shape[-1])
         for site in reversed(sites):
             joined = site @ carry
             isometry, rest = np.linalg.qr(joined.reshape(len(site), -1).T)
-            if not (size := np.linalg.norm(rest)) > 0:
+            size = np.linalg.norm(rest)
+            if not size > 0:
                 raise DataError("expected a state, got tensors whose product is zero")
             canonical.append(frozen(isometry.T.reshape(-1, *joined.shape[1:]).astype(complex)))
             carry = rest.T / size
@@ -49,7 +51,8 @@ class Chain:
 
     def reduced(self, qubits: Sequence[int]) -> Array:
         """The density matrix of `qubits`, in the order given."""
-        bond, size = max(site.shape[-1] for site in self.sites), 2 ** len(qubits)
+        bond = max(site.shape[-1] for site in self.sites)
+        size = 2 ** len(qubits)
         require_memory(64 * (size * bond) ** 2, f"the density matrix of {len(qubits)} qubits")
         head = self._heads[min(qubits)][None, None]
         for q in range(min(qubits), max(qubits) + 1):
@@ -85,7 +88,8 @@ class Chain:
         logs = []
         for start in range(0, len(table), step):
             rows = np.ascontiguousarray(table[start : start + step].T)
-            heads, log = np.ones((rows.shape[1], 1)), np.zeros(rows.shape[1])
+            heads = np.ones((rows.shape[1], 1))
+            log = np.zeros(rows.shape[1])
             for transfer, column in zip(transfers, rows, strict=True):
                 heads = _branches(heads, transfer)[np.arange(len(heads)), column]
                 sizes = np.sqrt(np.vecdot(heads, heads)).clip(min=1e-300)
@@ -108,7 +112,8 @@ class Chain:
         # Each shot follows one ket: it draws a rank-one piece of an effect, and then the Kraus index.
         for start in range(0, len(choices), step):
             bases = choices[start : start + step]
-            heads, shots = np.ones((len(bases), 1), complex), np.arange(len(bases))
+            heads = np.ones((len(bases), 1), complex)
+            shots = np.arange(len(bases))
             for q, site in enumerate(self.sites):
                 opened = (heads @ site.reshape(len(site), -1)).reshape(len(heads), 2, -1)
                 qubit = np.vecdot(opened[:, None], opened[:, :, None]).reshape(-1, 4).view(float)
@@ -124,7 +129,8 @@ class Chain:
 
     def pair_expectations(self, operator: Array) -> Array:
         """⟨O_i O_j⟩ off the diagonal and ⟨O_i⟩ on it, shape (n, n), for a Hermitian O."""
-        found, heads = np.zeros((len(self), len(self))), np.ones((1, 1))
+        found = np.zeros((len(self), len(self)))
+        heads = np.ones((1, 1))
         for q in range(len(self)):
             plain, marked = heads @ self._transfers(q, np.array([np.eye(2), operator]))
             found[q, : q + 1] = found[: q + 1, q] = _traces(marked)
@@ -138,7 +144,8 @@ class Chain:
 
         The row's probability is proportional to Σ left * right. The qubits `traced` count as not measured.
         """
-        sides, rows = [], np.arange(len(table))
+        sides = []
+        rows = np.arange(len(table))
         for qubits, last in ((range(cut), 1), (range(len(self) - 1, cut - 1, -1), self.sites[-1].shape[-1])):
             heads = np.tile(np.eye(last).ravel(), (len(table), 1))
             for q in qubits:
@@ -218,7 +225,8 @@ class MPS(Chain):
     @classmethod
     def from_ket(cls, ket: Array) -> "MPS":
         """The exact chain of a ket of shape (2ⁿ,)."""
-        tensors, rest = [], ket[None]
+        tensors = []
+        rest = ket[None]
         while rest.shape[1] > 1:
             left, values, right = np.linalg.svd(rest.reshape(2 * len(rest), -1), full_matrices=False)
             kept = values > 1e-13 * values[0]

@@ -54,7 +54,9 @@ def implied_qubits(text: str) -> int | None:
 
 def named_state(text: str, dims: Sequence[int]) -> Array:
     """The ket, shape (d,), of a name or ket label; for "mixed" the matrix I/d."""
-    name, dimension, count = state_name(text), prod(dims), len(dims)
+    name = state_name(text)
+    dimension = prod(dims)
+    count = len(dims)
     require_memory(32 * dimension ** (2 if name == "mixed" else 1), f"the state {text}")
     if name == "mixed":
         return np.eye(dimension, dtype=complex) / dimension
@@ -87,7 +89,9 @@ def named_chain(text: str, qubits: int) -> MPS:
         label = ket_letters(text) if name is None else "HD"[name == "plus"] * qubits
         return MPS([ket(letter)[None, :, None] for letter in label])
     # The bond holds the last bit; for W, whether a 1 has come yet.
-    site, first, last = np.zeros((2, 2, 2)), np.array([[1, 0]]), np.ones((2, 1))
+    site = np.zeros((2, 2, 2))
+    first = np.array([[1, 0]])
+    last = np.ones((2, 1))
     if name == "w":
         site[0, 0, 0] = site[0, 1, 1] = site[1, 0, 1] = 1
         last[0] = 0
@@ -95,7 +99,8 @@ def named_chain(text: str, qubits: int) -> MPS:
         site[0, 0, 0] = site[1, 1, 1] = 1
         first[:] = 1
     else:
-        site[:, 0, 0], site[:, 1, 1] = 1, (1, -1)
+        site[:, 0, 0] = 1
+        site[:, 1, 1] = (1, -1)
     tensors = [np.tensordot(first, site, 1), *[site] * (qubits - 1)]
     return MPS([*tensors[:-1], tensors[-1] @ last])
 
@@ -109,7 +114,8 @@ def checked_state(values: object, dimension: int | None = None) -> Array:
         wanted = f"a ket of length {size} or a {size} × {size} density matrix"
         raise DataError(f"expected {wanted if dimension else 'a ket or a density matrix'}, got shape {array.shape}")
     if array.ndim == 1:
-        if not (largest := np.abs(array).max()) > 0:
+        largest = np.abs(array).max()
+        if not largest > 0:
             raise DataError("expected a ket, got only zeros")
         return array / largest / np.linalg.norm(array / largest)
     if np.abs(array - dagger(array)).max() > TYPED:
@@ -130,7 +136,8 @@ def density_matrix(state: Array) -> Array:
 
 def random_state(qubits: int, *, rank: int = 1, seed: int = 0) -> Array:
     """A Haar-random ket, shape (2ⁿ,); with `rank` above 1, the matrix G G† / Tr for a Gaussian G."""
-    dimension, rank = 2 ** whole_number("qubits", qubits, 1), whole_number("rank", rank, 1)
+    dimension = 2 ** whole_number("qubits", qubits, 1)
+    rank = whole_number("rank", rank, 1)
     require_memory(32 * dimension * (1 if rank == 1 else dimension + rank), f"a state of {qubits} qubits")
     factor = np.random.default_rng(whole_number("seed", seed)).normal(size=(dimension, 2 * rank)).view(complex)
     factor /= np.linalg.norm(factor)

@@ -36,7 +36,9 @@ def givens_unitary(thetas: Any, phis: Any, omegas: Any) -> Any:
             f"expected N omegas and N(N-1)/2 thetas and phis, got the shapes {omegas.shape}, {thetas.shape} and "
             f"{phis.shape}"
         )
-    cos, sin, phase = xp.cos(thetas), xp.sin(thetas), xp.exp(1j * phis)
+    cos = xp.cos(thetas)
+    sin = xp.sin(thetas)
+    phase = xp.exp(1j * phis)
     entries = xp.concatenate([phase * cos, -sin, phase * sin, cos, xp.ones(1, cos.dtype), xp.zeros(1, cos.dtype)])
 
     def apply_layer(matrix: Any, bands: Any) -> Any:
@@ -51,7 +53,9 @@ def givens_angles(unitary: object) -> GivensAngles:
     rest = numeric("the unitary", unitary).astype(complex)
     if rest.ndim != 2 or not 2 <= len(rest) == rest.shape[1] or not is_unitary(rest, 1e-5):
         raise DataError(f"expected a unitary matrix, got {'one that is not' if rest.ndim == 2 else rest.shape}")
-    size, first, last = len(rest), [], []
+    size = len(rest)
+    first = []
+    last = []
     # Rotations from the two sides in turn clear the diagonals below the main one.
     for diagonal in range(size - 1):
         for step in range(diagonal + 1):
@@ -118,7 +122,8 @@ def _mesh(size: int) -> tuple[Array, ...]:
 def _band_entries(size: int) -> Array:
     """Shape (layers, 3, N): where each layer's main, upper and lower diagonals lie among the rotations' entries."""
     layer, mode = _mesh(size)
-    count, rotation = len(layer), np.arange(len(layer))
+    count = len(layer)
+    rotation = np.arange(len(layer))
     places = np.full((size, 3, size), 4 * count + 1)
     places[:, 0] = 4 * count
     for corner, (band, offset) in enumerate([(0, 0), (1, 0), (2, 1), (0, 1)]):

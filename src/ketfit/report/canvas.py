@@ -6,10 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ketfit.errors import expected, one_of
-from ketfit.formats.files import FilePath, replacing
+from ketfit.files.outputs import PLOT, PLOT_MARK, replacing
+from ketfit.files.reading import FilePath
 
 FIGURE_FORMATS = ("png", "svg", "pdf")
-BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
 
 
 def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
@@ -23,13 +27,14 @@ def figure_format(path: FilePath) -> str:
     return one_of("a figure's suffix", Path(path).suffix[1:] or str(path), FIGURE_FORMATS)
 
 
-def saved(ax: Axes, path: FilePath | None) -> Axes:
+def saved(ax: Axes, path: FilePath | None, overwrite: bool) -> Axes:
     """`ax`, once its figure is written to `path`, if any: as PNG, SVG or PDF, by the suffix."""
     if path is not None:
-        form, figure = figure_format(path), ax.get_figure(root=True)
+        form = figure_format(path)
+        figure = ax.get_figure(root=True)
         assert figure is not None
-        with replacing(path) as file:
-            figure.savefig(file, format=form, dpi=130)
+        with replacing(path, PLOT, overwrite) as file:
+            figure.savefig(file, format=form, dpi=130, metadata={"Creator": PLOT_MARK})
     return ax
 
 

@@ -78,7 +78,8 @@ def data_fields(data: Counts) -> Fields:
 def fit_fields(fit: StateFit | ProcessFit) -> Fields:
     yield from data_fields(fit.data)
     method = _METHOD_TITLES.get(fit.method.name, fit.method.name)
-    if sizes := fit.solution.sizes:
+    sizes = fit.solution.sizes
+    if sizes:
         method += f" ({', '.join(f'{name} {size}' for name, size in sizes.items())}), {fit.solution.iterations:,} steps"
     if not fit.converged:
         method += ", NOT CONVERGED"
@@ -157,5 +158,6 @@ def csv_text(columns: Mapping[str, Sequence[object]]) -> str:
         return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
 
     rows = zip(*columns.values(), strict=True)
-    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows([columns, *(map(cell, row) for row in rows)])
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows([columns, *(map(cell, row) for row in rows)])
     return buffer.getvalue()

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from ketfit.data.counts import Source
 from ketfit.errors import printable
-from ketfit.formats.files import PAGE, FilePath, replacing
+from ketfit.files.outputs import BLANK_CHECKSUM, PAGE, replacing
+from ketfit.files.reading import FilePath
 from ketfit.report import common
 from ketfit.report.comparison import comparison_cells, comparison_notes
 from ketfit.report.verdict import Verdict
@@ -41,10 +42,12 @@ class _Page:
 
 
 @common.takes(*get_args(Reportable))
-def write_report(result: Reportable, path: FilePath, target: Any = None, *, up_to_z: bool = False) -> None:
+def write_report(
+    result: Reportable, path: FilePath, target: Any = None, *, up_to_z: bool = False, overwrite: bool = False
+) -> None:
     """Write a page with the verdict, the figures of merit, the plots and the provenance. It needs no other file."""
-    html = _templates().get_template("page.html").render(page=_page(result, target, up_to_z))
-    with replacing(path, PAGE) as file:
+    html = _templates().get_template("page.html").render(page=_page(result, target, up_to_z), checksum=BLANK_CHECKSUM)
+    with replacing(path, PAGE, overwrite) as file:
         file.write(html.encode())
 
 
@@ -65,10 +68,12 @@ def _templates() -> "Environment":
 def _page(result: Reportable, target: Any, up_to_z: bool = False) -> _Page:
     if isinstance(result, Comparison):
         return _comparison_page(result)
-    shown, images = view(result, target, up_to_z), [_image(ax) for ax in _plots(result)]
+    shown = view(result, target, up_to_z)
+    images = [_image(ax) for ax in _plots(result)]
     source = result.pairs.source if isinstance(result, UnitaryFit) else result.data.source
     provenance = [*shown.provenance(), *_origin(source), ("Seed", str(result.seed))]
-    figures, verdict = list(shown.figures()), shown.verdict()
+    figures = list(shown.figures())
+    verdict = shown.verdict()
     worst = (
         ()
         if isinstance(result, UnitaryFit) or result.goodness_of_fit().p_value is None
@@ -134,7 +139,8 @@ def _origin(source: Source | None) -> list[tuple[str, str]]:
 
 
 def _image(ax: "Axes") -> tuple[str, str]:
-    figure, buffer = ax.get_figure(root=True), io.BytesIO()
+    figure = ax.get_figure(root=True)
+    buffer = io.BytesIO()
     assert figure is not None
     figure.savefig(buffer, format="png", dpi=150)
     return ax.get_title(), base64.b64encode(buffer.getvalue()).decode()

@@ -1,6 +1,7 @@
 """Plots of fits. Each takes a Matplotlib axis, or makes one, and gives it back.
 
-With `path`, each also saves its figure as PNG, SVG or PDF.
+With `path`, each also saves its figure as PNG, SVG or PDF. Only with `overwrite` does that replace a file other
+than an earlier plot.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError, one_of
-from ketfit.formats.files import FilePath
+from ketfit.files.reading import FilePath
 from ketfit.quantum.conventions import pauli_name, qubit_dims
 from ketfit.report.canvas import BLUE, GREEN, ORANGE, RED, axes, chsh_frame, saved
 from ketfit.report.common import takes
@@ -20,42 +21,59 @@ from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 
-_WIDE, _SQUARE = (5.4, 3.4), (5.4, 4.4)
-_LABELLED, _ANNOTATED, _SCATTERED = 16, 4, 256
+_WIDE = (5.4, 3.4)
+_SQUARE = (5.4, 4.4)
+_LABELLED = 16
+_ANNOTATED = 4
+_SCATTERED = 256
 
 
 @takes(StateFit, ProcessFit, UnitaryFit)
 def plot_matrix(
-    fit: StateFit | ProcessFit | UnitaryFit, ax: Axes | None = None, *, part: str = "real", path: FilePath | None = None
+    fit: StateFit | ProcessFit | UnitaryFit,
+    ax: Axes | None = None,
+    *,
+    part: str = "real",
+    path: FilePath | None = None,
+    overwrite: bool = False,
 ) -> Axes:
     """The "real" or "imag" part of ρ, of the Choi matrix or of the unitary. Both parts share one scale."""
     if isinstance(fit, UnitaryFit):
-        name, matrix, dims = "U", fit.unitary, qubit_dims(len(fit.unitary))
+        name = "U"
+        matrix = fit.unitary
+        dims = qubit_dims(len(fit.unitary))
     else:
         name, matrix, dims = (
             ("ρ", fit.rho, fit.data.dims) if isinstance(fit, StateFit) else ("Choi", fit.choi, fit.data.dims)
         )
     real = one_of("part", part, ("real", "imag")) == "real"
-    ax, limit = axes(ax, _SQUARE), float(max(np.abs(matrix.real).max(), np.abs(matrix.imag).max()))
+    ax = axes(ax, _SQUARE)
+    limit = float(max(np.abs(matrix.real).max(), np.abs(matrix.imag).max()))
     _heat_map(ax, matrix.real if real else matrix.imag, limit, lambda index: basis_label(index, dims))
     ax.set_title(f"{'Re' if real else 'Im'} {name}")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(ProcessFit)
-def plot_pauli_transfer(fit: ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+def plot_pauli_transfer(
+    fit: ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
+) -> Axes:
     """The Pauli transfer matrix, with inputs as columns."""
     ax = axes(ax, _SQUARE)
     _heat_map(ax, fit.pauli_transfer, 1, lambda index: pauli_name(index, fit.data.inputs))
     ax.set(title="Pauli transfer matrix", xlabel="input", ylabel="output")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(StateFit, ProcessFit)
-def plot_eigenvalues(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+def plot_eigenvalues(
+    fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
+) -> Axes:
     """The spectrum of ρ, or of the Choi matrix over its trace. Negative values are red."""
-    ax, values = axes(ax, _WIDE), fit.solution.state.spectrum
-    places, colours = np.arange(1, len(values) + 1), np.where(values < -1e-10, RED, BLUE)
+    ax = axes(ax, _WIDE)
+    values = fit.solution.state.spectrum
+    places = np.arange(1, len(values) + 1)
+    colours = np.where(values < -1e-10, RED, BLUE)
     if len(values) <= _LABELLED:
         bars = ax.bar(places, values, color=colours)
         ax.bar_label(bars, [f"{value:z.3f}" for value in values], fontsize=8 if len(values) <= 8 else 6)
@@ -66,13 +84,16 @@ def plot_eigenvalues(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path
     ax.axhline(0, color="0.3", linewidth=0.8)
     ax.locator_params(axis="x", integer=True)
     ax.set(title="Eigenvalues" if isinstance(fit, StateFit) else "Kraus weights", xlabel="largest first")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(StateFit, ProcessFit)
-def plot_residuals(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+def plot_residuals(
+    fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
+) -> Axes:
     """Each row's signed root deviance; for many rows, their histogram beside the normal curve."""
-    ax, residuals = axes(ax, _WIDE), fit.residuals()
+    ax = axes(ax, _WIDE)
+    residuals = fit.residuals()
     unit = "standard deviations of shot noise" if fit.data.shot_noise else "signed root deviance"
     if len(residuals) <= _SCATTERED:
         if fit.data.shot_noise:
@@ -94,29 +115,35 @@ def plot_residuals(fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: 
         ax.set(xlabel=unit, ylabel="density of rows")
         ax.margins(y=0.2)
     ax.set_title("Residuals")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(StateFit)
-def plot_local_check(fit: StateFit, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+def plot_local_check(
+    fit: StateFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
+) -> Axes:
     """Pauli strings straight from the shots, with 95% intervals, against the model's values."""
-    check, ax = fit.local_check(), axes(ax, _WIDE)
+    check = fit.local_check()
+    ax = axes(ax, _WIDE)
     ax.vlines(check.predicted, check.low, check.high, color="0.85", linewidth=0.5)
     ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
     ax.plot(check.predicted, check.measured, ".", markersize=3)
     ax.set(title="Local check", xlabel="model", ylabel="from the shots")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(StateFit)
-def plot_correlations(fit: StateFit, ax: Axes | None = None, *, pauli: str = "Z", path: FilePath | None = None) -> Axes:
+def plot_correlations(
+    fit: StateFit, ax: Axes | None = None, *, pauli: str = "Z", path: FilePath | None = None, overwrite: bool = False
+) -> Axes:
     """The connected correlations of one Pauli operator between every two qubits."""
-    values, ax = fit.correlations(pauli), axes(ax, _WIDE)
+    values = fit.correlations(pauli)
+    ax = axes(ax, _WIDE)
     np.fill_diagonal(values, 0)
     limit = max(0.01, np.abs(values).max())
     ax.figure.colorbar(ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax)
     ax.set(title=f"Connected {pauli}{pauli} correlations", xlabel="qubit", ylabel="qubit")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(StateFit, Comparison)
@@ -126,9 +153,11 @@ def plot_chsh(
     *,
     qubits: Sequence[int] | None = None,
     path: FilePath | None = None,
+    overwrite: bool = False,
 ) -> Axes:
     """S(θ) with its 95% band, or each estimator's curve, and the classical and quantum bounds."""
-    ax, degrees = axes(ax, _WIDE), np.linspace(0, 180, 181)
+    ax = axes(ax, _WIDE)
+    degrees = np.linspace(0, 180, 181)
     chsh_frame(ax)
     if isinstance(fit, Comparison):
         for row, dashes in zip(fit, ["-", "--", "-.", ":"] * len(fit), strict=False):
@@ -144,13 +173,16 @@ def plot_chsh(
     ax.text(178, 2.87, "quantum bound", ha="right", va="bottom", fontsize=8, color="0.35")
     ax.legend(fontsize=7, loc="lower left")
     ax.set_title("CHSH")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(Comparison)
-def plot_divergences(comparison: Comparison, ax: Axes | None = None, *, path: FilePath | None = None) -> Axes:
+def plot_divergences(
+    comparison: Comparison, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
+) -> Axes:
     """Each estimator's mean KL divergence from the data."""
-    ax, rows = axes(ax, _WIDE), [row for row in comparison if row.kl is not None][::-1]
+    ax = axes(ax, _WIDE)
+    rows = [row for row in comparison if row.kl is not None][::-1]
     ax.bar_label(
         ax.barh([row.method for row in rows], [row.kl or 0 for row in rows], color=BLUE),
         fmt="%.2g",
@@ -159,17 +191,23 @@ def plot_divergences(comparison: Comparison, ax: Axes | None = None, *, path: Fi
     )
     ax.set(title="Mean KL divergence", xlabel="nats")
     ax.margins(x=0.15)
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(StateFit, ProcessFit, UnitaryFit)
 def plot_history(
-    fit: StateFit | ProcessFit | UnitaryFit, ax: Axes | None = None, *, path: FilePath | None = None
+    fit: StateFit | ProcessFit | UnitaryFit,
+    ax: Axes | None = None,
+    *,
+    path: FilePath | None = None,
+    overwrite: bool = False,
 ) -> Axes:
     """The loss against the step; for a unitary, also the infidelity on the training and held-out pairs."""
-    if (history := fit.history) is None:
+    history = fit.history
+    if history is None:
         raise DataError("this fit was not trained, so it has no history")
-    ax, steps = axes(ax, _WIDE), history[:, 0]
+    ax = axes(ax, _WIDE)
+    steps = history[:, 0]
     if isinstance(fit, UnitaryFit):
         curves = [
             ("loss", history[:, 1], BLUE, "o-"),
@@ -186,7 +224,7 @@ def plot_history(
         ax.set(ylabel="nats above the least loss", ylim=(-0.2, None))
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="step", title="Training" if isinstance(fit, UnitaryFit) else f"Training of {fit.method.name}")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 def _heat_map(ax: Axes, values: Array, limit: float, label: Callable[[int], str]) -> None:

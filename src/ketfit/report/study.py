@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ketfit.errors import one_of
-from ketfit.formats.files import STUDY_TABLE, FilePath, replacing
+from ketfit.files.outputs import PLOT, STUDY_TABLE, replacing, require_writable
+from ketfit.files.reading import FilePath
 from ketfit.report import common, text
 from ketfit.report.comparison import comparison_cells, comparison_record, row_record
 from ketfit.results.study import Study
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FIGURES = {"pauli": "figure-2a", "tetrahedral": "figure-2b", "synthetic": "figure-3"}
+_DIVERGENCES = "figure-4"
+_TABLE = "table.csv"
 _STYLES: dict[str, tuple[str, Any]] = {
     "linear": ("#CC79A7", "-"),
     "linear, Pauli-4": ("#7B3294", (0, (4, 4))),
@@ -32,7 +35,8 @@ def study_summary(study: Study) -> str:
         heading = f"{_title(study, name)}: {common.describe_data(panel.comparison.data)}"
         verdicts = [("Pure", panel.comparison.pure.text), ("Positive real", panel.comparison.positive_real.text)]
         blocks.append(f"{heading}\n{text.table(comparison_cells(panel.comparison.rows))}\n{text.fields(verdicts)}")
-    if (bell := study.bell) is not None:
+    bell = study.bell
+    if bell is not None:
         best = int(np.abs(bell.s).argmax())
         error = "" if bell.error is None else f" ± {bell.error[best]:.4f} (shot noise)"
         blocks.append(
@@ -57,43 +61,56 @@ def study_record(study: Study) -> dict[str, Any]:
 
 
 @common.takes(Study)
-def save_study(study: Study, folder: FilePath, suffix: str = "png") -> list[Path]:
-    """Write the figures and table.csv into an existing `folder`."""
+def save_study(study: Study, folder: FilePath, suffix: str = "png", *, overwrite: bool = False) -> list[Path]:
+    """Write the figures and table.csv into an existing `folder`, and give their paths."""
+    check_study_folder(folder, suffix, overwrite)
     paths = [Path(folder, f"{_FIGURES[name]}.{suffix}") for name in study.panels]
     for name, path in zip(study.panels, paths, strict=True):
-        plot_predictions(study, panel=name, path=path)
+        plot_predictions(study, panel=name, path=path, overwrite=overwrite)
     if "pauli" in study.panels:
-        paths.append(Path(folder, f"figure-4.{suffix}"))
-        _plot_divergences(study, paths[-1])
+        paths.append(Path(folder, f"{_DIVERGENCES}.{suffix}"))
+        _plot_divergences(study, paths[-1], overwrite)
     rows = [
         {"data": name, "simulated": study.simulated or name == "synthetic", **row_record(row)}
         for name, panel in study.panels.items()
         for row in panel.comparison
     ]
-    with replacing(table := Path(folder, "table.csv"), STUDY_TABLE) as file:
+    table = Path(folder, _TABLE)
+    with replacing(table, STUDY_TABLE, overwrite) as file:
         file.write(common.csv_text({name: [row[name] for row in rows] for name in rows[0]}).encode())
     return [*paths, table]
 
 
+def check_study_folder(folder: FilePath, suffix: str, overwrite: bool) -> None:
+    """Refuse a folder in which a study would destroy something."""
+    require_writable(Path(folder, _TABLE), STUDY_TABLE, overwrite)
+    for name in (*_FIGURES.values(), _DIVERGENCES):
+        require_writable(Path(folder, f"{name}.{suffix}"), PLOT, overwrite)
+
+
 @common.takes(Study)
 def plot_predictions(
-    study: Study, ax: "Axes | None" = None, *, panel: str = "pauli", path: FilePath | None = None
+    study: Study,
+    ax: "Axes | None" = None,
+    *,
+    panel: str = "pauli",
+    path: FilePath | None = None,
+    overwrite: bool = False,
 ) -> "Axes":
     """S(θ) as each estimator predicts it, with bands of one standard deviation, and the direct measurements."""
     from ketfit.report.canvas import axes, chsh_frame, saved
 
-    ax, degrees, shown = (
-        axes(ax, (7.5, 5)),
-        np.degrees(study.thetas),
-        study.panels[one_of("panel", panel, list(study.panels))],
-    )
+    ax = axes(ax, (7.5, 5))
+    degrees = np.degrees(study.thetas)
+    shown = study.panels[one_of("panel", panel, list(study.panels))]
     inset = ax.inset_axes((0.15, 0.21, 0.29, 0.36))
     for each in (ax, inset):
         chsh_frame(each)
         for method, curve in shown.curves.items():
             colour, dashes = _STYLES[method]
             each.plot(degrees, curve, linestyle=dashes, color=colour, label=method, linewidth=1.4)
-            if (band := shown.bands.get(method)) is not None:
+            band = shown.bands.get(method)
+            if band is not None:
                 each.fill_between(degrees, curve - band, curve + band, color=colour, alpha=0.2, linewidth=0)
         if study.bell is not None and panel != "synthetic":
             theta, value, error = study.bell
@@ -103,15 +120,15 @@ def plot_predictions(
     inset.tick_params(labelsize=8)
     ax.set_title(_title(study, panel))
     ax.legend(loc="upper right", fontsize=8, framealpha=1)
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
-def _plot_divergences(study: Study, path: FilePath) -> None:
+def _plot_divergences(study: Study, path: FilePath, overwrite: bool) -> None:
     from ketfit.report import canvas, plots
 
     ax = plots.plot_divergences(study.panels["pauli"].comparison)
     ax.set(title=_title(study, "pauli"), xlabel="mean KL divergence (nats)")
-    canvas.saved(ax, path)
+    canvas.saved(ax, path, overwrite)
 
 
 def _title(study: Study, panel: str) -> str:

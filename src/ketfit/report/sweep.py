@@ -10,14 +10,15 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.errors import DataError, one_of
 from ketfit.executors import Executor, in_order
-from ketfit.formats.files import TABLE, FilePath, replacing, require_writable
-from ketfit.formats.targets import loaded_target
+from ketfit.files.outputs import TABLE, replacing
+from ketfit.files.reading import FilePath
 from ketfit.report import text
 from ketfit.report.common import Record, csv_text, json_line
 from ketfit.report.views import view
 from ketfit.results.estimate import with_interval
 from ketfit.results.state_fit import StateFit
 from ketfit.results.sweep import Sweep
+from ketfit.targets.states import loaded_target
 
 QUANTITIES = {
     "fidelity": "Fidelity",
@@ -38,7 +39,8 @@ def sweep_records(sweep: Sweep, target: Any, up_to_z: bool, executor: Executor) 
     pairs = list(zip(sweep.fits, _targets(sweep.keys(), target), strict=True))
     jobs = [(pairs[start : start + _JOB_FITS], up_to_z) for start in range(0, len(pairs), _JOB_FITS)]
     records = [record for part in in_order(_records, jobs, executor) for record in part]
-    if (fitted := list(filter(has_fit, records))) and all(record.get("error") for record in fitted):
+    fitted = list(filter(has_fit, records))
+    if fitted and all(record.get("error") for record in fitted):
         raise DataError(fitted[0]["error"])
     return [
         {"label": entry.label, "parameter": value, **record, "saved": entry.saved}
@@ -63,18 +65,16 @@ def swept_parameter(labels: Sequence[str]) -> tuple[str, list[float] | list[None
     return "", [None] * len(labels)
 
 
-def check_table_path(path: FilePath) -> str:
-    """The table's format."""
-    require_writable(path, TABLE)
+def table_format(path: FilePath) -> str:
     return one_of("a table's suffix", Path(path).suffix[1:] or str(path), ("csv", "jsonl"))
 
 
-def write_table(records: Sequence[Record], path: FilePath) -> None:
-    if check_table_path(path) == "jsonl":
+def write_table(records: Sequence[Record], path: FilePath, overwrite: bool) -> None:
+    if table_format(path) == "jsonl":
         content = "".join(f"{json_line(record)}\n" for record in records).encode()
     else:
         content = csv_text(_columns(records)).encode("utf-8-sig")
-    with replacing(path) as file:
+    with replacing(path, TABLE, overwrite) as file:
         file.write(content)
 
 
@@ -96,7 +96,8 @@ def sweep_summary(records: Sequence[Record]) -> str:
 def _targets(keys: Sequence[Hashable], target: Any) -> list[Any]:
     if not isinstance(target, Mapping):
         return [loaded_target(target)] * len(keys)
-    if missing := [key for key in keys if key not in target]:
+    missing = [key for key in keys if key not in target]
+    if missing:
         raise DataError(f"expected a target for every key of the sweep, and {missing[0]!r} has none")
     return [loaded_target(target[key]) for key in keys]
 

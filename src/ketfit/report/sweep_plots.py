@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, numeric
 from ketfit.errors import DataError, one_of, printable
-from ketfit.formats.files import FilePath
+from ketfit.files.reading import FilePath
 from ketfit.report.canvas import BLUE, GREEN, ORANGE, RED, axes, saved
 from ketfit.report.common import Record, takes
 from ketfit.report.sweep import QUANTITIES, swept_parameter, table_arrays
@@ -35,9 +35,11 @@ def plot_sweep(
     target: Any = None,
     x: ArrayLike | None = None,
     path: FilePath | None = None,
+    overwrite: bool = False,
 ) -> Axes:
     """Fidelity, purity, concurrence and Bloch vector, with intervals: against `x`, the swept parameter, or in order."""
-    table, ax = _table(sweep, target), axes(ax, (7, 4))
+    table = _table(sweep, target)
+    ax = axes(ax, (7, 4))
     labels = table["label"].tolist()
     pattern = swept_parameter(labels)[0] if x is None else ""
     places = numeric("x", x, real=True) if x is not None else table["parameter"] if pattern else np.arange(len(labels))
@@ -72,7 +74,7 @@ def plot_sweep(
         ax.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
     has_intervals = any(name.endswith("_low") and not np.isnan(column).all() for name, column in table.items())
     ax.set(title="Across the sweep", ylabel="value" + ", with 95% interval" * has_intervals)
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 @takes(Sweep, list)
@@ -83,10 +85,13 @@ def plot_pairs(
     target: Any = None,
     quantity: str | None = None,
     path: FilePath | None = None,
+    overwrite: bool = False,
 ) -> Axes:
     """A map of the pairs of one data set, by `quantity`: by default the fidelity, or failing that the concurrence."""
-    table, ax = _table(sweep, target), axes(ax, (5.4, 4.4))
-    if (pairs := pairs_of(table["subset"].tolist())) is None:
+    table = _table(sweep, target)
+    ax = axes(ax, (5.4, 4.4))
+    pairs = pairs_of(table["subset"].tolist())
+    if pairs is None:
         raise DataError('expected the pairs of one data set, as from qubits="pairs"')
     names = [name for name in QUANTITIES if name in table]
     name = one_of("quantity", quantity or ("fidelity" if "fidelity" in table else "concurrence"), names)
@@ -98,7 +103,7 @@ def plot_pairs(
         ax.legend(fontsize=8, loc="upper left")
     ax.locator_params(integer=True)
     ax.set(title=f"{QUANTITIES[name]} of each pair", xlabel="qubit", ylabel="qubit")
-    return saved(ax, path)
+    return saved(ax, path, overwrite)
 
 
 def pairs_of(subsets: Sequence[str]) -> Array | None:
@@ -107,9 +112,9 @@ def pairs_of(subsets: Sequence[str]) -> Array | None:
     return np.array(groups) if set(map(len, groups)) == {2} and len(set(subsets)) == len(groups) else None
 
 
-def plot_whichever_suits(records: list[Record], path: FilePath) -> None:
+def plot_whichever_suits(records: list[Record], path: FilePath, overwrite: bool) -> None:
     is_map = len(records) > _LABELLED and pairs_of(table_arrays(records)["subset"].tolist()) is not None
-    (plot_pairs if is_map else plot_sweep)(records, path=path)
+    (plot_pairs if is_map else plot_sweep)(records, path=path, overwrite=overwrite)
 
 
 def _table(sweep: Sweep | list[Record], target: Any) -> dict[str, Array]:

@@ -53,7 +53,8 @@ def complex_matrix(name: str, matrix: Array, dims: Sequence[int]) -> str:
         ]
         return "\n".join(["Largest elements", *rows])
     labels = [basis_label(index, dims) for index in range(len(matrix))]
-    real, imaginary = real_matrix(f"Re {name}", matrix.real, labels), real_matrix(f"Im {name}", matrix.imag, labels)
+    real = real_matrix(f"Re {name}", matrix.real, labels)
+    imaginary = real_matrix(f"Im {name}", matrix.imag, labels)
     if 2 * len(real[0]) + 6 <= WIDTH:
         return "\n".join(f"{left}      {right}" for left, right in zip(real, imaginary, strict=True))
     return "\n".join([*real, "", *imaginary])

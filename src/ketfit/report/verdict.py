@@ -27,10 +27,8 @@ def of_counts(fit: StateFit | ProcessFit) -> Verdict:
     goodness = fit.goodness_of_fit()
     if goodness.p_value is None:
         cover = "shot noise only" if fit.data.shot_noise else "the scatter of the values only"
-        level, text = (
-            "caution",
-            f"Not tested: {goodness.reason}." + f" Intervals cover {cover}." * (fit.is_small and fit.statistics),
-        )
+        level = "caution"
+        text = f"Not tested: {goodness.reason}." + f" Intervals cover {cover}." * (fit.is_small and fit.statistics)
     else:
         p = "p < 1e-6" if goodness.p_value < 1e-6 else f"p = {goodness.p_value:.2g}"
         evidence = (
@@ -41,20 +39,17 @@ def of_counts(fit: StateFit | ProcessFit) -> Verdict:
         if not fit.is_small:
             level, text = ("bad", _LOCALLY_WRONG.format(p)) if goodness.flagged else ("good", _LOCALLY_RIGHT.format(p))
         elif not goodness.flagged:
-            level, text = (
-                "good",
-                f"The counts agree with shot noise ({evidence}). That does not vouch for the calibration.",
-            )
+            level = "good"
+            text = f"The counts agree with shot noise ({evidence}). That does not vouch for the calibration."
         elif goodness.dispersion > 1:
-            level, text = (
-                "bad",
-                (
-                    f"FLAGGED: the counts scatter more than shot noise allows ({evidence}). Intervals are widened "
-                    f"{goodness.dispersion**0.5:.3g} times to match; look for drift or misaligned analysers."
-                ),
+            level = "bad"
+            text = (
+                f"FLAGGED: the counts scatter more than shot noise allows ({evidence}). Intervals are widened "
+                f"{goodness.dispersion**0.5:.3g} times to match; look for drift or misaligned analysers."
             )
         else:
-            level, text = "bad", f"FLAGGED: the counts do not follow this model ({evidence})."
+            level = "bad"
+            text = f"FLAGGED: the counts do not follow this model ({evidence})."
     if not fit.converged:
         return Verdict("bad", f"The fit did not converge. {text}")
     if not fit.is_determined:

@@ -85,10 +85,12 @@ class StateView(View):
 
     def figures(self) -> Fields:
         fit = self.fit
-        if fidelity := self._fidelity():
+        fidelity = self._fidelity()
+        if fidelity:
             yield "Fidelity", fidelity.text(remark=f"to {target_name(self.target)}")
             yield from self._beside_fidelity()
-        if purity := available(fit.purity):
+        purity = available(fit.purity)
+        if purity:
             yield "Purity", purity.text()
         if not fit.is_small:
             return
@@ -109,7 +111,9 @@ class StateView(View):
         return text.complex_matrix("ρ", self.fit.rho, self.fit.data.dims) if self.fit.is_small else ""
 
     def record(self) -> Record:
-        fit, small, pair = self.fit, self.fit.is_small, self.fit.data.qubits == 2
+        fit = self.fit
+        small = self.fit.is_small
+        pair = self.fit.data.qubits == 2
         return {
             **common.fit_record(fit),
             "rho": matrix_record(fit.rho) if small else None,
@@ -131,7 +135,8 @@ class _GateView(View):
         return None if self.target is None else self.fit.average_fidelity(self.target, **self._rotation)
 
     def _fidelities(self, spec: str) -> Fields:
-        if (fidelity := self._fidelity()) and (average := self._average()):
+        fidelity = self._fidelity()
+        if fidelity and (average := self._average()):
             yield "Fidelity", fidelity.text(spec, f"process, to {target_name(self.target)}")
             yield "", average.text(spec, "average gate")
             yield from self._beside_fidelity()
@@ -216,7 +221,8 @@ class UnitaryView(_GateView):
         return list(self.fit.warnings)
 
     def record(self) -> Record:
-        fit, size = self.fit, len(self.fit.unitary)
+        fit = self.fit
+        size = len(self.fit.unitary)
         matrix = matrix_record(fit.unitary)
         return {
             "file": fit.pairs.source and fit.pairs.source.name,

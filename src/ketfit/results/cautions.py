@@ -5,12 +5,12 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
-from ketfit.formats.targets import Target, is_label, part_of_target
-from ketfit.formats.toolkits import mirrored
 from ketfit.measurement.product import Product
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import ket_letters, pauli_name
 from ketfit.statistics.goodness import GoodnessOfFit
+from ketfit.targets.states import Target, is_label, part_of_target
+from ketfit.toolkits.outgoing import mirrored
 
 _NAMED_STRINGS = 15
 _WITH_BOTH_REVERSED = {None: "both", "none": "both", "both": "none", "outcomes": "bases", "bases": "outcomes"}
@@ -59,7 +59,8 @@ def unmeasured(data: Counts, name_them: bool) -> str:
     if data.inputs:
         need = "it needs d² independent inputs, each with complete tomography"
         return f"The inputs and settings do not determine the channel; {need}. {consequence}"
-    if (qubits := data.qubits) is None or not name_them:
+    qubits = data.qubits
+    if qubits is None or not name_them:
         return f"The settings do not determine the state. {consequence}"
     missing = data.frame.open_paulis()
     if missing.size and missing[0] == 0:
@@ -100,7 +101,8 @@ def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> s
         # One change is preferred to two unless the second gains as clearly as the first.
         margin = 0.05 if reverses and conjugates and found else 1e-9
         if fidelity > max(best + margin, as_read + 0.05, as_read + (1 - as_read) / 3):
-            best, found = fidelity, (reverses, conjugates)
+            best = fidelity
+            found = (reverses, conjugates)
     if found is None:
         return None
     changes = np.array(["the qubits in reverse order", "the opposite handedness (complex conjugate)"])[list(found)]

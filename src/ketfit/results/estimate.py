@@ -34,7 +34,8 @@ class Estimate:
 
     @property
     def value(self) -> float:
-        if (value := self._interval.value) is not None:
+        value = self._interval.value
+        if value is not None:
             return value
         low, high = self._limits if self.low is None or self.high is None else (self.low, self.high)
         return float(min(max(self.fitted, low), high))

@@ -11,11 +11,10 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, whole_number
 from ketfit.estimators.base import Method, Solution
-from ketfit.estimators.channel import ChannelMLE
-from ketfit.estimators.mle import MLE, batch_size
+from ketfit.estimators.dense.mle import MLE, batch_size
+from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.executors import Executor, in_order
-from ketfit.formats import toolkits
-from ketfit.formats.files import FilePath
+from ketfit.files.reading import FilePath
 from ketfit.limits import DENSE_QUBITS, require_memory
 from ketfit.models.state import MatrixState, Reading
 from ketfit.quantum.z_rotations import best_z_phases
@@ -26,6 +25,7 @@ from ketfit.results.storage import save_fit
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms, goodness_of_model, least_likely
 from ketfit.statistics.intervals import UNDETERMINED, Interval, Intervals
+from ketfit.toolkits import outgoing as toolkits
 
 _UNMEASURED_COVERAGE = "no method of measured coverage is known for this quantity"
 _TOO_LARGE = "it rests on the model, since there are too many qubits for a dense fit"
@@ -86,7 +86,8 @@ class Fit(Displayed):
     @cached_property
     def uncorrected(self) -> Self:
         """The fit by the same method with no apparatus applied."""
-        if (raw := self.data.raw) is None:
+        raw = self.data.raw
+        if raw is None:
             return self
         return replace(self, data=raw, solution=self.method.solve(raw, self.seed, None))
 
@@ -106,8 +107,10 @@ class Fit(Displayed):
         """Maximum-likelihood fits to `count` simulated repeats of the experiment, shape (count, d, d)."""
         if self._intervals is None or not self.data.shot_noise:
             raise DataError("refits need counts of events, and few enough qubits for a dense fit")
-        count, measurement = whole_number("count", count, 1), self._intervals.experiment.data.measurement
-        experiment, size = self._intervals.experiment, batch_size(self._intervals.experiment.data)
+        count = whole_number("count", count, 1)
+        measurement = self._intervals.experiment.data.measurement
+        experiment = self._intervals.experiment
+        size = batch_size(self._intervals.experiment.data)
         require_memory(32 * count * measurement.dimension**2, f"{count:,} refits")
         jobs = [(experiment, min(size, count - start), part) for part, start in enumerate(range(0, count, size))]
         return np.concatenate(in_order(_refitted, jobs, executor))
@@ -117,7 +120,8 @@ class Fit(Displayed):
         if self._intervals is None:
             raise DataError(f"residuals are not available: {self._why_no_statistics}")
         experiment = self._intervals.experiment
-        counts, means = experiment.data.counts, experiment.expected_counts(self.solution.state.matrix)
+        counts = experiment.data.counts
+        means = experiment.expected_counts(self.solution.state.matrix)
         return np.copysign(np.sqrt(deviance_terms(counts, means)), counts - means)[experiment.exposure > 0]
 
     def row_labels(self) -> list[str]:
@@ -126,9 +130,9 @@ class Fit(Displayed):
         measured = np.flatnonzero(data.frame.masked(np.ones(data.measurement.rows)))
         return [" ".join(data.row_label(int(row))).strip() for row in measured]
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the fit, with its data and options, as an .npz file that `ketfit.load` reads."""
-        save_fit(path, self.kind, self.data, self.method, self.seed, self.solution)
+        save_fit(path, self.kind, self.data, self.method, self.seed, self.solution, overwrite)
 
     def __repr__(self) -> str:
         dims = self.data.dims[self.data.inputs :]

@@ -6,14 +6,14 @@ from math import isqrt
 
 from ketfit.arrays import Array, frozen
 from ketfit.errors import DataError
-from ketfit.estimators.channel import ChannelMLE
-from ketfit.formats.gates import Gate, resolve_gate
-from ketfit.formats.targets import Target, resolve_state
+from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.quantum import channels, metrics
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
+from ketfit.targets.gates import Gate, resolve_gate
+from ketfit.targets.states import Target, resolve_state
 
 
 @dataclass(frozen=True, eq=False, repr=False)

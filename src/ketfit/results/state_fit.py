@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 from ketfit.arrays import Array, checked_subsystems, dagger, numeric
 from ketfit.data.outcomes import checked_bases
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
-from ketfit.estimators.mle import MLE
-from ketfit.formats.targets import Target, target_for
+from ketfit.estimators.dense.mle import MLE
 from ketfit.limits import require_memory
 from ketfit.measurement.likelihood import summed_logs
 from ketfit.measurement.product import Product
@@ -30,6 +29,7 @@ from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, least_likely
 from ketfit.statistics.intervals import Interval, Intervals, Quantity
 from ketfit.statistics.shadows import LocalCheck, has_shadows, local_check, pauli_interval
+from ketfit.targets.states import Target, target_for
 
 
 class StateFit(Fit):
@@ -66,7 +66,8 @@ class StateFit(Fit):
             probabilities = self.solution.state.probabilities(self.data.measurement)
         except Unavailable:
             return np.nan
-        if (exposure := self.data.exposure) is not None:
+        exposure = self.data.exposure
+        if exposure is not None:
             probabilities = probabilities * exposure / (probabilities @ exposure)
         return float(summed_logs(probabilities, self.data.counts))
 
@@ -92,7 +93,8 @@ class StateFit(Fit):
 
     def sample(self, basis: str | Sequence[int] | None = None, shots: int = 1000, *, seed: int = 0) -> Array:
         """Outcomes drawn from the fitted state, shape (shots, n), in a basis such as "XZT"; all Z by default."""
-        qubits, shots = self._qubits("sampling"), whole_number("shots", shots, 1)
+        qubits = self._qubits("sampling")
+        shots = whole_number("shots", shots, 1)
         given = "Z" * qubits if basis is None else basis
         codes = checked_bases(given if isinstance(given, str) else [given])
         if codes.shape != (1, qubits):
@@ -174,7 +176,9 @@ class StateFit(Fit):
 
     def element(self, row: int, column: int) -> tuple[Estimate, Estimate]:
         """The real and imaginary parts of ρ[row, column]."""
-        i, j, size = whole_number("row", row), whole_number("column", column), len(self.rho)
+        i = whole_number("row", row)
+        j = whole_number("column", column)
+        size = len(self.rho)
         if max(i, j) >= size:
             raise expected(f"a row and column from 0 to {size - 1}", (i, j))
 
@@ -196,7 +200,8 @@ class StateFit(Fit):
 
     def negativity(self, qubits: Sequence[int] | int = 0) -> Estimate:
         """(‖ρ^Γ‖₁ - 1)/2 between `qubits` and the rest, with Γ the partial transpose; ½ for a Bell state."""
-        side, dims = self._subsystems(qubits), self.data.dims
+        side = self._subsystems(qubits)
+        dims = self.data.dims
         if len(side) == len(dims):
             raise DataError("negativity needs qubits on both sides of the cut")
         size = prod(dims[part] for part in side)
@@ -215,7 +220,8 @@ class StateFit(Fit):
 
     def chsh_curve(self, thetas: ArrayLike, qubits: Sequence[int] | None = None) -> Array:
         """The fitted S(θ) at each of `thetas`."""
-        angles, pair = numeric("thetas", thetas, real=True), self._pair(qubits, "CHSH")
+        angles = numeric("thetas", thetas, real=True)
+        pair = self._pair(qubits, "CHSH")
         values = [metrics.expectation(pair, metrics.chsh_operator(theta)) for theta in angles.ravel()]
         return np.reshape(values, angles.shape)
 
@@ -232,7 +238,8 @@ class StateFit(Fit):
             return self._nonlinear(fitted, 0, high, lambda intervals: intervals.refitted(quantity, 0, high, margin))
         if not self.statistics or self.data.exposure is not None or not isinstance(self.data.measurement, Product):
             return self._nonlinear(fitted, 0, high)
-        data, method = self.data.reduced(self._subsystems(qubits)), MLE()
+        data = self.data.reduced(self._subsystems(qubits))
+        method = MLE()
         if not data.frame.is_complete:
             return self._nonlinear(fitted, 0, high)
 

@@ -12,14 +12,15 @@ import numpy as np
 
 from ketfit.arrays import Array, numeric
 from ketfit.data.counts import Counts
+from ketfit.data.packing import pack_counts, shaped, unpack_counts
 from ketfit.errors import DataError, located
 from ketfit.estimators.base import Method, Solution
-from ketfit.estimators.channel import ChannelMLE
+from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.estimators.methods import METHODS
-from ketfit.estimators.trained import Network
-from ketfit.formats.files import FIT, FilePath, read_bytes, replacing
-from ketfit.formats.numpy_files import Archive, is_npz
-from ketfit.formats.packed_counts import pack_counts, shaped, unpack_counts
+from ketfit.estimators.neural.methods import Network
+from ketfit.files.numpy_files import Archive, is_npz
+from ketfit.files.outputs import FIT, replacing
+from ketfit.files.reading import FilePath, read_bytes
 from ketfit.models.restoring import restore_state
 from ketfit.version import __version__
 
@@ -27,7 +28,9 @@ FORMAT_VERSION = 1
 _SOLUTION_FIELDS = ("converged", "iterations", "gap", "tolerance", "sizes", "determined", "notes")
 
 
-def save_fit(path: FilePath, kind: str, data: Counts, method: Method, seed: int, solution: Solution) -> None:
+def save_fit(
+    path: FilePath, kind: str, data: Counts, method: Method, seed: int, solution: Solution, overwrite: bool
+) -> None:
     description, arrays = pack_counts(data)
     header = {
         "method": method.name,
@@ -40,12 +43,14 @@ def save_fit(path: FilePath, kind: str, data: Counts, method: Method, seed: int,
     }
     arrays |= {f"weights_{number}": array for number, array in enumerate(solution.weights.values())}
     arrays |= {name: array for name in ("history", "held_out") if (array := getattr(solution, name)) is not None}
-    write_archive(path, kind, header, arrays | solution.state.arrays())
+    write_archive(path, kind, header, arrays | solution.state.arrays(), overwrite)
 
 
-def write_archive(path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+def write_archive(
+    path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array], overwrite: bool
+) -> None:
     text = json.dumps({"format": FORMAT_VERSION, "written_by": __version__, "kind": kind, **header})
-    with replacing(path, FIT) as file:
+    with replacing(path, FIT, overwrite) as file:
         np.savez(file, allow_pickle=False, ketfit=text, **arrays)
 
 

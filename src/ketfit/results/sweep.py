@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from ketfit.arrays import Array
 from ketfit.errors import DataError
 from ketfit.executors import Executor
-from ketfit.formats.files import FilePath
+from ketfit.files.outputs import TABLE, require_writable
+from ketfit.files.reading import FilePath
 from ketfit.results.state_fit import StateFit
 
 
@@ -83,12 +84,21 @@ class Sweep:
 
         return table_arrays(self.records(target, up_to_z=up_to_z, executor=executor))
 
-    def write(self, path: FilePath, target: Any = None, *, up_to_z: bool = False, executor: Executor = None) -> None:
+    def write(
+        self,
+        path: FilePath,
+        target: Any = None,
+        *,
+        up_to_z: bool = False,
+        executor: Executor = None,
+        overwrite: bool = False,
+    ) -> None:
         """One table, as .csv or .jsonl. It replaces no file but an earlier table."""
-        from ketfit.report.sweep import check_table_path, write_table
+        from ketfit.report.sweep import table_format, write_table
 
-        check_table_path(path)
-        write_table(self.records(target, up_to_z=up_to_z, executor=executor), path)
+        require_writable(path, TABLE, overwrite)
+        table_format(path)
+        write_table(self.records(target, up_to_z=up_to_z, executor=executor), path, overwrite)
 
     def __str__(self) -> str:
         from ketfit.report.sweep import sweep_summary

@@ -10,10 +10,8 @@ import numpy as np
 from ketfit.arrays import Array, frozen, numeric
 from ketfit.data.counts import Source
 from ketfit.data.pairs import KetPairs
-from ketfit.estimators.procrustes import indeterminacy
-from ketfit.formats import toolkits
-from ketfit.formats.files import FilePath
-from ketfit.formats.gates import Gate, resolve_gate
+from ketfit.estimators.gates.procrustes import indeterminacy
+from ketfit.files.reading import FilePath
 from ketfit.quantum import channels
 from ketfit.quantum.conventions import qubit_dims
 from ketfit.quantum.differentiable import fidelity
@@ -22,6 +20,8 @@ from ketfit.results.display import Displayed
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import write_archive
 from ketfit.statistics.intervals import Interval
+from ketfit.targets.gates import Gate, resolve_gate
+from ketfit.toolkits import outgoing as toolkits
 
 _PLAIN_FIELDS = ("method", "options", "seed", "converged", "held_out_pairs", "held_out_fidelity")
 _POOR_FIT = 0.9
@@ -105,13 +105,13 @@ class UnitaryFit(Displayed):
 
         return plot_history(self, ax)
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the fit, with its pairs, as an .npz file that `ketfit.load` reads."""
         header = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         header |= {"source": self.pairs.source and asdict(self.pairs.source), "parameters": list(self.parameters)}
         arrays = {f"parameters_{number}": array for number, array in enumerate(self.parameters.values())}
         arrays |= {"inputs": self.pairs.inputs, "outputs": self.pairs.outputs}
-        write_archive(path, "unitary", header, {**arrays, "unitary": self.unitary, "history": self.history})
+        write_archive(path, "unitary", header, {**arrays, "unitary": self.unitary, "history": self.history}, overwrite)
 
     @classmethod
     def restored(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> "UnitaryFit":

@@ -6,7 +6,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.estimators.kets import likeliest_ket
+from ketfit.estimators.dense.kets import likeliest_ket
 from ketfit.quantum.conventions import projector
 from ketfit.quantum.states import add_noise
 from ketfit.statistics.experiment import Experiment
@@ -36,22 +36,27 @@ def judge(data: Counts, rho: Array, guesses: list[Array], seed: int) -> tuple[Ve
     def score(matrix: Array) -> float:
         return float(data.likelihood.log_likelihood(matrix[None])[0])
 
-    rng, dimension, best = np.random.default_rng(seed), len(rho), score(rho)
-    vectors, experiment = np.linalg.eigh(rho)[1], Experiment(data.tabulated, rho, seed)
+    rng = np.random.default_rng(seed)
+    dimension = len(rho)
+    best = score(rho)
+    vectors = np.linalg.eigh(rho)[1]
+    experiment = Experiment(data.tabulated, rho, seed)
     freedom = experiment.independent_rows - experiment.parameters
     scatter = deviance_terms(experiment.data.counts, experiment.means).sum() / freedom if freedom > 0 else None
 
     def test(name: str, positive: bool, parameters: int) -> Verdict:
         starts = [vectors[:, -1], np.sqrt(rho.diagonal().real.clip(0)), *guesses]
         pure = projector(likeliest_ket(data, starts, positive, rng))
-        own, noisy = score(pure), max(score(add_noise(pure, "white", share)) for share in np.geomspace(1e-5, 1, 16))
+        own = score(pure)
+        noisy = max(score(add_noise(pure, "white", share)) for share in np.geomspace(1e-5, 1, 16))
         rivals = [("the MLE", best, dimension**2 - 1 - parameters), ("its mixture with I/d", noisy, 1)]
         contests = [(rival, max(0.0, theirs - own), chdtri(added, SIGNIFICANCE) / 2) for rival, theirs, added in rivals]
         rival, shortfall, allowed = max(contests, key=lambda contest: max(1.0, contest[1] / contest[2]))
         found = f"the best {name} state fits {shortfall:{',.0f' if shortfall > 9 else '.2g'}} nats worse than {rival}"
         return Verdict(*_weigh(data, found, shortfall, allowed, scatter), max(0.0, best - own))
 
-    pure, positive = test("pure", False, 2 * dimension - 2), test("positive real", True, dimension - 1)
+    pure = test("pure", False, 2 * dimension - 2)
+    positive = test("positive real", True, dimension - 1)
     if pure.supported is False and positive.supported is not False:
         positive = Verdict(False, "Rejected, since such a state is pure.", positive.shortfall)
     return pure, positive

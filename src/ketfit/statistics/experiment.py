@@ -7,12 +7,13 @@ import numpy as np
 
 from ketfit.arrays import Array, from_spectrum
 from ketfit.data.counts import Counts
-from ketfit.estimators.ascent import maximise
+from ketfit.estimators.dense.ascent import maximise
 from ketfit.quantum.metrics import square_root_factor
 from ketfit.quantum.states import add_noise
 
 _PSEUDO_EVENTS = 4
-_REFIT_ENTRIES, _MOST_REFITS = 2**16, 100
+_REFIT_ENTRIES = 2**16
+_MOST_REFITS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,8 @@ class Experiment:
     @cached_property
     def calibration_errors(self) -> Array:
         """Changes to the state, shape (directions, d, d), whose squares sum to what the readout calibration leaves."""
-        data, size = self.data.at_rates_of(self.rho), len(self.rho)
+        data = self.data.at_rates_of(self.rho)
+        size = len(self.rho)
         if data.confusion is None or data.confusion.shots is None:
             return np.zeros((0, size, size))
         table = data.measurement.to_table(data.measurement.forward(self.rho))
@@ -121,7 +123,8 @@ class Experiment:
 
         Left as they are, they would pass for signal, and refits would have more freedom than the real fit had.
         """
-        (values, vectors), faint = self._spectrum, self.faint
+        (values, vectors) = self._spectrum
+        faint = self.faint
         values = np.where(faint, values[faint].sum().clip(min=0) / max(1, faint.sum()), values)
         source = self.noisier(from_spectrum(values, vectors), _PSEUDO_EVENTS)
         return self.data.likelihood.state(source[None])[0] if self.data.inputs else source

@@ -11,8 +11,10 @@ from ketfit.statistics.experiment import Experiment
 
 FLAG_BELOW = 0.01
 _ENOUGH_REFITS = 32
-_SPREAD_ROWS, _SPREAD_REPEATS = 2**14, 6
-_BOUNDARY_ALLOWANCE, _ALLOWANCE_VARIANCE = 0.25, 5
+_SPREAD_ROWS = 2**14
+_SPREAD_REPEATS = 6
+_BOUNDARY_ALLOWANCE = 0.25
+_ALLOWANCE_VARIANCE = 5
 _WORST = 5
 
 
@@ -55,7 +57,8 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
 
     At low counts the deviance depends on the state, so each is taken less a rough value of its own mean.
     """
-    data, means = experiment.data, experiment.means
+    data = experiment.data
+    means = experiment.means
     terms = deviance_terms(data.counts, means)
     found = GoodnessOfFit(None, float(terms.sum()), worst=_worst(experiment, terms, means))
     if not data.shot_noise:
@@ -120,7 +123,8 @@ def _is_saturated(experiment: Experiment) -> bool:
 
 def _unfitted_variance(experiment: Experiment, means: Array) -> float:
     """The variance of the deviance from the true means, from a few repeats of some of the settings."""
-    data, rng = experiment.data, np.random.default_rng([experiment.seed, 4])
+    data = experiment.data
+    rng = np.random.default_rng([experiment.seed, 4])
     together = data.exposure is None and experiment.groups > 1
     table = data.measurement.to_table(means) if together else means[:, None]
     table = table[table.any(axis=1)]
@@ -138,8 +142,10 @@ def _tested(found: GoodnessOfFit, mean: float, variance: float) -> GoodnessOfFit
 
     Its cube root is all but normal (Wilson and Hilferty), which spares a small fit the import of SciPy.
     """
-    mean, variance = max(float(mean), 0.25), max(float(variance), 0.5)
-    deviance, spread = float(found.deviance or 0), sqrt(variance) / mean / 3
+    mean = max(float(mean), 0.25)
+    variance = max(float(variance), 0.5)
+    deviance = float(found.deviance or 0)
+    spread = sqrt(variance) / mean / 3
     sigmas = ((deviance / mean) ** (1 / 3) - 1) / spread + spread
     found = replace(found, p_value=erfc(sigmas / sqrt(2)) / 2, expected=mean)
     return replace(found, dispersion=max(1.0, deviance / max(1.0, mean))) if found.flagged else found

@@ -20,9 +20,11 @@ Quantity = Callable[[Array], Array]
 
 Z = 1.959964
 # Cai's second-order interval for a count (2005), in units of one event.
-_SKEW_SHIFT, _SKEW_VARIANCE = Z**2 / 3 + 1 / 6, Z**2 / 18 + 7 / 36
+_SKEW_SHIFT = Z**2 / 3 + 1 / 6
+_SKEW_VARIANCE = Z**2 / 18 + 7 / 36
 _REFIT_MARGIN = 1.17
-_LEAST_FREEDOM, _LEAST_REFITS = 3, 32
+_LEAST_FREEDOM = 3
+_LEAST_REFITS = 32
 UNDETERMINED = "the measured settings do not determine it"
 
 
@@ -70,11 +72,14 @@ class Intervals:
         """
         if not self.experiment.data.shot_noise:
             return Interval(reason="the values are not counts; give the number of shots, with --shots")
-        refits, fitted = self.experiment.refits, float(quantity(self.experiment.rho))
+        refits = self.experiment.refits
+        fitted = float(quantity(self.experiment.rho))
         if len(refits.states) < _LEAST_REFITS:
             return Interval(reason="there are too many settings to refit them often enough")
-        values, source = quantity(refits.states), float(quantity(refits.source))
-        bias, spread = float(values.mean() - source), float(values.std(ddof=1)) * self.dispersion**0.5
+        values = quantity(refits.states)
+        source = float(quantity(refits.source))
+        bias = float(values.mean() - source)
+        spread = float(values.std(ddof=1)) * self.dispersion**0.5
         half = abs(bias) * self.dispersion**0.5 + _REFIT_MARGIN * self._quantile * spread + abs(source - fitted)
         bottom = fitted - half - convex_margin * spread if fitted - half - 2 * spread > low else low
         return self._finished(fitted - bias, bottom, fitted + half, quantity, low, high)
@@ -100,7 +105,8 @@ class Intervals:
         if not self._errors.is_usable:
             return Interval(None, low, high, "the counts are too few to fix the source rate")
         centre, variance, skew = moments()
-        centre, skew = min(max(centre, low), high), skew * self.dispersion
+        centre = min(max(centre, low), high)
+        skew = skew * self.dispersion
         half = self._quantile * np.sqrt(variance * self.dispersion + _SKEW_VARIANCE * skew**2)
         middle = centre + _SKEW_SHIFT * skew
         if self.dispersion == 1:
@@ -113,13 +119,19 @@ class Intervals:
     def _finished(
         self, value: float, bottom: float, top: float, quantity: Quantity, low: float, high: float
     ) -> Interval:
-        value, systematic = min(max(round(value, 13), low), high), None
-        below, above = max(0.0, value - bottom), max(0.0, top - value)
-        if len(errors := self.experiment.calibration_errors):
+        value = min(max(round(value, 13), low), high)
+        systematic = None
+        below = max(0.0, value - bottom)
+        above = max(0.0, top - value)
+        errors = self.experiment.calibration_errors
+        if len(errors):
             rho = self.experiment.rho
             calibration = Z * np.linalg.norm(quantity(rho + errors) - quantity(rho - errors)) / 2
-            below, above = np.hypot(below, calibration), np.hypot(above, calibration)
-        if degrees := self.experiment.data.angle_error:
+            below = np.hypot(below, calibration)
+            above = np.hypot(above, calibration)
+        degrees = self.experiment.data.angle_error
+        if degrees:
             systematic = systematic_part(self.experiment, quantity, degrees)
-            below, above = np.hypot(below, systematic), np.hypot(above, systematic)
+            below = np.hypot(below, systematic)
+            above = np.hypot(above, systematic)
         return Interval(float(value), float(max(low, value - below)), float(min(high, value + above)), None, systematic)

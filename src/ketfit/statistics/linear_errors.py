@@ -10,7 +10,8 @@ from ketfit.arrays import Array, trace
 from ketfit.quantum.metrics import expectation, purity
 from ketfit.statistics.experiment import Experiment
 
-_PSEUDO_EVENTS, _FEW_SHOTS = 2, 5
+_PSEUDO_EVENTS = 2
+_FEW_SHOTS = 5
 _PURITY_MARGIN = 15
 _PROBE_ENTRIES = 2**15
 
@@ -59,7 +60,8 @@ class LinearErrors:
 
         Gaussian draws of the error give both traces.
         """
-        rho, data = self.experiment.rho, self.experiment.data
+        rho = self.experiment.rho
+        data = self.experiment.data
         count = int(np.clip(_PROBE_ENTRIES // len(self._variances), 1, 64))
         noise = np.random.default_rng([self.experiment.seed, 5]).standard_normal(
             (count, len(self._variances)), np.float32
@@ -101,7 +103,8 @@ class LinearErrors:
     @cached_property
     def _means(self) -> Array:
         """The counts themselves where a setting has many, since the fit is often too sure of rare outcomes."""
-        experiment, data = self.experiment, self.experiment.data
+        experiment = self.experiment
+        data = self.experiment.data
         if not data.shot_noise:
             return experiment.means
         shots = experiment.exposure if data.exposure is None else data.total / data.settings
@@ -115,7 +118,8 @@ class LinearErrors:
     @cached_property
     def _variances(self) -> Array:
         """Of each row's count. Other values get what their scatter shows: constant, or growing with the mean."""
-        data, exposure = self.experiment.data, self.experiment.exposure
+        data = self.experiment.data
+        exposure = self.experiment.exposure
         if data.shot_noise:
             return self._means
         squares = (data.counts - exposure * data.measurement.forward(self.matrix)) ** 2

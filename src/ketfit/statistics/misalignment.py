@@ -22,12 +22,15 @@ def systematic_part(experiment: Experiment, quantity: Callable[[Array], Array], 
     data = experiment.data
     assert isinstance(data.measurement, Product)
     rho = experiment.rho
-    plain, here, shifts = data.measurement.forward(rho), quantity(rho), []
+    plain = data.measurement.forward(rho)
+    here = quantity(rho)
+    shifts = []
     for turned in _turned(data.measurement, np.radians(2 * degrees) * _SIGMAS):
         shifted = rho + data.frame.dual.adjoint(data.frame.masked(turned.forward(rho) - plain))
         shifts.append(quantity(shifted / trace(shifted)) - here)
     forth, back = np.reshape(shifts, (-1, 2)).T
-    odd, even = (forth - back) / 2, (forth + back) / 2
+    odd = (forth - back) / 2
+    even = (forth + back) / 2
     return float(np.sqrt(odd @ odd + even @ even) + abs(even.sum()) / _SIGMAS**2)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ketfit.arrays import Array
-from ketfit.estimators.ascent import maximise
+from ketfit.estimators.dense.ascent import maximise
 from ketfit.measurement.likelihood import Likelihood
 from ketfit.statistics.experiment import Experiment
 
@@ -14,7 +14,8 @@ def open_range(experiment: Experiment, observable: Array, dispersion: float) -> 
     """Outer bounds on Tr(Oρ) over the 95% likelihood region. Where that is out of reach, O's whole range."""
     from scipy.special import chdtri
 
-    data, size = experiment.data, len(observable)
+    data = experiment.data
+    size = len(observable)
     low, high = np.linalg.eigvalsh(observable)[[0, -1]]
     likelihood = data.likelihood
     if (
@@ -37,7 +38,8 @@ def open_range(experiment: Experiment, observable: Array, dispersion: float) -> 
 
 def _upper_bound(plain: Likelihood, unit: Array, tilt: float, floor: float) -> float:
     """With G the maximum of L - N ln(1 - t⟨O⟩), any state with L ≥ floor has 1 - t⟨O⟩ ≥ e^((floor - G)/N)."""
-    size, total = len(unit), plain.total[0]
+    size = len(unit)
+    total = plain.total[0]
     tilted = Likelihood(plain.measurement, plain.counts, None, np.eye(size) - tilt * unit)
     found = maximise(tilted, np.eye(size, dtype=complex)[None], np.array([max(0.1, 1e-9 * total)]), 2000)
     return float(-np.expm1((floor - tilted.log_likelihood(found.rho)[0] - found.gap[0]) / total) / tilt)

@@ -32,7 +32,8 @@ def floor_of(data: Counts) -> float:
 def predict(state: State, data: Counts) -> Prediction:
     """Floored probabilities. Where some were negative, they are normalised again so that it gains nothing."""
     data = data.tabulated if isinstance(state, MatrixState) else data
-    probabilities, floor = state.probabilities(data.measurement), floor_of(data)
+    probabilities = state.probabilities(data.measurement)
+    floor = floor_of(data)
     scale = max(1e-300, probabilities.max()) if data.exposure is not None else 1
     negative = (
         int(np.count_nonzero(data.frame.masked(probabilities < -1e-12 * scale))) if probabilities.min() < 0 else 0

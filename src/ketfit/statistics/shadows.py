@@ -17,7 +17,9 @@ from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.statistics.goodness import GoodnessOfFit, Residual
 from ketfit.statistics.intervals import Interval, Z
 
-_LEAST_SHOTS, _WHOLE_BASES, _WORST = 20, 32, 5
+_LEAST_SHOTS = 20
+_WHOLE_BASES = 32
+_WORST = 5
 _MOST_EFFECTS = 64
 _PARITY_SLACK = 0.02  # so small an error in the parity of all qubits costs about 1% of fidelity
 _MODEL_ERROR = 1.25  # the model has shot noise of its own, from the other shots
@@ -68,13 +70,15 @@ def pauli_interval(data: Counts, letters: str) -> Interval | None:
 
 def local_check(state: State, data: Counts, counts: Array) -> LocalCheck:
     """Every string on three neighbours, on some distant triples, and over each much-used basis, from `counts`."""
-    shadows, qubits = _Shadows(data, counts), len(data.dims)
+    shadows = _Shadows(data, counts)
+    qubits = len(data.dims)
     third = qubits // 3
     windows = [list(range(q, min(q + 3, qubits))) for q in range(qubits)]
     windows += [[q, q + third, q + 2 * third] for q in range(third if third > 2 else 0)]
     found: dict[str, tuple[Array, float]] = {}
     for window in windows:
-        sums, predicted = shadows.of_window(window), to_pauli(state.reduced(window))
+        sums = shadows.of_window(window)
+        predicted = to_pauli(state.reduced(window))
         for place, codes in enumerate(np.ndindex((4,) * len(window))):
             label = " ".join(f"{PAULI_LETTERS[code]}{q}" for code, q in zip(codes, window, strict=True) if code)
             found.setdefault(label, (sums[:, place], predicted[place]))
@@ -136,6 +140,8 @@ def _powers(qubit: QubitEffects) -> Array:
 
 def _wilson(sums: Array) -> tuple[Array, Array, Array, Array]:
     """The mean, the ends of Wilson's interval, and the root mean square of the values."""
-    shots, mean, size = sums[0], sums[1] / sums[0], np.sqrt(sums[2] / sums[0])
+    shots = sums[0]
+    mean = sums[1] / sums[0]
+    size = np.sqrt(sums[2] / sums[0])
     half = Z * np.sqrt(shots * np.maximum(size**2 - mean**2, 0) + (Z * size) ** 2)
     return mean, (sums[1] - half) / (shots + Z**2), (sums[1] + half) / (shots + Z**2), size

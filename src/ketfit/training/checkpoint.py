@@ -6,8 +6,9 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError, located
-from ketfit.formats.files import FilePath, read_bytes, replacing, require_writable
-from ketfit.formats.numpy_files import Archive, is_npz
+from ketfit.files.numpy_files import Archive, is_npz
+from ketfit.files.outputs import CHECKPOINT, replacing, require_writable
+from ketfit.files.reading import FilePath, read_bytes
 
 _MARK = "ketfit_checkpoint"
 
@@ -16,8 +17,10 @@ class Checkpoint:
     """The arrays of each training in a job, in the order in which they began. `job` identifies data and options."""
 
     def __init__(self, path: FilePath, job: str) -> None:
-        self._path, self._arrays, self._stage = path, {_MARK: np.array(job)}, -1
-        require_writable(path)
+        self._path = path
+        self._arrays = {_MARK: np.array(job)}
+        self._stage = -1
+        require_writable(path, CHECKPOINT, overwrite=True)  # the checks below say more
         if os.path.exists(path):
             content = read_bytes(path)
             with located(path):
@@ -35,5 +38,5 @@ class Checkpoint:
 
     def save(self, arrays: dict[str, Array]) -> None:
         self._arrays |= {f"{self._stage}_{name}": array for name, array in arrays.items()}
-        with replacing(self._path) as file:
+        with replacing(self._path, CHECKPOINT, overwrite=False) as file:
             np.savez(file, allow_pickle=False, **self._arrays)

@@ -56,12 +56,15 @@ class Layout(NamedTuple):
         )
 
     def unflatten(self, vector: Any) -> Tree:
-        leaves, start = [], 0
+        leaves = []
+        start = 0
         for slot in self.slots:
             if isinstance(slot, _Fixed):
                 leaves.append(slot.leaf)
                 continue
-            part = vector[start : (start := start + prod(slot.shape) * (1 + slot.is_complex))]
+            end = start + prod(slot.shape) * (1 + slot.is_complex)
+            part = vector[start:end]
+            start = end
             leaves.append((part[::2] + 1j * part[1::2] if slot.is_complex else part).reshape(slot.shape))
         return jax.tree.unflatten(self.structure, leaves)
 

@@ -22,7 +22,8 @@ class LBFGS:
     """
 
     def __init__(self, objective: Objective, point: Array, *, memory: int, scale: Array | float) -> None:
-        self._objective, self.point = objective, point
+        self._objective = objective
+        self.point = point
         self.value, self.gradient = objective(point)
         batch, size = point.shape
         self.scale = np.full(batch, scale, point.dtype)
@@ -32,7 +33,8 @@ class LBFGS:
         self._curvatures = np.zeros((batch, memory), point.dtype)
         # The inverse of R, with R_ij = move_i · change_j for i no later than j (Byrd, Nocedal, Schnabel).
         self._inverse = np.zeros((batch, memory, memory), point.dtype)
-        self._memory, self._pairs = memory, 0
+        self._memory = memory
+        self._pairs = 0
 
     def step(self) -> None:
         move = _direction(
@@ -42,19 +44,25 @@ class LBFGS:
         point = self.point + move
         value, gradient = self._objective(point)
         change = gradient - self.gradient
-        slope, curvature = dot(self.gradient, move), dot(change, move)
+        slope = dot(self.gradient, move)
+        curvature = dot(change, move)
         accepted = curvature <= -1.9 * slope
         if value is not None and self.value is not None:
             accepted = (value - self.value <= 1e-4 * slope) | (accepted & (value - self.value <= _ROUNDING))
         if np.count_nonzero(accepted & (curvature > 0)) == len(point):
             self._remember(move, change, curvature, dot(change, change))
-            self.point, self.value, self.gradient, self._length = point, value, gradient, None
+            self.point = point
+            self.value = value
+            self.gradient = gradient
+            self._length = None
             return
 
         # A step that overshot still tells the curvature, unless it ran far beyond the quadratic region.
-        useful, where = (curvature > 0) & (curvature < -30 * slope), namespace(point).where
+        useful = (curvature > 0) & (curvature < -30 * slope)
+        where = namespace(point).where
         if useful.any():
-            move, change = where(useful[:, None], move, 0), where(useful[:, None], change, 0)
+            move = where(useful[:, None], move, 0)
+            change = where(useful[:, None], change, 0)
             squared = np.where(useful, dot(change, change), 1)
             self._remember(move, change, np.where(useful, curvature, self.scale), squared)
         length = np.ones_like(slope) if self._length is None else self._length
@@ -99,7 +107,8 @@ def dot(a: Array, b: Array) -> Array:
 def _stored(move: Array, change: Array, moves: Array, changes: Array, slot: np.intp, held: int) -> tuple[Array, ...]:
     """The pairs with a new one in `slot`, and each move's product with its change."""
     place = (slice(None), slot)
-    moves, changes = assigned(moves, place, move), assigned(changes, place, change)
+    moves = assigned(moves, place, move)
+    changes = assigned(changes, place, change)
     return moves, changes, namespace(move).matvec(moves[:, :held], change)
 
 
@@ -108,7 +117,10 @@ def _direction(
     gradient: Array, moves: Array, changes: Array, inverse: Array, curvatures: Array, scale: Array, held: int
 ) -> Array:
     """Minus the estimated inverse Hessian times the gradient."""
-    xp, moves, changes, inverse = namespace(gradient), moves[:, :held], changes[:, :held], inverse[:, :held, :held]
+    xp = namespace(gradient)
+    moves = moves[:, :held]
+    changes = changes[:, :held]
+    inverse = inverse[:, :held, :held]
     first = xp.matvec(inverse, xp.matvec(moves, gradient))
     direction = xp.vecmat(first, changes)
     direction -= gradient

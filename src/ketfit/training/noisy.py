@@ -36,10 +36,15 @@ class NoisySteps:
         feed: Callable[[int, int], Array],
         refinements: int = 2,
     ) -> None:
-        self.layout, self.window = Layout.of(start), window
+        self.layout = Layout.of(start)
+        self.window = window
         with using_jax(bits=32):
-            self._loss, self._score, self._arguments = loss, score, jax.device_put(arguments)
-        self._rate, self._refinements, self._steps = rate, refinements, 0
+            self._loss = loss
+            self._score = score
+            self._arguments = jax.device_put(arguments)
+        self._rate = rate
+        self._refinements = refinements
+        self._steps = 0
         self._feed = feed
         self.points = self.layout.flatten(start)[None]
         point = self.points[0].astype(np.float32)
@@ -60,7 +65,8 @@ class NoisySteps:
         """There is only the one run."""
 
     def refine(self) -> bool:
-        self._rate, self._refinements = self._rate * _SLOWDOWN, self._refinements - 1
+        self._rate = self._rate * _SLOWDOWN
+        self._refinements = self._refinements - 1
         return self._refinements >= 0
 
     def snapshot(self) -> dict[str, Array]:
@@ -69,8 +75,11 @@ class NoisySteps:
         return {"schedule": schedule, "vectors": np.array([point, mu, nu])}
 
     def restore(self, saved: dict[str, Array]) -> None:
-        (rate, refinements, steps, count), (point, mu, nu) = saved["schedule"].tolist(), saved["vectors"]
-        self._rate, self._refinements, self._steps = rate, int(refinements), int(steps)
+        (rate, refinements, steps, count) = saved["schedule"].tolist()
+        (point, mu, nu) = saved["vectors"]
+        self._rate = rate
+        self._refinements = int(refinements)
+        self._steps = int(steps)
         self._state = (point, optax.ScaleByAdamState(np.int32(count), mu, nu))
 
 

@@ -87,14 +87,19 @@ def train(
     A restart is dropped once it is too far behind the best to catch up at its present pace. `watch` is
     shown the step, the least loss and its point after each window.
     """
-    best_point, best_loss, history = stepper.points[0], np.inf, []
+    best_point = stepper.points[0]
+    best_loss = np.inf
+    history = []
     recent = np.full((len(stepper.points), patience + 1), np.inf)  # each restart's least loss, window by window
     converged = False
     if checkpoint and (saved := checkpoint.begin()):
         assert isinstance(stepper, Restorable)
         stepper.restore(saved)
-        best_point, history, recent = saved["best"], saved["history"].tolist(), saved["recent"]
-        best_loss, converged = history[-1][1], bool(saved["converged"])
+        best_point = saved["best"]
+        history = saved["history"].tolist()
+        recent = saved["recent"]
+        best_loss = history[-1][1]
+        converged = bool(saved["converged"])
     for step in range(len(history) * stepper.window, max_steps + stepper.window, stepper.window):
         if converged:
             break
@@ -102,13 +107,15 @@ def train(
             stepper.advance()
         losses = np.nan_to_num(stepper.losses(), nan=np.inf, posinf=np.inf)
         if losses.min() < best_loss:
-            best_point, best_loss = stepper.points[losses.argmin()].copy(), float(losses.min())
+            best_point = stepper.points[losses.argmin()].copy()
+            best_loss = float(losses.min())
         if not np.isfinite(best_loss):
             raise DataError("the loss is not finite from any starting point")
         history.append((step, best_loss))
         recent = np.column_stack([recent[:, 1:], np.minimum(recent[:, -1], losses)])
         with np.errstate(invalid="ignore"):
-            gains, behind = recent[:, 0] - recent[:, -1], recent[:, -1] - best_loss
+            gains = recent[:, 0] - recent[:, -1]
+            behind = recent[:, -1] - best_loss
             going = (gains > tolerance + relative * abs(best_loss)) & (behind <= gains * _CATCH_UP_WINDOWS / patience)
         if watch:
             watch(step, best_loss, best_point)
@@ -116,7 +123,8 @@ def train(
             progress(step / max_steps, f"step {step}, loss {best_loss:.7g}")
         if not going.any():
             converged = not stepper.refine()
-            going, recent[:, :-1] = recent[:, -1] == recent[:, -1].min(), np.inf
+            going = recent[:, -1] == recent[:, -1].min()
+            recent[:, :-1] = np.inf
         if not going.all():
             stepper.keep(going)
             recent = recent[going]

@@ -12,7 +12,6 @@ from ketfit.data.views import split
 from ketfit.errors import DataError
 from ketfit.estimators.base import Method
 from ketfit.estimators.methods import METHODS
-from ketfit.formats.targets import Target, target_for
 from ketfit.limits import DENSE_QUBITS
 from ketfit.models.state import FactorState
 from ketfit.results.comparison import Comparison, Row
@@ -20,12 +19,14 @@ from ketfit.results.estimate import Estimate
 from ketfit.results.state_fit import StateFit
 from ketfit.statistics.assumptions import Verdict, judge
 from ketfit.statistics.scores import floor_of, mean_kl, mean_log_likelihood
+from ketfit.targets.states import Target, target_for
 from ketfit.training.trainer import Progress, checked_progress
 from ketfit.verbs.fitting import checked_data, checked_method, fit_state
 
 HELD_OUT_SHARE = 0.2
 _FOR_FEW = ("linear", "projected", "mle", "rbm-complex", "rbm-purified")
-_FOR_MANY, _MANY_QUBITS = ("autoregressive", "mps", "purified-mps"), 7
+_FOR_MANY = ("autoregressive", "mps", "purified-mps")
+_MANY_QUBITS = 7
 T = TypeVar("T")
 
 
@@ -49,7 +50,8 @@ def compare(
     if target is not None:
         target_for(data, target)
     parts = _attempt(lambda: split(data, HELD_OUT_SHARE, np.random.default_rng(seed))) if data.shot_noise else None
-    rows, skipped = [], {}
+    rows = []
+    skipped = {}
     for number, method in enumerate(chosen):
         if progress:
             progress(number / len(chosen), method.name)

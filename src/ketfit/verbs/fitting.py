@@ -8,8 +8,8 @@ from ketfit.devices import on_device
 from ketfit.errors import ConvergenceWarning, DataError, number_between, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import default_method, method_named
-from ketfit.estimators.trained import Network
-from ketfit.formats.files import FilePath
+from ketfit.estimators.neural.methods import Network
+from ketfit.files.reading import FilePath
 from ketfit.measurement.product import Product
 from ketfit.results import cautions
 from ketfit.results.process_fit import ProcessFit
@@ -50,7 +50,8 @@ def state_fit(data: Counts, method: Method, seed: int, solution: Solution) -> St
 def solved(data: Counts, method: Method, seed: int, device: str, progress: Progress | None) -> Solution:
     with on_device(device):
         solution = method.solve(data, seed, checked_progress(progress))
-    if caution := cautions.unconverged(solution):
+    caution = cautions.unconverged(solution)
+    if caution:
         warnings.warn(caution, ConvergenceWarning, stacklevel=3)
     return solution
 

@@ -11,10 +11,10 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.errors import ConvergenceWarning, DataError, expected, number_between, one_of, whole_number
-from ketfit.estimators.channel import ChannelMLE
-from ketfit.estimators.parametrisations import Givens, Parametrisation
-from ketfit.estimators.procrustes import indeterminacy
-from ketfit.estimators.unitary import COSTS, learn_by_gradient, learn_directly
+from ketfit.estimators.gates.channel import ChannelMLE
+from ketfit.estimators.gates.parametrisations import Givens, Parametrisation
+from ketfit.estimators.gates.procrustes import indeterminacy
+from ketfit.estimators.gates.unitary import COSTS, learn_by_gradient, learn_directly
 from ketfit.limits import require_memory
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.unitary_fit import UnitaryFit
@@ -39,7 +39,8 @@ def fit_process(
     `rank` limits the number of Kraus operators, and 1 learns a unitary; without it the fit is certified, as for
     a state. `lossy` allows a trace-decreasing channel.
     """
-    method, seed = ChannelMLE(tolerance, max_iterations, rank, lossy), whole_number("seed", seed)
+    method = ChannelMLE(tolerance, max_iterations, rank, lossy)
+    seed = whole_number("seed", seed)
     data = with_angle_error(checked_data(data, process=True), angle_error)
     return ProcessFit(data, method, seed, solved(data, method, seed, device, progress))
 
@@ -65,11 +66,9 @@ def fit_unitary(
     if outputs is None and not isinstance(inputs, KetPairs):
         raise DataError("expected the output kets as well as the inputs")
     pairs = inputs if isinstance(inputs, KetPairs) and outputs is None else KetPairs.checked(inputs, outputs)
-    cost, seed, steps = (
-        one_of("cost", cost, COSTS),
-        whole_number("seed", seed),
-        whole_number("max_iterations", max_iterations, 1),
-    )
+    cost = one_of("cost", cost, COSTS)
+    seed = whole_number("seed", seed)
+    steps = whole_number("max_iterations", max_iterations, 1)
     progress = checked_progress(progress)
     family = _checked_family(parametrisation)
     if family is None and (cost != "fidelity" or restarts is not None):
@@ -116,6 +115,7 @@ def _checked_family(parametrisation: Parametrisation | str | None) -> Parametris
 
 def _split(pairs: KetPairs, share: float, seed: int) -> tuple[KetPairs, KetPairs | None]:
     """Pairs to learn from and pairs to test on; none of the latter unless the former determine the unitary."""
-    order, count = np.random.default_rng([seed, 1]).permutation(len(pairs)), int(share * len(pairs) + 1e-9)
+    order = np.random.default_rng([seed, 1]).permutation(len(pairs))
+    count = int(share * len(pairs) + 1e-9)
     kept = pairs.select(order[count:])
     return (pairs, None) if not count or indeterminacy(kept, 1e-3) else (kept, pairs.select(order[:count]))

@@ -31,13 +31,15 @@ def gathered(
     alone = isinstance(datasets, Counts | str | os.PathLike)
     if not alone and not isinstance(datasets, Iterable):
         raise expected("a list of data sets", type(datasets).__name__)
-    groups, found = _checked_groups(qubits), list[DataSet]()
+    groups = _checked_groups(qubits)
+    found = list[DataSet]()
     for key, given in (
         datasets.items() if isinstance(datasets, Mapping) else enumerate([datasets] if alone else datasets)
     ):
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
         key = _plain(key) if path is None or isinstance(datasets, Mapping) else path
-        keys, label = () if alone else (key,), "" if alone and path is None else str(key)
+        keys = () if alone else (key,)
+        label = "" if alone and path is None else str(key)
         for more, words, data in _pieces(given, path, reader, groups, angle_error, by):
             whole = keys + more
             found.append(DataSet(whole if whole[1:] else (*whole, key)[0], f"{label}{words}".strip() or "0", data))

@@ -11,11 +11,11 @@ from ketfit.data.counts import Counts
 from ketfit.devices import on_device
 from ketfit.errors import ConvergenceWarning, DataError, whole_number
 from ketfit.estimators.base import Method, Solution
+from ketfit.estimators.dense.mle import MLE, batch_key, batch_size
 from ketfit.estimators.methods import default_method
-from ketfit.estimators.mle import MLE, batch_key, batch_size
-from ketfit.estimators.trained import Network
+from ketfit.estimators.neural.methods import Network
 from ketfit.executors import Executor, as_finished
-from ketfit.formats.files import FilePath
+from ketfit.files.reading import FilePath
 from ketfit.formats.reading import read
 from ketfit.results.state_fit import StateFit
 from ketfit.results.storage import opened, save_fit, unpack_fit
@@ -71,7 +71,9 @@ def fit_gathered(
     seed: int,
     progress: Progress | None,
 ) -> Sweep:
-    seed, folder, progress = whole_number("seed", seed), _folder(resume), checked_progress(progress)
+    seed = whole_number("seed", seed)
+    folder = _folder(resume)
+    progress = checked_progress(progress)
     with on_device(device):
         pass  # a missing GPU is one error, and not one for each data set
     entries: dict[int, Entry] = {}
@@ -83,8 +85,8 @@ def fit_gathered(
             entries[job.number] = Entry(key, label, found)
             return
         if job.path and not reused:
-            job.path.unlink(missing_ok=True)  # if it is there, it is damaged
-            save_fit(job.path, StateFit.kind, job.data, job.method, seed, found)
+            # A file of this name that could not be opened is a damaged fit.
+            save_fit(job.path, StateFit.kind, job.data, job.method, seed, found, overwrite=True)
         fit = state_fit(job.data, job.method, seed, found)
         entries[job.number] = Entry(key, label, fit, str(job.path) if job.path else None, reused)
 
@@ -115,7 +117,8 @@ def fit_gathered(
         if progress:
             progress(len(entries) / len(datasets), f"{len(entries):,} of {len(datasets):,} data sets")
     sweep = Sweep(tuple(entries[number] for number in range(len(datasets))))
-    if unconverged := sum(isinstance(fit, StateFit) and not fit.converged for fit in sweep):
+    unconverged = sum(isinstance(fit, StateFit) and not fit.converged for fit in sweep)
+    if unconverged:
         warnings.warn(f"{unconverged:,} of the fits did not converge", ConvergenceWarning, stacklevel=3)
     return sweep
 

@@ -1,15 +1,13 @@
 """`simulate`: data from a known state."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from dataclasses import replace
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.photons import PHOTON_MEASUREMENTS, photon_counts, photon_source
-from ketfit.data.simulation import chain_shots, draw, effects_design, is_named, named_design
+from ketfit.data.simulation import chain_shots, draw, effects_design, generator, is_named, named_design
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
-from ketfit.formats.targets import Target, chain_in, resolve_state
 from ketfit.limits import DENSE_QUBITS, require_memory, require_qubits
 from ketfit.quantum.chain_states import shallow_state
 from ketfit.quantum.mps import MPS
@@ -25,6 +23,7 @@ from ketfit.quantum.states import (
     random_state,
     state_name,
 )
+from ketfit.targets.states import Target, chain_in, resolve_state
 
 
 def simulate(
@@ -50,15 +49,17 @@ def simulate(
     `noise` is the strength p of the `noise_model`: "white" gives (1 - p) ρ + p I/d, and "depolarising",
     "dephasing" and "damping" act on each qubit.
     """
-    shots, seed = whole_number("shots", shots, 1), whole_number("seed", seed)
+    shots = whole_number("shots", shots, 1)
+    seed = whole_number("seed", seed)
     if shots > 10**15:
         raise expected("at most 1e15 shots", shots)
-    rng = np.random.default_rng([seed, 1])  # apart from the stream that draws a random state
+    rng = generator(seed)
     if is_named(povm):
-        if chain := long_chain(state, qubits, seed):
+        chain = long_chain(state, qubits, seed)
+        if chain:
             model, strength = checked_noise(noise, noise_model)
             noisy = chain if model == "white" else chain.with_noise(noise_operators(model, strength))
-            return chain_shots(noisy, strength * (model == "white"), povm, bases, shots, rng)
+            return replace(chain_shots(noisy, strength * (model == "white"), povm, bases, shots, rng), simulated=True)
         rho = noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed)
         if len(rho).bit_count() != 1:
             raise DataError(f"a state of dimension {len(rho)} is not made of qubits; give povm as an array of effects")
@@ -68,7 +69,7 @@ def simulate(
     else:
         design = effects_design(povm, shots)
         rho = _noisy(_ideal(state, design.dims, seed), noise, noise_model)
-    return draw(design, rho, rng, shots)
+    return replace(draw(design, rho, rng, shots), simulated=True)
 
 
 def simulate_photons(
@@ -85,13 +86,14 @@ def simulate_photons(
     rho = photon_source(0.91) if state is None else noisy_state(state, 2 if named else None, seed=seed)
     if len(rho) not in (2, 4, 8, 16, 32, 64):
         raise expected("a state of 1 to 6 photons", f"one of dimension {len(rho)}")
-    return photon_counts(
+    data = photon_counts(
         rho,
         one_of("measurement", measurement, PHOTON_MEASUREMENTS),
         number_between("counts", counts, 1, 1e15),
         number_between("angle_error", angle_error, 0, 90),
-        np.random.default_rng([whole_number("seed", seed), 1]),
+        generator(seed),
     )
+    return replace(data, simulated=True)
 
 
 def noisy_state(
@@ -103,14 +105,16 @@ def noisy_state(
         if qubits is None:
             raise DataError(f"the state {state} comes in every size; say how many qubits, with --qubits")
     if qubits is not None:
-        require_qubits(qubits := whole_number("qubits", qubits, 1))
+        qubits = whole_number("qubits", qubits, 1)
+        require_qubits(qubits)
         require_memory(100 * 4**qubits, f"simulating {qubits} qubits")
     return _noisy(_ideal(state, None if qubits is None else (2,) * qubits, seed), noise, noise_model)
 
 
 def long_chain(state: Target, qubits: int | None, seed: int) -> MPS | None:
     """The ideal state as a chain, if it has that form and too many qubits for a matrix."""
-    if chain := chain_in(state):
+    chain = chain_in(state)
+    if chain:
         return chain if len(chain) > DENSE_QUBITS and qubits in (None, len(chain)) else None
     if not isinstance(state, str) or not (_is_shallow(state) or is_state_text(state)):
         return None

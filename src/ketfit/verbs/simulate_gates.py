@@ -9,14 +9,14 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
-from ketfit.data.simulation import draw, effects_design, is_named, named_design
+from ketfit.data.simulation import draw, effects_design, generator, is_named, named_design
 from ketfit.errors import DataError, number_between, whole_number
-from ketfit.formats.gates import Gate, resolve_gate
 from ketfit.limits import require_memory, require_qubits
 from ketfit.quantum.channels import choi_ket, trace_output, transmissions
 from ketfit.quantum.conventions import ket_letters, words
 from ketfit.quantum.gates import random_unitary
 from ketfit.quantum.states import add_noise, checked_noise, density_matrix, is_haar
+from ketfit.targets.gates import Gate, resolve_gate
 
 
 def simulate_process(
@@ -36,7 +36,9 @@ def simulate_process(
     are those of `simulate`. A lossy channel needs `povm="projectors"`.
     """
     choi = noisy_channel(gate, qubits, noise=noise, noise_model=noise_model, seed=seed)
-    size, shots, rng = isqrt(len(choi)), whole_number("shots", shots, 1), np.random.default_rng([seed, 1])
+    size = isqrt(len(choi))
+    shots = whole_number("shots", shots, 1)
+    rng = generator(seed)
     count = size.bit_length() - 1
     if not is_named(povm):
         each = effects_design(povm, shots)
@@ -49,7 +51,7 @@ def simulate_process(
     states = words(ket_letters(inputs), count) if isinstance(inputs, str) else inputs
     require_memory(100 * len(states) * each.measurement.rows, "simulating this process")
     design = Counts.from_process(states, [each] * len(states), reverse="none")
-    return replace(draw(design.tabulated, choi, rng, shots), notes=(), conventions=each.conventions)
+    return replace(draw(design.tabulated, choi, rng, shots), notes=(), simulated=True, conventions=each.conventions)
 
 
 def noisy_channel(
@@ -58,7 +60,8 @@ def noisy_channel(
     """The Choi matrix that `simulate_process` measures. A lossy one is scaled to pass its best input whole."""
     state = _ideal(gate, qubits, seed)
     require_memory(100 * len(state) ** 2, "the gate's Choi matrix")
-    state, size = density_matrix(state), isqrt(len(state))
+    size = isqrt(len(state))
+    state = density_matrix(state)
     model, strength = checked_noise(noise, noise_model)
     if model == "white":
         state = (1 - strength) * state + strength * np.kron(trace_output(state), np.eye(size) / size)
@@ -74,26 +77,32 @@ def simulate_pairs(
 
     `noise` is the mean infidelity of an output, from a random error added to it.
     """
-    unitary, count = ideal_unitary(gate, qubits, seed), whole_number("pairs", pairs, 1)
-    size, rng, noise = len(unitary), np.random.default_rng([seed, 1]), number_between("noise", noise, 0, 1)
+    unitary = ideal_unitary(gate, qubits, seed)
+    count = whole_number("pairs", pairs, 1)
+    size = len(unitary)
+    rng = generator(seed)
+    noise = number_between("noise", noise, 0, 1)
     require_memory(128 * count * size, f"{count:,} pairs")
     kets, errors = rng.normal(size=(2, count, 2 * size)).view(complex)
     kets /= np.linalg.norm(kets, axis=1, keepdims=True)
     images = kets @ unitary.T
     errors -= np.vecdot(images, errors)[:, None] * images
     images = np.sqrt(1 - noise) * images + np.sqrt(noise) * errors / np.linalg.norm(errors, axis=1, keepdims=True)
-    return KetPairs.checked(kets, images * np.exp(2j * np.pi * rng.random((count, 1))))
+    phases = np.exp(2j * np.pi * rng.random((count, 1)))
+    return replace(KetPairs.checked(kets, images * phases), simulated=True)
 
 
 def ideal_unitary(gate: Gate, qubits: int | None, seed: int) -> Array:
-    if (state := _ideal(gate, qubits, seed)).ndim != 1:
+    state = _ideal(gate, qubits, seed)
+    if state.ndim != 1:
         raise DataError("ket pairs need a unitary gate")
     return state.reshape(isqrt(len(state)), -1).T * len(state) ** 0.25
 
 
 def _ideal(gate: Gate, qubits: int | None, seed: int) -> Array:
     if qubits is not None:
-        require_qubits(qubits := whole_number("qubits", qubits, 1))
+        qubits = whole_number("qubits", qubits, 1)
+        require_qubits(qubits)
     if not is_haar(gate):
         return resolve_gate(gate, qubits and 2**qubits)
     if qubits is None:

@@ -12,9 +12,9 @@ from ketfit.data.simulation import draw, resample
 from ketfit.data.views import four_outcomes
 from ketfit.errors import DataError, number_between, whole_number
 from ketfit.estimators.base import Method
-from ketfit.estimators.linear import Linear
-from ketfit.estimators.mle import MLE
-from ketfit.estimators.trained import RBMComplex, RBMPositive, RBMPovm, RBMPurified
+from ketfit.estimators.dense.linear import Linear
+from ketfit.estimators.dense.mle import MLE
+from ketfit.estimators.neural.methods import RBMComplex, RBMPositive, RBMPovm, RBMPurified
 from ketfit.results.state_fit import StateFit
 from ketfit.results.study import Panel, Study
 from ketfit.statistics.scores import mean_kl
@@ -23,7 +23,8 @@ from ketfit.verbs.compare import compare
 from ketfit.verbs.fitting import checked_data, fit_state
 
 THETAS = np.linspace(0, np.pi, 181)
-PAULI_PURITY, TETRAHEDRAL_PURITY = 0.91, 0.87
+PAULI_PURITY = 0.91
+TETRAHEDRAL_PURITY = 0.87
 _TITLES = {"pauli": "Pauli bases", "tetrahedral": "Tetrahedral POVM", "synthetic": "Pauli bases, drawn from the MLE"}
 _FOUR_OUTCOME_METHODS = (Linear(), RBMPovm(hidden=3), MLE())
 _METHODS = (
@@ -50,8 +51,10 @@ def study(
     Error bands come from `resamples` refits to counts drawn from the measured frequencies.
     """
     progress = checked_progress(progress)
-    rng, resamples = np.random.default_rng(whole_number("seed", seed)), whole_number("resamples", resamples)
-    if simulated := pauli is None and tetrahedral is None and bell is None:
+    rng = np.random.default_rng(whole_number("seed", seed))
+    resamples = whole_number("resamples", resamples)
+    simulated = pauli is None and tetrahedral is None and bell is None
+    if simulated:
         error = number_between("angle_error", 2.0 if angle_error is None else angle_error, 0, 90)
         pauli = photon_counts(photon_source(PAULI_PURITY), "pauli", 60_000, error, rng)
         tetrahedral = photon_counts(photon_source(TETRAHEDRAL_PURITY), "tetrahedral", 27_000, error, rng)
@@ -78,7 +81,8 @@ def _panel(
     title: str, data: Counts, methods: tuple[Method, ...], resamples: int, seed: int, rng: np.random.Generator
 ) -> Panel:
     comparison = compare(data, "bell", methods=methods, seed=seed)
-    curves, bands = {}, {}
+    curves = {}
+    bands = {}
     copies = [resample(data, rng) for _ in range(resamples)]
 
     def add(name: str, fit: StateFit, view: Callable[[Counts], Counts] = lambda copy: copy) -> None:
@@ -91,7 +95,8 @@ def _panel(
         add(row.method, row.fit)
     four_outcome = {}
     if RBMPovm.name in curves:
-        merged, network = four_outcomes(data), comparison[RBMPovm.name].fit
+        merged = four_outcomes(data)
+        network = comparison[RBMPovm.name].fit
         inverted = fit_state(merged, "linear")
         if merged.measurement.rows < data.measurement.rows:
             add("linear, Pauli-4", inverted, four_outcomes)

@@ -1,0 +1,222 @@
+"""The maximum-likelihood solver: preconditioned L-BFGS on a factor σ = A A†, in rounds.
+
+Steps on the factor keep σ positive with no eigendecomposition. Alone they crawl, because the cost's
+curvature along entry (i, j) of A is about |s_i| + λ_j, for the eigenvalues s of its gradient S and λ
+of σ, and both span many decades. So each round diagonalises S and A†A once, for three uses:
+
+- the smallest s gives the certificate, always in double precision;
+- columns of A that are dying are dropped, and directions with s < 0 are added, so the rank adapts;
+- the round's steps are taken in coordinates where that curvature is 1.
+
+Every array has a leading batch axis, for data sets that share a measurement. Matrices may lie on a
+device. There every new shape costs a compilation, so what NumPy would drop is kept, as zeros or as finished work.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ketfit.arrays import Array, assigned, dagger, gram, namespace
+from ketfit.devices import compiled, on_host
+from ketfit.measurement.likelihood import ROUNDING, Likelihood
+from ketfit.training.lbfgs import LBFGS, dot
+
+_FIRST_ROUND = 18
+_ROUND_GROWTH = 1.5
+_LONGEST_ROUND = 300
+_SMALL_DIMENSION = 16  # up to here a narrower factor saves no time
+_SINGLE_FROM_DIMENSION = 32  # below it, converting costs more than single precision saves
+_SINGLE_ABOVE_GAP = 1e-5  # in nats per count
+_SINGLE_BEST_GAP = 6e-7
+_CAREFUL_AFTER = 3  # rounds that fail to improve the gap
+_GIVE_UP_AFTER = 30
+_HISTORY_NUMBERS = 2**24
+_DEVICE_HISTORY_NUMBERS = 2**27
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """For each data set: the state reached, and at most how many nats it is below the maximum."""
+
+    rho: Array
+    gap: Array
+    iterations: int
+
+
+@dataclass(frozen=True)
+class _Point:
+    """A factor of σ, with the eigenvalues (ascending) and eigenvectors of the cost's gradient there."""
+
+    factor: Array
+    slopes: Array
+    axes: Array
+    gap_per_count: Array
+
+    def select(self, chosen: Array) -> "_Point":
+        return _Point(self.factor[chosen], self.slopes[chosen], self.axes[chosen], self.gap_per_count[chosen])
+
+
+def maximise(
+    likelihood: Likelihood,
+    factor: Array,
+    tolerance: Array,
+    max_iterations: int,
+    report: Callable[[int, float], None] | None = None,
+) -> Ascent:
+    """Climb from σ = factor factor† until every gap is under its `tolerance`, in nats."""
+    active = np.arange(len(factor))
+    factor = likelihood.normalised(factor)
+    whole = likelihood
+    best_sigma = np.zeros((len(factor), likelihood.dimension, likelihood.dimension), complex)
+    best_gap = np.full(len(factor), np.inf)
+    scale = np.full(len(factor), 0.3)
+    iterations = 0
+    budget = float(_FIRST_ROUND)
+    slow_rounds = 0
+    idle_rounds = 0
+    while True:
+        sigma = gram(factor)
+        slopes, axes = eigh(likelihood.gradient(sigma))
+        gap = likelihood.gap(sigma, slopes[:, 0])
+        point = _Point(factor, slopes, axes, (-slopes[:, 0]).clip(min=ROUNDING))
+        distance = tolerance[active] / gap
+        careful = slow_rounds >= _CAREFUL_AFTER
+        if careful:
+            sigma, gap = _try_interior(likelihood, sigma, gap, tolerance[active])
+        better = gap < best_gap[active]
+        slow_rounds += bool(((gap > best_gap[active] / 2) & (best_gap[active] > tolerance[active])).any())
+        idle_rounds = 0 if better.any() else idle_rounds + 1
+        best_sigma[active[better]] = np.asarray(sigma)[better]
+        best_gap[active[better]] = gap[better]
+        if report:
+            report(iterations, float(best_gap.max()))
+
+        going = best_gap[active] > tolerance[active]
+        if not going.any() or iterations >= max_iterations or idle_rounds >= _GIVE_UP_AFTER:
+            return Ascent(whole.state(best_sigma), best_gap, iterations)
+        if not going.all() and on_host(factor):
+            likelihood = likelihood.select(going)
+            point = point.select(going)
+            active = active[going]
+            scale = scale[going]
+            distance = distance[going]
+        steps = min(int(budget), max_iterations - iterations)
+        factor, scale, taken = _round(likelihood, point, distance, steps, scale, careful)
+        iterations = iterations + taken
+        budget = min(budget * _ROUND_GROWTH, _LONGEST_ROUND)
+
+
+def _try_interior(likelihood: Likelihood, sigma: Array, gap: Array, tolerance: Array) -> tuple[Array, Array]:
+    """σ with a trace of white noise, where that has the smaller gap.
+
+    The ratio n/p of a very rare outcome is so sensitive that it holds the bound up long after σ is as
+    good as the maximum. Noise worth half of the tolerance raises such p safely past their best values.
+    """
+    xp = namespace(sigma)
+    weight = tolerance / likelihood.total / (2 * likelihood.dimension)
+    noisy = sigma + weight[:, None, None] * xp.eye(likelihood.dimension)
+    noisy_gap = likelihood.gap(noisy, np.asarray(xp.linalg.eigvalsh(likelihood.gradient(noisy)))[:, 0])
+    return xp.where((noisy_gap < gap)[:, None, None], noisy, sigma), np.minimum(noisy_gap, gap)
+
+
+def _round(
+    likelihood: Likelihood, point: _Point, shrink: Array, steps: int, scale: Array, careful: bool
+) -> tuple[Array, Array, int]:
+    """Up to `steps` steps that aim to multiply the gap by `shrink`. Gives the factor, step scale and steps taken."""
+    gap = point.gap_per_count.clip(max=1)
+    columns, weights = _adapt_rank(point, gap, drop=not careful and likelihood.dimension > _SMALL_DIMENSION)
+    worthwhile = likelihood.has_single_precision and likelihood.dimension >= _SINGLE_FROM_DIMENSION
+    single = worthwhile and not careful and gap.min() > _SINGLE_ABOVE_GAP
+    real = np.float32 if single else np.float64
+    start, *frame = _coordinates(
+        columns, point.axes, np.abs(point.slopes).astype(real), weights.astype(real), gap.astype(real)
+    )
+    origin, axes, onto_axes, unit = frame
+
+    def objective(position: Array) -> tuple[None, Array]:
+        factor = _factor_at(position, origin, axes, unit)
+        return None, _slope_at(likelihood.gradient(gram(factor)), factor, onto_axes, unit)
+
+    if on_host(start):
+        memory = max(4, min(60 if careful else 14, steps, _HISTORY_NUMBERS // start.size))
+    else:
+        memory = max(4, min(60 if careful else 14, _DEVICE_HISTORY_NUMBERS // start.size))
+    solver = LBFGS(objective, start, memory=memory, scale=scale)
+    # The gap shrinks roughly as the gradient does, and the gradient is free to look at.
+    shrink = np.maximum(shrink, _SINGLE_BEST_GAP / gap if single else 0).clip(max=0.3)
+    goal = dot(solver.gradient, solver.gradient) * (0.7 * shrink) ** 2
+    taken = 0
+    while taken == 0 or (taken < steps and np.count_nonzero(dot(solver.gradient, solver.gradient) > goal)):
+        solver.step()
+        taken += 1
+    return likelihood.normalised(_factor_at(solver.point, columns, axes, unit)), solver.scale.clip(1e-4, 1), taken
+
+
+@compiled
+def _coordinates(columns: Array, axes: Array, slopes: Array, weights: Array, gap: Array) -> tuple[Array, ...]:
+    """In the precision of `slopes`: position 0, the factor there, the axes, their inverse, and the units."""
+    complex_ = np.result_type(slopes.dtype, np.complex64)
+    unit = ((slopes[:, :, None] + weights[:, None] + 0.2 * gap[:, None, None]) ** -0.5).astype(complex_)
+    start = namespace(columns).zeros((len(unit), 2 * unit[0].size), slopes.dtype)
+    axes = axes.astype(complex_)
+    return start, columns.astype(complex_), axes, dagger(axes), unit
+
+
+@compiled
+def _factor_at(position: Array, origin: Array, axes: Array, unit: Array) -> Array:
+    return origin + axes @ (position.view(unit.dtype).reshape(unit.shape) * unit)
+
+
+@compiled
+def _slope_at(gradient: Array, factor: Array, onto_axes: Array, unit: Array) -> Array:
+    slope = onto_axes @ (gradient @ factor) * unit
+    return slope.reshape(len(slope), -1).view(slope.real.dtype)
+
+
+def _adapt_rank(point: _Point, gap: Array, drop: bool) -> tuple[Array, Array]:
+    """Orthogonal columns for σ plus a small step along the downhill axes, and their squared lengths."""
+    dimension = point.slopes.shape[1]
+    downhill = int((point.slopes < -0.1 * gap[:, None]).sum(axis=1).max())
+    seeds = np.sqrt((-point.slopes).clip(0, 1) * (0.1 / dimension))
+    weights, columns = _orthogonal(point.factor, scaled_columns(point.axes, seeds, slice(downhill)))
+    weights = np.asarray(weights).clip(min=0)
+    dead = 0
+    if drop:
+        # A column is dying where the slope along it, pull / weight, is far above its weight.
+        pull = np.asarray(_pull_along(columns, point.axes, point.slopes))
+        alive = (weights**2 > 0.02 * pull) & (weights > 1e-3 * gap[:, None] / dimension)
+        dead = int((alive | (weights > 0.01 / dimension)).any(axis=0).argmax())
+    if on_host(columns):
+        return columns[:, :, dead:], weights[:, dead:]
+    return scaled_columns(columns, np.ones_like(weights), slice(dead, None)), weights
+
+
+def scaled_columns(matrix: Array, scales: Array, kept: slice) -> Array:
+    """The columns `kept`, each times its entry in `scales`. On a device the others stay, as zeros."""
+    if on_host(matrix):
+        return matrix[:, :, kept] * scales[:, None, kept]
+    return matrix * assigned(np.zeros_like(scales), np.s_[:, kept], scales[:, kept])[:, None]
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Ascending eigenvalues, in NumPy, and the eigenvectors, where `matrix` lies."""
+    values, vectors = namespace(matrix).linalg.eigh(matrix)
+    return np.asarray(values), vectors
+
+
+@compiled
+def _orthogonal(factor: Array, more: Array) -> tuple[Array, Array]:
+    """The squared lengths and the columns of an orthogonal factor of A A† + B B†."""
+    xp = namespace(factor)
+    wide = xp.concatenate([factor, more], axis=2)
+    if wide.shape[2] >= wide.shape[1]:
+        weights, frame = xp.linalg.eigh(gram(wide))
+        return weights, frame * xp.sqrt(weights.clip(min=0))[:, None]
+    weights, frame = xp.linalg.eigh(dagger(wide) @ wide)
+    return weights, wide @ frame
+
+
+@compiled
+def _pull_along(columns: Array, axes: Array, slopes: Array) -> Array:
+    return (slopes[:, None] @ abs(dagger(axes) @ columns) ** 2)[:, 0]

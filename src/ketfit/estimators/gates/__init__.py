@@ -1,0 +1,1 @@
+"""Estimators of a channel or a unitary."""

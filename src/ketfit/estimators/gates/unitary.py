@@ -1,0 +1,104 @@
+"""Learning a unitary from ket pairs: directly, or by training a parametrisation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.pairs import KetPairs
+from ketfit.devices import using_jax
+from ketfit.errors import DataError, expected
+from ketfit.estimators.gates.parametrisations import Alternating, Parametrisation
+from ketfit.estimators.gates.procrustes import refined, solve_directly
+from ketfit.quantum.channels import is_unitary, without_phase
+from ketfit.training.trainer import ExactSteps, Progress, train
+
+COSTS = ("fidelity", "real")
+_TOLERANCE = 1e-13
+
+Watch = Callable[[int, float, Array], None]
+"""Shown the step, the loss and the unitary as training goes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    unitary: Array
+    converged: bool
+    parameters: dict[str, Array] = field(default_factory=dict)
+    point: Array | None = None
+
+
+def learn_directly(pairs: KetPairs, max_iterations: int, watch: Watch | None) -> Learned:
+    unitary = solve_directly(pairs)
+    loss = np.inf
+    for step in range(max_iterations + 1):
+        previous = loss
+        loss = 1 - pairs.fidelity(unitary)
+        if watch:
+            watch(step, loss, unitary)
+        converged = previous - loss < _TOLERANCE + 1e-7 * loss
+        if converged:
+            break
+        unitary = refined(pairs, unitary)
+    return Learned(without_phase(unitary), converged)
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """1 - mean |⟨out|U|in⟩|², or 1 - mean |Re⟨out|U|in⟩| for the cost "real"."""
+
+    family: Parametrisation
+    cost: str
+
+    def __call__(self, parameters: Any, inputs: Any, outputs: Any) -> Any:
+        overlaps = KetPairs(inputs, outputs).overlaps(self.family.unitary(parameters))
+        return 1 - (abs(overlaps.real) if self.cost == "real" else overlaps.real**2 + overlaps.imag**2).mean()
+
+
+def learn_by_gradient(
+    pairs: KetPairs,
+    family: Parametrisation,
+    cost: str,
+    starts: int | Array,
+    max_iterations: int,
+    seed: int,
+    watch: Watch | None,
+    progress: Progress | None,
+) -> Learned:
+    """`starts` is a number of random restarts, or the point at which an earlier run ended."""
+    from ketfit.training.gradients import Layout, loss_objective, named_arrays
+
+    size = pairs.inputs.shape[1]
+    rng = np.random.default_rng(seed)
+    with using_jax(bits=64):
+        trees = [family.start(size, rng) for _ in range(starts if isinstance(starts, int) else 1)]
+        layout = Layout.of(trees[0])
+        points = (
+            np.unique([layout.flatten(tree) for tree in trees], axis=0) if isinstance(starts, int) else starts[None]
+        )
+
+        def unitary_at(point: Array) -> Array:
+            return np.array(family.unitary(layout.unflatten(point)), complex)
+
+        first = unitary_at(points[0])
+        if first.shape != (size, size):
+            raise expected(
+                f"the parametrisation to give a matrix of shape ({size}, {size}), as the kets need", first.shape
+            )
+        if not is_unitary(first, 1e-4):
+            raise DataError("expected the parametrisation to give a unitary, and its matrix is not one")
+        stepper = ExactSteps(loss_objective(_Loss(family, cost), layout, (pairs.inputs, pairs.outputs)), points, 5)
+        training = train(
+            stepper,
+            tolerance=_TOLERANCE,
+            relative=1e-5,
+            patience=10,
+            max_steps=max_iterations,
+            progress=progress,
+            watch=watch and (lambda step, loss, point: watch(step, loss, unitary_at(point))),
+        )
+        tree = layout.unflatten(training.point)
+        parameters = family.times(tree) if isinstance(family, Alternating) else named_arrays(tree)
+        return Learned(unitary_at(training.point), training.converged, parameters, training.point)

@@ -1,0 +1,49 @@
+"""What the models that are trained on exact gradients share."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ketfit.data.counts import Counts
+from ketfit.estimators.iterative.options import Iterative, Trained
+from ketfit.training.gradients import Layout, Tree
+from ketfit.training.lbfgs import Objective
+from ketfit.training.trainer import ExactSteps, Progress, Training, train
+
+_WINDOW = 25
+_PATIENCE = 2
+_NOMINAL_COUNTS = 1e6  # what values that are not counts stand for
+
+
+def tolerance_in_nats(data: Counts, method: Iterative, usual: float) -> float:
+    """The method's own tolerance, or else the `usual` one, within what rounding allows."""
+    counts = data.total if data.shot_noise else _NOMINAL_COUNTS
+    return method.tolerance or max(usual / counts, 1e-9) * data.total
+
+
+def train_exactly(
+    data: Counts,
+    method: Trained,
+    starts: list[Tree],
+    objective_of: Callable[[Layout], Objective],
+    freedom: int,
+    progress: Progress | None,
+    gain: float = 0.002,
+) -> tuple[Training, Layout, float]:
+    """The best run from `starts`, and the tolerance used.
+
+    The state has at most `freedom` free parameters. Shot noise alone is worth half a nat for each, so training
+    ends when it wins less than `gain` nats for each.
+    """
+    layout = Layout.of(starts[0])
+    points = np.array([layout.flatten(start) for start in starts])
+    tolerance = tolerance_in_nats(data, method, gain * min(freedom, points.shape[1]))
+    stepper = ExactSteps(objective_of(layout), points, min(_WINDOW, method.max_iterations))
+    training = train(
+        stepper,
+        tolerance=tolerance / data.total,
+        patience=_PATIENCE,
+        max_steps=method.max_iterations,
+        progress=progress,
+    )
+    return training, layout, tolerance

@@ -1,0 +1,55 @@
+"""The options that all trained models share."""
+
+import os
+from dataclasses import dataclass, field, replace
+
+from ketfit.data.counts import Counts
+from ketfit.errors import expected
+from ketfit.estimators.base import Method
+from ketfit.files.reading import FilePath
+from ketfit.training.checkpoint import Checkpoint
+
+PURE_NOTE = "The model assumes a pure state, which overstates the fidelity of a mixed one; `compare` tests that."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Iterative(Method):
+    """Training ends once the log-likelihood gains less than `tolerance` nats in a stretch of steps.
+
+    By default that is a small share of what shot noise is worth.
+    """
+
+    tolerance: float | None = None
+    max_iterations: int = 20_000
+
+    def __post_init__(self) -> None:
+        self._check_whole(1, "max_iterations")
+        self._check_positive("tolerance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained(Iterative):
+    """The best of `restarts` random starts is kept."""
+
+    restarts: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "restarts")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resumable(Iterative):
+    """Training keeps its state in the file `checkpoint`. Run again, it goes on from there to the same result."""
+
+    checkpoint: FilePath | None = field(default=None, metadata={"saved": False})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise expected("checkpoint to be the path of a file", self.checkpoint)
+
+    def checkpoint_for(self, data: Counts, seed: int) -> Checkpoint | None:
+        if self.checkpoint is None:
+            return None
+        return Checkpoint(self.checkpoint, self.fingerprint(replace(data, source=None, notes=()), seed))

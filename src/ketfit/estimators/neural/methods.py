@@ -1,0 +1,126 @@
+"""The neural methods. JAX is imported only when one is trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ketfit.data.counts import Counts
+from ketfit.data.views import four_outcomes, reference_basis
+from ketfit.errors import DataError, expected
+from ketfit.estimators.base import Solution
+from ketfit.estimators.iterative.options import Resumable, Trained
+from ketfit.estimators.neural.options import Machine, OutcomeMachine
+from ketfit.training.trainer import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMComplex(Machine):
+    """A pure state: one machine for the amplitudes and one for the phases, each with `hidden` units."""
+
+    name = "rbm-complex"
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        from ketfit.estimators.neural.amplitude_training import train_purification
+
+        return train_purification(data, self, self.hidden, 0, False, seed, progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMPurified(Machine):
+    """A mixed state: a pure one of the system and `ancillas` spins, which are traced out.
+
+    With `coupled`, the hidden units see the ancillas too; that is the default while it is affordable.
+    `coupled=False` is the form of Torlai and Melko.
+    """
+
+    name = "rbm-purified"
+    ancillas: int | None = None
+    coupled: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "ancillas")
+        if not isinstance(self.coupled, bool | None):
+            raise expected("coupled to be true or false", self.coupled)
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        from ketfit.estimators.neural.amplitude_training import train_purification
+
+        return train_purification(data, self, self.hidden, self.ancillas, self.coupled, seed, progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMPositive(OutcomeMachine):
+    """A pure state with amplitudes √Q(v), where the machine Q is fitted to the Z-basis shots alone."""
+
+    name = "rbm-positive"
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        shots = reference_basis(data)
+        from ketfit.estimators.neural.outcome_training import train_machine
+
+        note = "The model assumes a pure state with positive amplitudes"
+        if data.settings > (1 if data.exposure is None else data.measurement.dimension):
+            note += f", and uses only the Z basis: {shots.total / data.total:.1%} of the counts."
+        else:
+            note += ". The Z basis cannot test that, so whatever involves X or Y rests on it."
+        solution = train_machine(shots, self, seed, progress)
+        return replace(solution, notes=(note, *solution.notes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMPovm(OutcomeMachine):
+    """A machine Q over the outcomes of a four-outcome POVM, and ρ = Σ Q(a) T⁻¹(a, b) E_b, with T the overlaps.
+
+    The matrix may have negative eigenvalues.
+    """
+
+    name = "rbm-povm"
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        shots = four_outcomes(data)
+        from ketfit.estimators.neural.outcome_training import train_machine
+
+        return train_machine(shots, self, seed, progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Autoregressive(Resumable):
+    """A recurrent network with `hidden` units in place of the machine of `RBMPovm`. It is sampled exactly."""
+
+    name = "autoregressive"
+    hidden: int = 32
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_whole(1, "hidden")
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        shots = four_outcomes(data)
+        from ketfit.estimators.neural.recurrent_training import train_recurrent
+
+        solution = train_recurrent(shots, self, self.hidden, seed, progress)
+        # Where outcomes were merged, the held-out shots are no longer rows of the data.
+        return solution if np.array_equal(shots.counts, data.counts) else replace(solution, held_out=None)
+
+
+@dataclass(frozen=True)
+class Network(Trained):
+    """A model of your own. `build(rng)` gives fresh parameters from a NumPy generator.
+
+    They are a JAX pytree, such as an Equinox module or a NamedTuple, whose method `amplitudes()` gives a ket
+    of shape (d,) or a factor A of ρ ∝ A A†, of shape (d, rank). Neither needs to be normalised. The fit keeps
+    the trained weights and the state, and not your code.
+    """
+
+    name = "network"
+    build: Callable[[np.random.Generator], Any] | None = field(default=None, metadata={"saved": False})
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        if self.build is None:
+            raise DataError("a model of your own needs its code: in Python, pass ketfit.Network(build)")
+        from ketfit.estimators.neural.amplitude_training import train_amplitudes
+
+        return train_amplitudes(data, self, self.build, seed, progress)

@@ -1,0 +1,1 @@
+"""The files of Kwiat's Quantum-Tomography."""

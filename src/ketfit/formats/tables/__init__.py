@@ -1,0 +1,1 @@
+"""CSV, TSV and xlsx tables, in the layouts that labs keep."""

@@ -1,0 +1,1 @@
+"""States and gates as users name them."""
