@@ -8,6 +8,7 @@ from ketfit.arrays import Array, frozen, namespace, unique_rows
 from ketfit.devices import compiled, on_host
 
 _CHUNK_ENTRIES = 2**17
+"""The size of the working arrays, 2 MiB if complex. It trades staying in the cache against Python's overhead."""
 
 
 class SplitRows:
@@ -36,13 +37,17 @@ class SplitRows:
             return _adjoint_at_once(y, self._left, self._which_left, self._right, self._which_right)
         partial = np.zeros((*y.shape[:-1], len(self._left), self._right.shape[1]), self._left.dtype)
         for rows, which, right in self._chunks(y):
-            starts = np.searchsorted(which, np.arange(which[0], which[-1] + 1))
-            partial[..., which[0] : which[-1] + 1, :] += np.add.reduceat(y[..., rows, None] * right, starts, axis=-2)
+            # The table is sorted, so the rows that share a left half are neighbours.
+            first = which[0]
+            end = which[-1] + 1
+            starts = np.searchsorted(which, np.arange(first, end))
+            partial[..., first:end, :] += np.add.reduceat(y[..., rows, None] * right, starts, axis=-2)
         return (self._left.conj().T @ partial).reshape(*y.shape[:-1], -1)
 
     def _chunks(self, batch: Array) -> Iterator[tuple[slice, Array, Array]]:
         """Runs of rows, each with the left half that its rows have, and their right vectors, conjugated."""
-        step = max(1, _CHUNK_ENTRIES // (self._right.shape[1] * batch[..., 0].size))
+        row_entries = self._right.shape[1] * batch[..., 0].size
+        step = max(1, _CHUNK_ENTRIES // row_entries)
         for start in range(0, len(self._which_left), step):
             rows = slice(start, start + step)
             yield rows, self._which_left[rows], self._right[self._which_right[rows]].conj()
@@ -71,5 +76,7 @@ def product_rows(factors: Sequence[Array], table: Array) -> Array:
 
 
 def _distinct_products(factors: Sequence[Array], table: Array) -> tuple[Array, Array]:
-    distinct, which = unique_rows(table if factors else np.zeros((len(table), 1), np.uint8))
+    if not factors:
+        table = np.zeros((len(table), 1), np.uint8)  # every row has the same, empty, product
+    distinct, which = unique_rows(table)
     return frozen(product_rows(factors, distinct)), frozen(which)

@@ -13,6 +13,13 @@ from ketfit.models.boltzmann import Boltzmann, log_cosh_sum
 from ketfit.models.sampled import DRAWS, GROUP_SIZE, GROUPS
 
 _TEMPERATURES = 400
+"""The steps from no couplings to the full ones. More keep the weights even, and so ln Z precise, at a linear cost."""
+
+_DRAW_SWEEPS = 100
+"""Gibbs sweeps that part the shots which start from the same draw. More make them more independent, and slower."""
+
+_SEED_LIMIT = 2**31
+"""JAX's seeds must fit a signed 32-bit integer in single precision."""
 
 
 class AnnealedMachine:
@@ -33,23 +40,30 @@ class AnnealedMachine:
             return in_chunks(partial(_log_weight, self._machine), outcomes, DRAWS) - self._log_partition
 
     def population(self) -> tuple[Array, Array]:
-        return self._run[0], np.exp(self._run[1] - self._log_partition)
+        draws, log_partitions = self._run
+        return draws, np.exp(log_partitions - self._log_partition)
 
     def draw(self, shots: int, rng: np.random.Generator) -> Array:
         draws, weights = self.population()
-        starts = draws[rng.choice(GROUPS, shots, p=weights / weights.sum()), rng.integers(GROUP_SIZE, size=shots)]
+        groups = rng.choice(GROUPS, shots, p=weights / weights.sum())
+        members = rng.integers(GROUP_SIZE, size=shots)
+        starts = draws[groups, members]
         with using_jax(bits=32):
-            return np.asarray(_walk(self._machine, starts, jax.random.key(rng.integers(2**31)), 100))
+            key = jax.random.key(rng.integers(_SEED_LIMIT))
+            return np.asarray(_walk(self._machine, starts, key, _DRAW_SWEEPS))
 
     @cached_property
     def _run(self) -> tuple[Array, Array]:
+        """Each group's draws, and its estimate of ln Z."""
         with using_jax(bits=32):
-            draws, log_partitions = _anneal(self._machine, jax.random.split(jax.random.key(0), GROUPS))
+            keys = jax.random.split(jax.random.key(0), GROUPS)
+            draws, log_partitions = _anneal(self._machine, keys)
         return np.asarray(draws), np.asarray(log_partitions, float)
 
     @property
     def _log_partition(self) -> float:
-        return float(np.logaddexp.reduce(self._run[1]) - np.log(GROUPS))
+        _, log_partitions = self._run
+        return float(np.logaddexp.reduce(log_partitions) - np.log(GROUPS))
 
 
 _walk = jax.jit(Boltzmann.gibbs, static_argnums=3)
@@ -67,22 +81,29 @@ def _anneal(machine: Boltzmann, key: Any) -> tuple[Any, Any]:
         return Boltzmann(*(strength * part for part in machine))
 
     def step(carry: tuple[Any, Any], inputs: Any) -> tuple[tuple[Any, Any], None]:
-        (outcomes, log_partition) = carry
-        (before, after, step_key) = inputs
+        outcomes, log_partition = carry
+        before, after, step_key = inputs
         pick, jump, walk = jax.random.split(step_key, 3)
         coded = machine.encode(outcomes)
         fields = machine.fields(coded)
         bias = coded @ machine.visible.ravel()
         gains = (after - before) * bias + log_cosh_sum(after * fields) - log_cosh_sum(before * fields)
+        # Systematic resampling: evenly spaced marks on the cumulative weights.
         marks = (jnp.arange(GROUP_SIZE) + jax.random.uniform(pick)) / GROUP_SIZE
-        kept = jnp.searchsorted(jnp.cumsum(jax.nn.softmax(gains)), marks).clip(max=GROUP_SIZE - 1)
+        cumulative = jnp.cumsum(jax.nn.softmax(gains))
+        kept = jnp.searchsorted(cumulative, marks).clip(max=GROUP_SIZE - 1)
         log_partition += jax.nn.logsumexp(gains) - np.log(GROUP_SIZE)
-        return (at(after).gibbs(at(after).hop(outcomes[kept], jump), walk, 1), log_partition), None
+        colder = at(after)
+        hopped = colder.hop(outcomes[kept], jump)
+        swept = colder.gibbs(hopped, walk, sweeps=1)
+        return (swept, log_partition), None
 
     sites = len(machine.visible)
     options = len(machine.codes)
     keys = jax.random.split(key, _TEMPERATURES + 1)
     strengths = jnp.linspace(0, 1, _TEMPERATURES + 1)
     uniform = jax.random.randint(keys[0], (GROUP_SIZE, sites), 0, options).astype(jnp.uint8)
-    start = (uniform, jnp.float32(sites * np.log(options) + len(machine.hidden) * np.log(2)))
-    return jax.lax.scan(step, start, (strengths[:-1], strengths[1:], keys[1:]))[0]
+    # At strength 0 every state of the visible and the hidden units has weight 1, so Z counts them.
+    log_count = jnp.float32(sites * np.log(options) + len(machine.hidden) * np.log(2))
+    end, _ = jax.lax.scan(step, (uniform, log_count), (strengths[:-1], strengths[1:], keys[1:]))
+    return end

@@ -39,7 +39,8 @@ class ChainState(State):
         return Reading(self.chain.overlap(self.chain, qubits))
 
     def expect(self, paulis: str) -> Reading:
-        return Reading(self.chain.expectation([PAULIS[PAULI_LETTERS.index(letter)] for letter in paulis]).real)
+        operators = [PAULIS[PAULI_LETTERS.index(letter)] for letter in paulis]
+        return Reading(self.chain.expectation(operators).real)
 
     def pair_expectations(self, letter: str) -> Array:
         return self.chain.pair_expectations(PAULIS[PAULI_LETTERS.index(letter)])

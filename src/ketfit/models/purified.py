@@ -10,6 +10,12 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.models.boltzmann import log_cosh_sum
 
+# Spreads of the random start. Wider ones make the restarts differ more, and start each from a more lopsided state.
+_BIAS_SPREAD = 0.1  # a and c: every basis state starts with a like weight
+_HIDDEN_SPREAD = 0.3  # b
+_MIXING_SPREAD = 0.5  # U: wide, so that the state starts mixed
+_WEIGHT_SPREAD = 0.5  # W and V, over √inputs, so that a hidden unit's field does not grow with their number
+
 
 class Purification(NamedTuple):
     """Ψ(σ, α) = exp(f₀ + i f₁), and ρ = ΨΨ†. For spins σ and ancillas α of ±1, each of the two machines is
@@ -37,10 +43,18 @@ class Purification(NamedTuple):
         def draw(scale: float, *shape: int) -> Array:
             return scale * rng.normal(size=(2, *shape))
 
-        scale = 0.5 / np.sqrt(spins + ancillas * coupled)
-        coupling = draw(scale, ancillas, hidden) if coupled else None
-        parts = (draw(0.1, spins), draw(0.1, ancillas), draw(0.5, spins, ancillas), draw(0.3, hidden))
-        return cls(*parts, draw(scale, spins, hidden), coupling, dims)
+        inputs = spins + ancillas if coupled else spins
+        weight_spread = _WEIGHT_SPREAD / np.sqrt(inputs)
+        # The order of these draws decides what a seed gives.
+        return cls(
+            ancilla_weights=draw(weight_spread, ancillas, hidden) if coupled else None,
+            visible=draw(_BIAS_SPREAD, spins),
+            ancilla=draw(_BIAS_SPREAD, ancillas),
+            mixing=draw(_MIXING_SPREAD, spins, ancillas),
+            hidden=draw(_HIDDEN_SPREAD, hidden),
+            weights=draw(weight_spread, spins, hidden),
+            dims=dims,
+        )
 
     def amplitudes(self) -> Any:
         """Ψ, shape (d, 2^ancillas), not normalised."""
@@ -49,9 +63,12 @@ class Purification(NamedTuple):
         fields = (self.hidden[:, None] + system @ self.weights)[:, :, None]
         if self.ancilla_weights is not None:
             fields = fields + (ancillas @ self.ancilla_weights)[:, None]
-        linear = (self.visible @ system.T)[:, :, None] + (self.ancilla[:, None] + system @ self.mixing) @ ancillas.T
-        size, phase = (linear + log_cosh_sum(fields)) / 2
-        return jnp.exp(size - jax.lax.stop_gradient(size.max())) * jax.lax.complex(jnp.cos(phase), jnp.sin(phase))
+        system_terms = (self.visible @ system.T)[:, :, None]
+        ancilla_fields = self.ancilla[:, None] + system @ self.mixing
+        linear = system_terms + ancilla_fields @ ancillas.T
+        log_size, phase = (linear + log_cosh_sum(fields)) / 2
+        size = jnp.exp(log_size - jax.lax.stop_gradient(log_size.max()))  # at most 1, so it cannot overflow
+        return size * jax.lax.complex(jnp.cos(phase), jnp.sin(phase))
 
 
 def spin_count(dims: tuple[int, ...]) -> int:
@@ -61,7 +78,8 @@ def spin_count(dims: tuple[int, ...]) -> int:
 def _spins(dims: tuple[int, ...]) -> Array:
     """The ±1 code of every basis state, shape (d, spins)."""
     indices = np.indices(dims).reshape(len(dims), prod(dims))
-    bits = [
-        index >> bit & 1 for index, size in zip(indices, dims, strict=True) for bit in range((size - 1).bit_length())
-    ]
+    bits = []
+    for index, size in zip(indices, dims, strict=True):
+        for place in range((size - 1).bit_length()):
+            bits.append((index >> place) & 1)
     return 1 - 2 * np.array(bits, np.int8).reshape(len(bits), prod(dims)).T

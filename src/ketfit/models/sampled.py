@@ -16,9 +16,23 @@ from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS
 from ketfit.quantum.mps import MPS
 
 GROUPS = 16
+"""Independent sets of draws. Their spread gives the sampling error, itself good to 1/√(2 × 15), or about a fifth."""
+
 GROUP_SIZE = 512
+"""It trades time against the sampling error: with 8,192 draws in all, that of a mean of ±1 is about 0.01."""
+
 DRAWS = GROUPS * GROUP_SIZE
+
 _REDUCED_QUBITS = 6
+"""The density matrix of one more qubit would have more entries, 4⁷, than there are draws."""
+
+_LARGEST_EXPONENT = 300
+"""cosh overflows near 710, and its inverse is as good as zero long before."""
+
+_TARGET_BYTES = 100
+"""For each entry of a ket that becomes a chain: room for about six complex copies, for the SVDs."""
+
+_Z_BASIS = BASIS_LETTERS.index("Z")
 
 
 class Distribution(Protocol):
@@ -56,7 +70,8 @@ class _Sampled(State):
         return np.exp(self.distribution.log_probability(measurement.index(np.arange(measurement.rows))))
 
     def sample(self, bases: Array, rng: np.random.Generator) -> Array:
-        if (bases != bases[0]).any() or not self._is_own([basis_effects(BASIS_LETTERS[b]).effects for b in bases[0]]):
+        one_basis = (bases == bases[0]).all()
+        if not one_basis or not self._is_own([basis_effects(BASIS_LETTERS[b]).effects for b in bases[0]]):
             raise Unavailable("at this size the model can be sampled only in the basis that it learned")
         return self.distribution.draw(len(bases), rng)
 
@@ -70,12 +85,14 @@ class _Sampled(State):
         draws, weights = self._population
         means = local(draws).reshape(GROUPS, -1).mean(axis=1)
         mean = weights @ means / GROUPS
-        return Reading(mean.item(), float(np.linalg.norm(weights * (means - mean)) / np.sqrt(GROUPS * (GROUPS - 1))))
+        error = np.linalg.norm(weights * (means - mean)) / np.sqrt(GROUPS * (GROUPS - 1))
+        return Reading(mean.item(), float(error))
 
     def _shares(self, qubits: Sequence[int]) -> Array:
         if len(qubits) > _REDUCED_QUBITS:
             raise Unavailable(f"a sampled model gives the density matrix of at most {_REDUCED_QUBITS} qubits")
-        return np.repeat(self._population[1], GROUP_SIZE) / DRAWS
+        _, weights = self._population
+        return np.repeat(weights, GROUP_SIZE) / DRAWS
 
     def _is_own(self, effects: Sequence[Array]) -> bool:
         return all(a.shape == b.shape and np.allclose(a, b) for a, b in zip(effects, self.effects, strict=True))
@@ -90,7 +107,8 @@ class PositiveState(_Sampled):
         """The mean of ψ/t over draws from |t|², times that of t/ψ over draws from Q. Q's normalisation cancels."""
         chain = _as_chain(target)
         choices = np.zeros((DRAWS, len(self.dims)), np.uint8)
-        bits = chain.sample(POVM_TABLE[2:3, :2], choices, np.random.default_rng(0))
+        z_effects = POVM_TABLE[_Z_BASIS, :2]  # without the padding
+        bits = chain.sample(z_effects[None], choices, np.random.default_rng(0))
 
         def ket(strings: Array) -> Array:
             return np.exp(self.distribution.log_probability(strings) / 2)
@@ -104,19 +122,23 @@ class PositiveState(_Sampled):
         return Reading(1.0)
 
     def expect(self, paulis: str) -> Reading:
-        flips, signs = (np.array([letter in pair for letter in paulis], np.uint8) for pair in ("XY", "YZ"))
+        flips = np.array([letter in "XY" for letter in paulis], np.uint8)
+        signs = np.array([letter in "YZ" for letter in paulis], np.uint8)
         phase = (1j ** paulis.count("Y")).real
 
         def local(bits: Array) -> Array:
             # ψ'/ψ averaged over the pair of strings, 2ψψ'/(ψ² + ψ'²), which stays bounded.
             log_ratio = self.distribution.log_probability(bits ^ flips) - self.distribution.log_probability(bits)
-            return phase * (-1.0) ** (bits & signs).sum(axis=1) / np.cosh((log_ratio / 2).clip(-300, 300))
+            parity = (-1.0) ** (bits & signs).sum(axis=1)
+            exponent = (log_ratio / 2).clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+            return phase * parity / np.cosh(exponent)
 
         return self._mean(local)
 
     def reduced(self, qubits: Sequence[int]) -> Array:
         shares = self._shares(qubits)
-        bits = self._population[0].copy()
+        draws, _ = self._population
+        bits = draws.copy()
         logs = []
         for values in np.ndindex((2,) * len(qubits)):
             bits[:, qubits] = values
@@ -144,17 +166,21 @@ class POVMState(_Sampled):
         raise Unavailable("the purity of a POVM model of this size is out of reach of sampling")
 
     def expect(self, paulis: str) -> Reading:
-        weights = np.einsum("naij,nji->na", self._duals, PAULIS[[PAULI_LETTERS.index(p) for p in paulis]]).real
+        operators = PAULIS[[PAULI_LETTERS.index(letter) for letter in paulis]]
+        weights = np.einsum("naij,nji->na", self._duals, operators).real
         return self._mean(lambda draws: weights[np.arange(len(paulis)), draws].prod(axis=1))
 
     def reduced(self, qubits: Sequence[int]) -> Array:
         shares = self._shares(qubits)
         shape = (4,) * len(qubits)
-        seen = np.ravel_multi_index(tuple(self._population[0].T[list(qubits)]), shape)
+        draws, _ = self._population
+        seen = np.ravel_multi_index(tuple(draws.T[list(qubits)]), shape)
         tensor = np.bincount(seen, shares, 4 ** len(qubits)).reshape(shape)
         for qubit in qubits:
             tensor = np.tensordot(tensor, self._duals[qubit], (0, 0))
-        return tensor.transpose(*range(0, tensor.ndim, 2), *range(1, tensor.ndim, 2)).reshape(2 ** len(qubits), -1)
+        row_axes = range(0, tensor.ndim, 2)
+        column_axes = range(1, tensor.ndim, 2)
+        return tensor.transpose(*row_axes, *column_axes).reshape(2 ** len(qubits), -1)
 
 
 def _as_chain(target: Array | MPS) -> MPS:
@@ -162,5 +188,5 @@ def _as_chain(target: Array | MPS) -> MPS:
         return target
     if target.ndim != 1:
         raise Unavailable("at this size the target must be pure")
-    require_memory(100 * len(target), "this target")
+    require_memory(_TARGET_BYTES * len(target), "this target")
     return MPS.from_ket(target)

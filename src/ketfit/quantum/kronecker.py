@@ -8,7 +8,8 @@ import numpy as np
 from ketfit.arrays import Array, frozen
 from ketfit.devices import compiled
 
-_MERGED_ENTRIES = 36 * 16  # factors of two qubits keep BLAS busy at little extra arithmetic
+_MERGED_ENTRIES = 36 * 16
+"""Two qubits' 6² Pauli outcomes by 4² coefficients. Such factors keep BLAS busy at little extra arithmetic."""
 
 
 def kron(a: Array, b: Array) -> Array:
@@ -33,11 +34,13 @@ class Kronecker:
 
     def apply(self, x: Array, trailing: int = 1) -> Array:
         """(M ⊗ I) x, with I of size `trailing`: shape (..., columns × trailing) to (..., rows × trailing)."""
-        return _apply(x, self._single if x.dtype == np.float32 else self.factors, trailing)
+        factors = self._single if x.dtype == np.float32 else self.factors
+        return _apply(x, factors, trailing)
 
     def transpose(self, y: Array, trailing: int = 1) -> Array:
         """(M ⊗ I)ᵀ y."""
-        return _transpose(y, self._single if y.dtype == np.float32 else self.factors, self.rows * trailing)
+        factors = self._single if y.dtype == np.float32 else self.factors
+        return _transpose(y, factors, self.rows * trailing)
 
 
 @compiled
@@ -45,6 +48,7 @@ def _apply(x: Array, factors: list[Array], after: int) -> Array:
     batch = x.shape[:-1]
     for factor in reversed(factors):
         rows, columns = factor.shape
+        # The last factor takes one large product, in place of many with a vector.
         x = x.reshape(-1, columns) @ factor.T if after == 1 else factor @ x.reshape(-1, columns, after)
         after *= rows
     return x.reshape(*batch, -1)

@@ -13,11 +13,14 @@ import numpy as np
 from ketfit.arrays import Array, dagger, from_spectrum, namespace
 from ketfit.quantum.conventions import PAULIS, pauli_matrix, projector
 
+_ROUNDING_ERRORS = 45
+"""An eigenvalue under this many machine epsilons counts as zero: 1e-14 in double precision, whose root is 1e-7."""
+
 
 def _root(values: Array) -> Array:
     """Zero, with zero slope, for what is only rounding: its square root would be visible."""
     xp = namespace(values)
-    real = values > 45 * np.finfo(values.dtype).eps
+    real = values > _ROUNDING_ERRORS * np.finfo(values.dtype).eps
     return xp.where(real, xp.sqrt(xp.where(real, values, 1)), 0)
 
 
@@ -37,7 +40,8 @@ def fidelity(rho: Array, target: Array) -> Array:
     if target.ndim == 1:
         return (rho @ target @ target.conj()).real
     factor = square_root_factor(target)
-    return _root(namespace(rho, target).linalg.eigvalsh(dagger(factor) @ rho @ factor)).sum(axis=-1) ** 2
+    values = namespace(rho, target).linalg.eigvalsh(dagger(factor) @ rho @ factor)
+    return _root(values).sum(axis=-1) ** 2
 
 
 def trace_distance(rho: Array, target: Array) -> Array:
@@ -53,7 +57,8 @@ def purity(rho: Array) -> Array:
 
 def shannon_entropy(values: Array) -> Array:
     """-Σ λ log₂ λ over the last axis: of eigenvalues, the von Neumann entropy in bits."""
-    return 0.0 - (values * np.log2(np.where(values > 0, values, 1))).sum(axis=-1)
+    logs = np.log2(np.where(values > 0, values, 1))
+    return 0.0 - (values * logs).sum(axis=-1)  # a bare minus would give -0.0 for a pure state
 
 
 def reduced(rho: Array, dims: Sequence[int], keep: Sequence[int]) -> Array:
@@ -78,8 +83,12 @@ def negativity(rho: Array, dims: Sequence[int], side: Sequence[int]) -> Array:
     """The summed size of the negative eigenvalues of ρ transposed on `side`; ½ for a Bell state."""
     tensor = rho.reshape(*rho.shape[:-2], *dims, *dims)
     for part in side:
-        tensor = tensor.swapaxes(part - 2 * len(dims), part - len(dims))
-    return np.abs(np.linalg.eigvalsh(tensor.reshape(rho.shape)).clip(max=0)).sum(axis=-1)
+        # Counted from the end, past any batch axes.
+        row_axis = part - 2 * len(dims)
+        column_axis = part - len(dims)
+        tensor = tensor.swapaxes(row_axis, column_axis)
+    values = np.linalg.eigvalsh(tensor.reshape(rho.shape))
+    return np.abs(values.clip(max=0)).sum(axis=-1)
 
 
 def concurrence(rho: Array) -> Array:
@@ -94,7 +103,15 @@ def chsh_operator(theta: float) -> Array:
 
     Angles are in radians on the Bloch sphere, from z towards x. Φ+ gives 3 cos θ - cos 3θ.
     """
-    a, a2, b, b2 = (np.cos(t) * PAULIS[3] + np.sin(t) * PAULIS[1] for t in (0, 2 * theta, theta, -theta))
+    _, x, _, z = PAULIS
+
+    def along(angle: float) -> Array:
+        return np.cos(angle) * z + np.sin(angle) * x
+
+    a = along(0)
+    a2 = along(2 * theta)
+    b = along(theta)
+    b2 = along(-theta)
     return np.kron(a, b + b2) + np.kron(a2, b - b2)
 
 
@@ -108,7 +125,9 @@ def chsh_max(rho: Array) -> Array:
 
 def nearest_spectrum(values: Array) -> Array:
     """The probability vector nearest to ascending `values`: one shift for all, then a cut at zero."""
-    shifts = (np.cumsum(values[..., ::-1], axis=-1) - 1) / np.arange(1, values.shape[-1] + 1)
+    # For each k, the shift that makes the k largest values sum to 1.
+    sums = np.cumsum(values[..., ::-1], axis=-1)
+    shifts = (sums - 1) / np.arange(1, values.shape[-1] + 1)
     return (values - shifts.max(axis=-1, keepdims=True)).clip(min=0)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import count, pairwise, takewhile
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +11,20 @@ from ketfit.errors import DataError
 from ketfit.limits import require_memory, require_qubits
 
 _CHUNK_ENTRIES = 2**18
+"""The size of the working arrays when rows go in chunks, a few MiB. It trades the cache against Python's overhead."""
+
+_LEAST_SHOT_ENTRIES = 32
+"""A sampled shot counts as at least this many entries, since its effects' weights take room at any bond."""
+
+_TINY = 1e-300
+"""Near the least double. It stands in for the size of an impossible outcome, so that nothing divides by zero."""
+
+_NEGLIGIBLE_SCHMIDT = 1e-13
+"""Beside the largest Schmidt value, one this small is the rounding error of the SVD."""
+
+# The memory to ask for, by entry of the largest array. A complex entry has 16 bytes.
+_ENTRY_BYTES = 64  # the array and three temporaries
+_OVERLAP_ENTRY_BYTES = 4 * _ENTRY_BYTES  # an open qubit adds 2 × 2 indices to the bonds
 
 
 class Chain:
@@ -53,7 +67,7 @@ class Chain:
         """The density matrix of `qubits`, in the order given."""
         bond = max(site.shape[-1] for site in self.sites)
         size = 2 ** len(qubits)
-        require_memory(64 * (size * bond) ** 2, f"the density matrix of {len(qubits)} qubits")
+        require_memory(_ENTRY_BYTES * (size * bond) ** 2, f"the density matrix of {len(qubits)} qubits")
         head = self._heads[min(qubits)][None, None]
         for q in range(min(qubits), max(qubits) + 1):
             opened = _advance(head, self.sites[q])
@@ -68,8 +82,9 @@ class Chain:
     def overlap(self, other: "Chain", qubits: Sequence[int] | None = None) -> float:
         """Tr(ρ_A σ_A) on the `qubits` A, or on all: the fidelity if `other` is pure, and the purity with itself."""
         chosen = range(len(self)) if qubits is None else qubits
-        sizes = [max(site.shape[-1] for site in chain.sites) for chain in (self, other)]
-        require_memory(256 * (sizes[0] * sizes[1]) ** 2, "the overlap of two chains")
+        my_bond = max(site.shape[-1] for site in self.sites)
+        their_bond = max(site.shape[-1] for site in other.sites)
+        require_memory(_OVERLAP_ENTRY_BYTES * (my_bond * their_bond) ** 2, "the overlap of two chains")
         first = min(chosen)
         head = self._heads[first][:, :, None, None] * other._heads[first]
         for q in range(first, max(chosen) + 1):
@@ -84,7 +99,8 @@ class Chain:
     def log_probabilities(self, operators: Sequence[Array], table: Array) -> Array:
         """ln Tr(ρ ⊗_q operators[q][table[k, q]]) for each row k; complex where the operators are not positive."""
         transfers = [self._transfers(q, each) for q, each in enumerate(operators)]
-        step = max(1, _CHUNK_ENTRIES // max(len(transfer) * transfer.shape[2] for transfer in transfers))
+        row_entries = max(len(transfer) * transfer.shape[2] for transfer in transfers)
+        step = max(1, _CHUNK_ENTRIES // row_entries)
         logs = []
         for start in range(0, len(table), step):
             rows = np.ascontiguousarray(table[start : start + step].T)
@@ -92,7 +108,7 @@ class Chain:
             log = np.zeros(rows.shape[1])
             for transfer, column in zip(transfers, rows, strict=True):
                 heads = _branches(heads, transfer)[np.arange(len(heads)), column]
-                sizes = np.sqrt(np.vecdot(heads, heads)).clip(min=1e-300)
+                sizes = np.sqrt(np.vecdot(heads, heads)).clip(min=_TINY)
                 heads /= sizes[:, None]
                 log += np.log(sizes)
             with np.errstate(divide="ignore"):
@@ -105,10 +121,13 @@ class Chain:
         `effects` has shape (settings, outcomes, 2, 2), padded with zeros.
         """
         values, vectors = np.linalg.eigh(effects)
-        bras = (vectors.conj().mT * np.sqrt(values.clip(min=0))[..., None]).reshape(len(effects), -1, 2)
+        lengths = np.sqrt(values.clip(min=0))
+        bras = (vectors.conj().mT * lengths[..., None]).reshape(len(effects), -1, 2)
+        # Seen as 8 real numbers each, two Hermitian 2 × 2 matrices have Tr(A B) as their dot product.
         pieces = np.einsum("bps,bpt->bpst", bras.conj(), bras).reshape(len(effects), -1, 4).view(float)
         outcomes = np.empty(choices.shape, np.uint8)
-        step = max(1, _CHUNK_ENTRIES // max(32, *(2 * site[0].size for site in self.sites)))
+        shot_entries = max(2 * site[0].size for site in self.sites)
+        step = max(1, _CHUNK_ENTRIES // max(_LEAST_SHOT_ENTRIES, shot_entries))
         # Each shot follows one ket: it draws a rank-one piece of an effect, and then the Kraus index.
         for start in range(0, len(choices), step):
             bases = choices[start : start + step]
@@ -124,7 +143,7 @@ class Chain:
                 norms = np.vecdot(left, left).real
                 kraus = _drawn(norms, rng)
                 heads = left[shots, kraus] / np.sqrt(norms[shots, kraus, None])
-                outcomes[start : start + step, q] = piece // 2
+                outcomes[start : start + step, q] = piece // 2  # each effect has two pieces
         return outcomes
 
     def pair_expectations(self, operator: Array) -> Array:
@@ -133,7 +152,10 @@ class Chain:
         heads = np.ones((1, 1))
         for q in range(len(self)):
             plain, marked = heads @ self._transfers(q, np.array([np.eye(2), operator]))
-            found[q, : q + 1] = found[: q + 1, q] = _traces(marked)
+            # `heads` has a row with O on each earlier qubit, and a last row with O on none.
+            values = _traces(marked)
+            found[q, : q + 1] = values
+            found[: q + 1, q] = values
             heads = np.concatenate([plain[:-1], marked[-1:], plain[-1:]])
         return found
 
@@ -144,17 +166,28 @@ class Chain:
 
         The row's probability is proportional to Σ left * right. The qubits `traced` count as not measured.
         """
-        sides = []
         rows = np.arange(len(table))
-        for qubits, last in ((range(cut), 1), (range(len(self) - 1, cut - 1, -1), self.sites[-1].shape[-1])):
-            heads = np.tile(np.eye(last).ravel(), (len(table), 1))
+
+        def seen_from(qubits: range, end_bond: int) -> Array:
+            heads = np.tile(np.eye(end_bond).ravel(), (len(table), 1))
             for q in qubits:
-                transfer = self._transfers(q, np.eye(2)[None] if q in traced else operators[q])
-                heads = _branches(heads, transfer if q < cut else transfer.mT)[rows, table[:, q] * (q not in traced)]
-                heads /= _traces(heads)[:, None].clip(min=1e-300)
+                if q in traced:
+                    transfer = self._transfers(q, np.eye(2)[None])
+                    column = np.zeros_like(table[:, q])
+                else:
+                    transfer = self._transfers(q, operators[q])
+                    column = table[:, q]
+                if q >= cut:
+                    transfer = transfer.mT  # from right to left
+                heads = _branches(heads, transfer)[rows, column]
+                heads /= _traces(heads)[:, None].clip(min=_TINY)
+            # Of Re + Im, the symmetric part is Re and the antisymmetric part is Im.
             packed = heads.reshape(len(table), len(self.sites[cut]), -1)
-            sides.append((packed + packed.mT) / 2 + 1j * (packed - packed.mT) / 2)
-        return sides[0], sides[1].conj()
+            return (packed + packed.mT) / 2 + 1j * (packed - packed.mT) / 2
+
+        left = seen_from(range(cut), end_bond=1)
+        right = seen_from(range(len(self) - 1, cut - 1, -1), end_bond=self.sites[-1].shape[-1])
+        return left, right.conj()
 
     def arrays(self) -> dict[str, Array]:
         return {f"site_{q}": site for q, site in enumerate(self.sites)}
@@ -162,21 +195,24 @@ class Chain:
     @staticmethod
     def from_arrays(arrays: Mapping[str, Array]) -> "Chain":
         """The inverse of `arrays`. A pure chain comes back as an MPS."""
-        names = list(takewhile(arrays.__contains__, map("site_{}".format, count())))
-        sites = [numeric(name, arrays[name]) for name in names]
-        shapes = [(1, 2, 1, 1), *(site.shape for site in sites)]
-        if not sites or any(len(b) != 4 or b[:2] != (a[3], 2) or 0 in b for a, b in pairwise(shapes)):
+        sites: list[Array] = []
+        while f"site_{len(sites)}" in arrays:
+            name = f"site_{len(sites)}"
+            sites.append(numeric(name, arrays[name]))
+        if not sites or not _form_a_chain(sites):
             raise DataError("expected site_0, site_1, ... of shape (left, 2, kraus, right), with bonds that match")
-        is_pure = all(shape[2] == 1 for shape in shapes) and shapes[-1][3] == 1
+        has_ancillas = any(site.shape[2] > 1 for site in sites)
+        is_pure = not has_ancillas and sites[-1].shape[-1] == 1
         return MPS([site[:, :, 0] for site in sites]) if is_pure else Chain(sites)
 
     def ordered_sites(self) -> list[Array]:
         """The tensors in the gauge where every bond and Kraus index runs from the most weight to the least."""
-        turns = [np.linalg.eigh(head)[1][:, ::-1] for head in self._heads] + [np.eye(self.sites[-1].shape[-1])]
+        turns = [_weightiest_first(head) for head in self._heads]
+        turns.append(np.eye(self.sites[-1].shape[-1]))
         ordered = []
         for site, head, (left, right) in zip(self.sites, self._heads, pairwise(turns), strict=True):
             weights = np.einsum("askb,asjb->kj", site, np.tensordot(head, site.conj(), 1))
-            kraus = np.linalg.eigh(weights)[1][:, ::-1]
+            kraus = _weightiest_first(weights)
             ordered.append(np.tensordot(left, kraus.conj().T @ site @ right.conj(), (0, 0)))
         return ordered
 
@@ -191,14 +227,16 @@ class Chain:
     def _transfers(self, q: int, operators: Array) -> Array:
         """Shape (operators, left², right²): real maps between Hermitian bond states, each kept as Re + Im."""
         site = self.sites[q]
-        require_memory(64 * len(operators) * (len(site) * site.shape[-1]) ** 2, "a chain's transfer matrices")
+        entries = len(operators) * (len(site) * site.shape[-1]) ** 2
+        require_memory(_ENTRY_BYTES * entries, "a chain's transfer matrices")
         return real_transfers(site, operators)
 
 
 def real_transfers(site: Array, operators: Array) -> Array:
     """For tensors (..., left, 2, kraus, right) and operators (..., m, 2, 2). It works on JAX's arrays too."""
     einsum = site.__array_namespace__().einsum
-    full = einsum("...mts,...actsbd->...macbd", operators, einsum("...askb,...ctkd->...actsbd", site, site.conj()))
+    doubled = einsum("...askb,...ctkd->...actsbd", site, site.conj())
+    full = einsum("...mts,...actsbd->...macbd", operators, doubled)
     packed = full.real + full.imag.swapaxes(-3, -4)
     return packed.reshape(*full.shape[:-4], site.shape[-4] ** 2, -1)
 
@@ -207,6 +245,15 @@ class MPS(Chain):
     """A ket ψ(s₀, s₁, ...) = A₀[s₀] A₁[s₁] ..., from one array of shape (left, 2, right) for each qubit.
 
     It is normalised here. The end bonds have size 1; where they are wider, index 0 is taken.
+
+    Args:
+        tensors: The arrays A_q, from qubit 0 on. Each one's right bond is the next one's left.
+
+    >>> import ketfit as kf
+    >>> import numpy as np
+    >>> bell = kf.MPS([np.eye(2).reshape(1, 2, 2), np.eye(2).reshape(2, 2, 1)])
+    >>> (abs(bell.ket()) ** 2).round(3).tolist()
+    [0.5, 0.0, 0.0, 0.5]
     """
 
     def __init__(self, tensors: Sequence[Array]) -> None:
@@ -229,7 +276,7 @@ class MPS(Chain):
         rest = ket[None]
         while rest.shape[1] > 1:
             left, values, right = np.linalg.svd(rest.reshape(2 * len(rest), -1), full_matrices=False)
-            kept = values > 1e-13 * values[0]
+            kept = values > _NEGLIGIBLE_SCHMIDT * values[0]
             tensors.append(left[:, kept].reshape(len(rest), 2, -1))
             rest = values[kept, None] * right[kept]
         return cls(tensors)
@@ -240,7 +287,7 @@ class MPS(Chain):
 
     def ket(self) -> Array:
         """The state vector, shape (2ⁿ,)."""
-        require_memory(64 * 2 ** len(self), f"the ket of {len(self)} qubits")
+        require_memory(_ENTRY_BYTES * 2 ** len(self), f"the ket of {len(self)} qubits")
         vector = np.ones((1, 1), complex)
         for tensor in self.tensors:
             vector = (vector @ tensor.reshape(len(tensor), -1)).reshape(-1, tensor.shape[2])
@@ -252,6 +299,21 @@ class MPS(Chain):
         for tensor, column in zip(self.tensors, bits.T, strict=True):
             heads = _branches(heads, tensor.swapaxes(0, 1))[np.arange(len(heads)), column]
         return heads[:, 0]
+
+
+def _form_a_chain(sites: Sequence[Array]) -> bool:
+    """Whether each has the shape (left, 2, kraus, right), with bonds that start at 1 and match."""
+    bond = 1
+    for site in sites:
+        if site.ndim != 4 or site.shape[:2] != (bond, 2) or not site.size:
+            return False
+        bond = site.shape[-1]
+    return True
+
+
+def _weightiest_first(matrix: Array) -> Array:
+    """The eigenvectors of a Hermitian matrix, as columns, by falling eigenvalue."""
+    return np.linalg.eigh(matrix).eigenvectors[:, ::-1]
 
 
 def _advance(head: Array, site: Array) -> Array:
@@ -266,9 +328,13 @@ def _branches(heads: Array, transfer: Array) -> Array:
 
 
 def _drawn(weights: Array, rng: np.random.Generator) -> Array:
+    """An index for each row, with chances in proportion to its `weights`."""
     cumulative = weights.cumsum(axis=1)
-    return (cumulative[:, :-1] <= rng.random((len(weights), 1)) * cumulative[:, -1:]).sum(axis=1)
+    marks = rng.random((len(weights), 1)) * cumulative[:, -1:]
+    return (cumulative[:, :-1] <= marks).sum(axis=1)
 
 
 def _traces(heads: Array) -> Array:
-    return heads[..., :: round(heads.shape[-1] ** 0.5) + 1].sum(axis=-1)
+    """Of square matrices that are flattened along the last axis."""
+    size = round(heads.shape[-1] ** 0.5)
+    return heads[..., :: size + 1].sum(axis=-1)

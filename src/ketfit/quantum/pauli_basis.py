@@ -6,6 +6,7 @@ a sign that depends on the number of Ys.
 """
 
 from functools import lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,31 +19,52 @@ _REAL_PAULIS = (PAULIS.real + PAULIS.imag).reshape(4, 4)
 _SINGLE = (np.dtype(np.float32), np.dtype(np.complex64))
 
 
-@lru_cache(maxsize=4)
-def _plan(qubits: int, single: bool) -> tuple[Kronecker, Array, Array, Array]:
-    order = np.arange(4**qubits).reshape((2,) * 2 * qubits).transpose(interleaved(qubits)).ravel()
+_CACHED_PLANS = 4
+"""Two sizes in both precisions. A plan holds three arrays of 4ⁿ numbers, so few are kept."""
+
+
+class _Plan(NamedTuple):
+    transform: Kronecker
+    order: Array  # of a matrix's entries, with each qubit's row and column index side by side
+    undo: Array  # the inverse of that order, in the shape of the matrix
+    signs: Array
+
+
+@lru_cache(maxsize=_CACHED_PLANS)
+def _plan(qubits: int, single: bool) -> _Plan:
+    places = np.arange(4**qubits).reshape((2,) * 2 * qubits)
+    order = places.transpose(interleaved(qubits)).ravel()
     undo = np.empty_like(order)
     undo[order] = np.arange(len(order))
-    ys = reduce(np.add.outer, [np.array([0, 0, 1, 0], np.int8)] * qubits).ravel()
-    signs = (1 - (ys & 2)).astype(np.float32 if single else float)
-    return Kronecker([_REAL_PAULIS] * qubits), frozen(order), frozen(undo.reshape(2**qubits, -1)), frozen(signs)
+    is_y = np.array([0, 0, 1, 0], np.int8)
+    ys = reduce(np.add.outer, [is_y] * qubits).ravel()
+    signs = 1 - (ys & 2)  # -1 for 2 or 3 Ys, modulo 4
+    return _Plan(
+        transform=Kronecker([_REAL_PAULIS] * qubits),
+        order=frozen(order),
+        undo=frozen(undo.reshape(2**qubits, -1)),
+        signs=frozen(signs.astype(np.float32 if single else float)),
+    )
 
 
 def to_pauli(matrix: Array) -> Array:
     """Tr(P M) for every Pauli string P: Hermitian (..., 2ⁿ, 2ⁿ) to real (..., 4ⁿ)."""
-    transform, order, _, signs = _plan(matrix.shape[-1].bit_length() - 1, matrix.dtype in _SINGLE)
-    return _signed(transform.apply(_packed(matrix, order)), signs)
+    qubits = matrix.shape[-1].bit_length() - 1
+    plan = _plan(qubits, matrix.dtype in _SINGLE)
+    return _signed(plan.transform.apply(_packed(matrix, plan.order)), plan.signs)
 
 
 def from_pauli(coefficients: Array) -> Array:
     """Σ c_P P: real (..., 4ⁿ) to Hermitian (..., 2ⁿ, 2ⁿ). It is the adjoint of `to_pauli`."""
-    transform, _, undo, signs = _plan(coefficients.shape[-1].bit_length() // 2, coefficients.dtype in _SINGLE)
-    return _unpacked(transform.transpose(_signed(coefficients, signs)), undo)
+    qubits = coefficients.shape[-1].bit_length() // 2
+    plan = _plan(qubits, coefficients.dtype in _SINGLE)
+    return _unpacked(plan.transform.transpose(_signed(coefficients, plan.signs)), plan.undo)
 
 
 @compiled
 def _packed(matrix: Array, order: Array) -> Array:
-    return (matrix.real + matrix.imag).reshape(*matrix.shape[:-2], -1).take(order, axis=-1, mode="wrap")
+    entries = (matrix.real + matrix.imag).reshape(*matrix.shape[:-2], -1)
+    return entries.take(order, axis=-1, mode="wrap")
 
 
 @compiled
@@ -52,6 +74,7 @@ def _signed(coefficients: Array, signs: Array) -> Array:
 
 @compiled
 def _unpacked(entries: Array, undo: Array) -> Array:
+    """From Re + Im to the Hermitian matrix: the symmetric part is Re, and the antisymmetric part is Im."""
     half = entries.take(undo, axis=-1, mode="wrap") * (0.5 + 0.5j)
     half += half.conj().mT
     return half

@@ -26,7 +26,10 @@ class _Fixed:
 
     def __init__(self, leaf: Any) -> None:
         self.leaf = leaf
-        self._key = (leaf.shape, np.asarray(leaf).tobytes()) if hasattr(leaf, "shape") else leaf
+        if hasattr(leaf, "shape"):
+            self._key = (leaf.shape, np.asarray(leaf).tobytes())
+        else:
+            self._key = leaf
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -46,14 +49,14 @@ class Layout(NamedTuple):
         leaves, structure = jax.tree.flatten(tree)
         if not any(map(_is_trained, leaves)):
             raise DataError("expected parameters that hold arrays of floats, in tuples, dicts or an Equinox module")
-        slots = (_Slot(x.shape, x.dtype.kind == "c") if _is_trained(x) else _Fixed(x) for x in leaves)
+        slots = (_Slot(x.shape, is_complex=x.dtype.kind == "c") if _is_trained(x) else _Fixed(x) for x in leaves)
         return cls(structure, tuple(slots))
 
     def flatten(self, tree: Tree) -> Array:
         arrays = [np.ravel(np.asarray(leaf)) for leaf in jax.tree.leaves(tree) if _is_trained(leaf)]
-        return np.concatenate(
-            [x.astype(complex).view(float) if x.dtype.kind == "c" else x.astype(float) for x in arrays]
-        )
+        # A complex entry takes two places: its real part, then its imaginary part.
+        reals = [x.astype(complex).view(float) if x.dtype.kind == "c" else x.astype(float) for x in arrays]
+        return np.concatenate(reals)
 
     def unflatten(self, vector: Any) -> Tree:
         leaves = []
@@ -62,21 +65,24 @@ class Layout(NamedTuple):
             if isinstance(slot, _Fixed):
                 leaves.append(slot.leaf)
                 continue
-            end = start + prod(slot.shape) * (1 + slot.is_complex)
+            places_per_entry = 2 if slot.is_complex else 1
+            end = start + prod(slot.shape) * places_per_entry
             part = vector[start:end]
             start = end
-            leaves.append((part[::2] + 1j * part[1::2] if slot.is_complex else part).reshape(slot.shape))
+            if slot.is_complex:
+                part = part[::2] + 1j * part[1::2]
+            leaves.append(part.reshape(slot.shape))
         return jax.tree.unflatten(self.structure, leaves)
 
 
 def named_arrays(tree: Tree) -> dict[str, Array]:
     """The trained arrays of `tree`, by their path in it."""
-    leaves = jax.tree.leaves_with_path(tree)
-    return {
-        jax.tree_util.keystr(path, simple=True, separator=".") or "parameters": np.array(x)
-        for path, x in leaves
-        if _is_trained(x)
-    }
+    arrays = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        if _is_trained(leaf):
+            name = jax.tree_util.keystr(path, simple=True, separator=".")
+            arrays[name or "parameters"] = np.array(leaf)  # a tree that is one array has an empty path
+    return arrays
 
 
 def loss_objective(loss: Callable[..., Any], layout: Layout, arguments: tuple[Any, ...]) -> Objective:
@@ -85,7 +91,9 @@ def loss_objective(loss: Callable[..., Any], layout: Layout, arguments: tuple[An
 
     def objective(points: Array) -> tuple[Array, Array]:
         both = np.array([_value_and_gradient(loss, layout, point, on_device) for point in points])
-        return both[:, 0], both[:, 1:]
+        values = both[:, 0]
+        gradients = both[:, 1:]
+        return values, gradients
 
     return objective
 
@@ -100,21 +108,25 @@ def chained_objective(
 
     def objective(points: Array) -> tuple[Array, Array]:
         passes = [_forward(inner, layout, point) for point in points]
-        values, slopes = outer(np.array([output for output, _ in passes]))
-        return values, np.array(
-            [_backward(back, slope) for (_, back), slope in zip(passes, slopes.conj(), strict=True)]
-        )
+        outputs = np.array([output for output, _ in passes])
+        pullbacks = [back for _, back in passes]
+        values, slopes = outer(outputs)
+        cotangents = slopes.conj()  # JAX's convention is ∂/∂Re z - i ∂/∂Im z
+        gradients = [_backward(back, cotangent) for back, cotangent in zip(pullbacks, cotangents, strict=True)]
+        return values, np.array(gradients)
 
     return objective
 
 
 def evaluate(inner: Callable[[Tree], Any], layout: Layout, point: Array) -> Array:
     """inner(tree), by the code that `chained_objective` has compiled."""
-    return np.array(_forward(inner, layout, point)[0])
+    output, _ = _forward(inner, layout, point)
+    return np.array(output)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _value_and_gradient(loss: Callable[..., Any], layout: Layout, point: Any, arguments: Any) -> Any:
+    """The value and then the gradient, in one vector."""
     value, gradient = jax.value_and_grad(lambda vector: loss(layout.unflatten(vector), *arguments))(point)
     return jax.numpy.concatenate([value[None], gradient])
 
@@ -126,7 +138,8 @@ def _forward(inner: Callable[[Tree], Any], layout: Layout, point: Any) -> Any:
 
 @jax.jit
 def _backward(back: Any, cotangent: Any) -> Any:
-    return back(cotangent)[0]
+    (gradient,) = back(cotangent)
+    return gradient
 
 
 def _is_trained(leaf: Any) -> bool:

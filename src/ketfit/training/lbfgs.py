@@ -10,7 +10,33 @@ from ketfit.devices import compiled, on_host
 Objective = Callable[[Array], tuple[Array | None, Array]]
 """From points (batch, size) to their values (batch,), or None, and their gradients (batch, size)."""
 
+# A step is judged by `slope`, the derivative along it at its start, and `curvature`, the change in that derivative
+# over the step. On a parabola, -curvature / slope is the step's length in units of the distance to the minimum.
+
+_LONGEST_ACCEPTED = 1.9
+"""On a parabola the loss falls for any length below 2. A little less leaves room for a loss that is not one."""
+
+_LONGEST_USEFUL = 30
+"""The curvature of a longer step is not remembered. A higher limit learns from more of the failed steps, and
+trusts the parabola farther from the point."""
+
+_SUFFICIENT_DECREASE = 1e-4
+"""Armijo's condition, with its customary value: the loss must fall by this share of what the slope promises."""
+
 _ROUNDING = 1e-13
+"""A rise this small, some hundred rounding errors of a loss near 1, says nothing against a step."""
+
+_SHRINK_AFTER_USEFUL = 0.7
+"""Mild, since the curvature just remembered already shortens the next step."""
+
+_SHRINK_AFTER_USELESS = 0.2
+"""Strong, since nothing was learned, and the next step has the same direction."""
+
+_GROWTH = 2
+"""Where the loss curves downwards there is no minimum to aim at, so each accepted step is longer by this factor."""
+
+_MOST_STRETCH = 1e3
+"""The limit of that growth, in whole steps. It trades crossing a plateau fast against the way back from too far."""
 
 
 class LBFGS:
@@ -40,15 +66,18 @@ class LBFGS:
         move = _direction(
             self.gradient, self._moves, self._changes, self._inverse, self._curvatures, self.scale, self._held()
         )
-        move = move if self._length is None else move * self._length[:, None]
+        if self._length is not None:
+            move = move * self._length[:, None]
         point = self.point + move
         value, gradient = self._objective(point)
         change = gradient - self.gradient
         slope = dot(self.gradient, move)
         curvature = dot(change, move)
-        accepted = curvature <= -1.9 * slope
+        accepted = curvature <= -_LONGEST_ACCEPTED * slope
         if value is not None and self.value is not None:
-            accepted = (value - self.value <= 1e-4 * slope) | (accepted & (value - self.value <= _ROUNDING))
+            rise = value - self.value
+            fell_enough = rise <= _SUFFICIENT_DECREASE * slope
+            accepted = fell_enough | (accepted & (rise <= _ROUNDING))
         if np.count_nonzero(accepted & (curvature > 0)) == len(point):
             self._remember(move, change, curvature, dot(change, change))
             self.point = point
@@ -58,7 +87,7 @@ class LBFGS:
             return
 
         # A step that overshot still tells the curvature, unless it ran far beyond the quadratic region.
-        useful = (curvature > 0) & (curvature < -30 * slope)
+        useful = (curvature > 0) & (curvature < -_LONGEST_USEFUL * slope)
         where = namespace(point).where
         if useful.any():
             move = where(useful[:, None], move, 0)
@@ -66,8 +95,10 @@ class LBFGS:
             squared = np.where(useful, dot(change, change), 1)
             self._remember(move, change, np.where(useful, curvature, self.scale), squared)
         length = np.ones_like(slope) if self._length is None else self._length
-        onward = np.where(curvature > 0, 1, (2 * length).clip(max=1e3))
-        self._length = np.where(accepted, onward, np.where(useful, 0.7 * length, 0.2 * length))
+        stretched = (_GROWTH * length).clip(max=_MOST_STRETCH)
+        onward = np.where(curvature > 0, 1, stretched)
+        shortened = np.where(useful, _SHRINK_AFTER_USEFUL * length, _SHRINK_AFTER_USELESS * length)
+        self._length = np.where(accepted, onward, shortened)
         self.point = where(accepted[:, None], point, self.point)
         self.gradient = where(accepted[:, None], gradient, self.gradient)
         if value is not None and self.value is not None:

@@ -12,6 +12,14 @@ from ketfit.devices import jitted, using_jax
 from ketfit.training.gradients import Layout, Tree
 
 _SLOWDOWN = 0.3
+"""The factor on the rate at each plateau. Two make about a decade; a smaller one cuts the jitter sooner, but crawls."""
+
+_REFINEMENTS = 2
+"""Each lowers the jitter that is left, at the cost of waiting out one more plateau."""
+
+_WORDS_PER_KEY = 2
+"""A Threefry key is two 32-bit words."""
+
 _ADAM = optax.scale_by_adam()
 
 
@@ -34,7 +42,7 @@ class NoisySteps:
         rate: float,
         window: int,
         feed: Callable[[int, int], Array],
-        refinements: int = 2,
+        refinements: int = _REFINEMENTS,
     ) -> None:
         self.layout = Layout.of(start)
         self.window = window
@@ -48,18 +56,20 @@ class NoisySteps:
         self._feed = feed
         self.points = self.layout.flatten(start)[None]
         point = self.points[0].astype(np.float32)
-        self._state = (point, optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point)))
+        moments = optax.ScaleByAdamState(count=np.int32(0), mu=np.zeros_like(point), nu=np.zeros_like(point))
+        self._state = (point, moments)
 
     def advance(self) -> None:
         draws = self._feed(self._steps, self.window)
         self._steps += self.window
         with using_jax(bits=32):
-            run = jitted(_run, (0, 1))
+            run = jitted(_run, static=(0, 1))  # the loss and the layout
             self._state, mean = run(self._loss, self.layout, self._state, draws, self._rate, self._arguments)
         self.points = np.asarray(mean, float)[None]
 
     def losses(self) -> Array:
-        return np.array([float(self._score(self.layout.unflatten(self.points[0])))])
+        tree = self.layout.unflatten(self.points[0])
+        return np.array([float(self._score(tree))])
 
     def keep(self, chosen: Array) -> None:
         """There is only the one run."""
@@ -70,13 +80,13 @@ class NoisySteps:
         return self._refinements >= 0
 
     def snapshot(self) -> dict[str, Array]:
-        point, (count, mu, nu) = jax.device_get(self._state)
-        schedule = np.array([self._rate, self._refinements, self._steps, count])
-        return {"schedule": schedule, "vectors": np.array([point, mu, nu])}
+        point, moments = jax.device_get(self._state)
+        schedule = np.array([self._rate, self._refinements, self._steps, moments.count])
+        return {"schedule": schedule, "vectors": np.array([point, moments.mu, moments.nu])}
 
     def restore(self, saved: dict[str, Array]) -> None:
-        (rate, refinements, steps, count) = saved["schedule"].tolist()
-        (point, mu, nu) = saved["vectors"]
+        rate, refinements, steps, count = saved["schedule"].tolist()
+        point, mu, nu = saved["vectors"]
         self._rate = rate
         self._refinements = int(refinements)
         self._steps = int(steps)
@@ -85,16 +95,23 @@ class NoisySteps:
 
 def random_keys(seed: int, first_step: int, steps: int) -> Array:
     """A feed of the data of random keys."""
-    return np.random.SeedSequence([seed, first_step]).generate_state(2 * steps).reshape(steps, 2)
+    words = np.random.SeedSequence([seed, first_step]).generate_state(_WORDS_PER_KEY * steps)
+    return words.reshape(steps, _WORDS_PER_KEY)
 
 
 def _run(loss: Callable[..., Any], layout: Layout, state: Any, draws: Any, rate: Any, arguments: Any) -> Any:
+    """A step for each of `draws`. Gives the new state, and the mean of the points on the way."""
+
     def step(carry: Any, draw: Any) -> tuple[Any, None]:
-        (point, moments), total = carry
+        current, total = carry
+        point, moments = current
         gradient = jax.grad(lambda vector: loss(layout.unflatten(vector), draw, *arguments))(point)
         direction, moments = _ADAM.update(gradient, moments)
         point = point - rate * direction
         return ((point, moments), total + point), None
 
-    (state, total), _ = jax.lax.scan(step, (state, jax.numpy.zeros_like(state[0])), draws)
+    first_point, _ = state
+    start = (state, jax.numpy.zeros_like(first_point))
+    end, _ = jax.lax.scan(step, start, draws)
+    state, total = end
     return state, total / len(draws)

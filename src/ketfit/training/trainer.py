@@ -15,7 +15,17 @@ Progress = Callable[[float, str], None]
 """Told, now and then, the share of the work that is done and a few words on it."""
 
 _CATCH_UP_WINDOWS = 15
+"""The windows that a restart gets to reach the best one. More spares late bloomers, and pays for more losers."""
+
 _HISTORY_NUMBERS = 2**22
+"""The most numbers in each of the two histories that L-BFGS keeps, 32 MiB, unless `_LEAST_MEMORY` needs more."""
+
+# The past steps that L-BFGS remembers. More of them model the curvature better, and make each step dearer.
+_LEAST_MEMORY = 8
+_MOST_MEMORY = 60
+
+_FIRST_STEP = 0.3
+"""The longest first step. No curvature is known yet, so it stays below the size of a parameter, about 1."""
 
 
 def checked_progress(progress: object) -> Progress | None:
@@ -92,15 +102,17 @@ def train(
     history = []
     recent = np.full((len(stepper.points), patience + 1), np.inf)  # each restart's least loss, window by window
     converged = False
-    if checkpoint and (saved := checkpoint.begin()):
+    saved = checkpoint.begin() if checkpoint else None
+    if saved:
         assert isinstance(stepper, Restorable)
         stepper.restore(saved)
         best_point = saved["best"]
         history = saved["history"].tolist()
         recent = saved["recent"]
-        best_loss = history[-1][1]
+        _, best_loss = history[-1]
         converged = bool(saved["converged"])
-    for step in range(len(history) * stepper.window, max_steps + stepper.window, stepper.window):
+    first_step = len(history) * stepper.window
+    for step in range(first_step, max_steps + stepper.window, stepper.window):
         if converged:
             break
         if step:
@@ -112,18 +124,21 @@ def train(
         if not np.isfinite(best_loss):
             raise DataError("the loss is not finite from any starting point")
         history.append((step, best_loss))
-        recent = np.column_stack([recent[:, 1:], np.minimum(recent[:, -1], losses)])
+        least = np.minimum(recent[:, -1], losses)
+        recent = np.column_stack([recent[:, 1:], least])
         with np.errstate(invalid="ignore"):
-            gains = recent[:, 0] - recent[:, -1]
-            behind = recent[:, -1] - best_loss
-            going = (gains > tolerance + relative * abs(best_loss)) & (behind <= gains * _CATCH_UP_WINDOWS / patience)
+            gains = recent[:, 0] - least
+            behind = least - best_loss
+            improving = gains > tolerance + relative * abs(best_loss)
+            can_catch_up = behind <= gains * _CATCH_UP_WINDOWS / patience
+            going = improving & can_catch_up
         if watch:
             watch(step, best_loss, best_point)
         if progress:
             progress(step / max_steps, f"step {step}, loss {best_loss:.7g}")
         if not going.any():
             converged = not stepper.refine()
-            going = recent[:, -1] == recent[:, -1].min()
+            going = least == least.min()
             recent[:, :-1] = np.inf
         if not going.all():
             stepper.keep(going)
@@ -139,9 +154,12 @@ class ExactSteps:
 
     def __init__(self, objective: Objective, points: Array, window: int) -> None:
         self.window = window
-        memory = int(np.clip(_HISTORY_NUMBERS // points.size, 8, min(60, max(8, points.shape[1]))))
+        affordable = _HISTORY_NUMBERS // points.size
+        parameters = points.shape[1]  # more steps than these span nothing new
+        memory = max(_LEAST_MEMORY, min(affordable, parameters, _MOST_MEMORY))
         self._solver = LBFGS(objective, points, memory=memory, scale=1.0)
-        self._solver.scale = 0.3 / np.linalg.norm(self._solver.gradient, axis=1).clip(min=0.3)
+        steepness = np.linalg.norm(self._solver.gradient, axis=1)
+        self._solver.scale = _FIRST_STEP / steepness.clip(min=_FIRST_STEP)
 
     @property
     def points(self) -> Array:

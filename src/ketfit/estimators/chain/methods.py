@@ -10,7 +10,19 @@ from ketfit.training.trainer import Progress
 
 @dataclass(frozen=True, kw_only=True)
 class PureMPS(Resumable):
-    """A pure matrix product state. Held-out shots choose the `bond` dimension, unless it is given."""
+    """A pure matrix product state. Held-out shots choose the `bond` dimension, unless it is given.
+
+    Args:
+        bond: The size of the links between qubits. By default it is searched for, up to 16.
+        tolerance: Training ends when a stretch of steps gains fewer nats. By default it is small beside shot noise.
+        max_iterations: The most steps in each stage of training.
+        checkpoint: A file that keeps the training's state. Run again, a fit goes on from there to the same result.
+
+    >>> import ketfit as kf
+    >>> method = kf.PureMPS(bond=4)  # for kf.fit_state(data, method)
+    >>> method.name, method.bond
+    ('mps', 4)
+    """
 
     name = "mps"
     bond: int | None = None
@@ -22,12 +34,26 @@ class PureMPS(Resumable):
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         from ketfit.estimators.chain.training import train_chain
 
-        return train_chain(data, self, self.bond, getattr(self, "kraus", 1), seed, progress)
+        kraus = getattr(self, "kraus", 1)  # only the purified chain has the option
+        return train_chain(data, self, self.bond, kraus, seed, progress)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PurifiedMPS(PureMPS):
-    """A mixed state, positive by construction: each qubit has an ancilla of dimension `kraus`, which is traced out."""
+    """A mixed state, positive by construction: each qubit has an ancilla of dimension `kraus`, which is traced out.
+
+    Args:
+        bond: The size of the links between qubits. By default held-out shots choose it, up to 8.
+        kraus: The size of each ancilla. By default held-out shots choose it, or a pure chain with local noise.
+        tolerance: Training ends when a stretch of steps gains fewer nats. By default it is small beside shot noise.
+        max_iterations: The most steps in each stage of training.
+        checkpoint: A file that keeps the training's state. Run again, a fit goes on from there to the same result.
+
+    >>> import ketfit as kf
+    >>> method = kf.PurifiedMPS(bond=2, kraus=2)  # for kf.fit_state(data, method)
+    >>> method.name, method.kraus
+    ('purified-mps', 2)
+    """
 
     name = "purified-mps"
     kraus: int | None = None

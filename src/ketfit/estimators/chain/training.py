@@ -1,6 +1,6 @@
 """Fitting a matrix product state, with its sizes chosen on held-out shots."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,52 @@ from ketfit.models.chain import ChainState
 from ketfit.models.chain_likelihood import ChainWeights, log_probabilities
 from ketfit.training.trainer import Progress
 
+# The sizes that the search tries. Their steps grow, since each try is a training.
 _BONDS = (1, 2, 3, 4, 6, 8, 12, 16)
 _KRAUS = (2, 4, 8)
+
 _FIRST_SIZE = 4
+"""The bond and Kraus size to start from. Spare room avoids local optima, and 4 operators hold any qubit channel."""
+
+_CHANNEL_KRAUS = 4
+"""The Kraus operators of a general channel on one qubit."""
+
 _LARGEST_MIXED_BOND = 8
+"""A bond that carries a matrix costs bond⁴ for each shot and qubit, where one that carries a ket costs bond²."""
+
+_SEARCH_GAIN = 1e-5
+"""In nats for each shot and qubit: a training of the search ends at smaller gains. Less ranks the sizes more finely,
+and takes longer."""
+
+_CHANCE_DEVIATIONS = 2
+"""The standard deviations by which the general chain must beat local noise, as usual for significance."""
+
+# The tolerance of the last training, in nats. Shot noise alone is worth half a nat for each parameter.
+_NATS_PER_ENTRY = 0.005  # a hundredth of that
+_LEAST_NATS = 0.5  # and one parameter's worth, so that a tiny chain does not chase the jitter of its steps
+
 _FEW_SHOTS = 25_000  # their own noise then outweighs that of a smaller batch
-_SEARCH_GAIN = 1e-5  # nats for each shot and qubit
+
+# The memory to ask for, for each qubit.
+_TRANSFER_BYTES = 512  # by entry of a transfer matrix: four Pauli terms, with their gradients and temporaries
+_HEAD_BYTES = 2**15  # by entry of a bond's state: 32 for each of 1,024 shots
+
+
+class _Schedule(NamedTuple):
+    """Adam's settings. A high rate and a small batch travel fast; a low rate and a large batch jitter less."""
+
+    rate: float
+    batch: int
+    patience: int  # windows without a gain that make a plateau
+    refinements: int  # plateaus at which the rate falls
+
+
+_FROM_RANDOM = _Schedule(rate=0.02, batch=256, patience=3, refinements=1)  # far to go, across plateaus
+_FROM_PARENT = _Schedule(rate=0.005, batch=512, patience=2, refinements=1)  # gentle, to keep what was learned
+_FINAL = _Schedule(rate=0.001, batch=1024, patience=2, refinements=2)  # only the jitter is left to remove
+_FINAL_FOR_FEW_SHOTS = _FINAL._replace(batch=512)
+
+_Axis = Literal["bond", "kraus"]
 
 
 class _Candidate(NamedTuple):
@@ -31,6 +71,9 @@ class _Candidate(NamedTuple):
     kraus: int
     weights: ChainWeights
     loss: float
+
+    def size(self, axis: _Axis) -> int:
+        return self.bond if axis == "bond" else self.kraus
 
 
 def train_chain(
@@ -46,22 +89,30 @@ def train_chain(
     search = _Search(data, product, method, seed, progress)
     qubits = len(data.dims)
     largest = _BONDS[-1] if kraus == 1 and search.bras is not None else _LARGEST_MIXED_BOND
-    bonds = [size for size in _BONDS if size <= min(largest, (2 if kraus == 1 else 4) ** (qubits // 2))]
+    # Half of the qubits, with their ancillas if they have any, can fill no larger bond.
+    site_size = 2 if kraus == 1 else 4
+    fillable = site_size ** (qubits // 2)
+    bonds = [size for size in _BONDS if size <= min(largest, fillable)]
+    roomy_bond = max(bond or 1, min(_FIRST_SIZE, bonds[-1]))
+    first_bond = min(roomy_bond, _LARGEST_MIXED_BOND)
     # Even a pure chain starts mixed: the zeros of a pure likelihood are walls between its optima.
-    first = (max(bond or 1, min(_FIRST_SIZE, bonds[-1])), max(kraus or 1, _FIRST_SIZE))
-    best = search.fit(None, min(first[0], _LARGEST_MIXED_BOND), first[1])
-    sizes = (bond or best.bond, kraus or best.kraus)
-    if sizes != best[:2]:
-        best = search.fit(best, *sizes)
+    first_kraus = max(kraus or 1, _FIRST_SIZE)
+    best = search.fit(None, first_bond, first_kraus)
+    wanted_bond = bond or best.bond
+    wanted_kraus = kraus or best.kraus
+    if wanted_bond != best.bond or wanted_kraus != best.kraus:
+        best = search.fit(best, wanted_bond, wanted_kraus)
     if bond is None:
-        best = search.along(best, 0, bonds)
+        best = search.along(best, "bond", bonds)
     if kraus is None:
         # One Kraus operator is never chosen: shared noise holds that case, and faint noise would pass for none.
         local = search.local_noise(best)
         trainer = search.trainer
-        chance = 2 * np.sqrt(2 * local.weights.tensors.size / trainer.kept.total / trainer.held.total)
+        parameters = 2 * local.weights.tensors.size  # real ones
+        chance = _CHANCE_DEVIATIONS * np.sqrt(parameters / trainer.kept.total / trainer.held.total)
         # Local noise stands unless it loses by more than two fits of that size differ by chance.
-        best = local if local.loss < best.loss + search.margin + chance else search.along(best, 1, list(_KRAUS))
+        stands = local.loss < best.loss + search.margin + chance
+        best = local if stands else search.along(best, "kraus", list(_KRAUS))
     weights, converged, tolerance = search.converge(best)
     chain = weights.chain()
     reason = why_open(chain, data, search.trainer.kept)
@@ -95,40 +146,45 @@ class _Search:
 
     def fit(self, parent: _Candidate | None, bond: int, kraus: int) -> _Candidate:
         entries = bond**2 if kraus == 1 and self.bras is not None else bond**4
-        require_memory(self._qubits * (512 * entries + 2**15 * int(entries**0.5)), f"a chain of bond {bond}")
+        qubit_bytes = _TRANSFER_BYTES * entries + _HEAD_BYTES * int(entries**0.5)
+        require_memory(self._qubits * qubit_bytes, f"a chain of bond {bond}")
         if parent is None:
-            return self._trained(ChainWeights.random(self._qubits, bond, kraus, self._rng), kraus, fresh=True)
-        return self._trained(ChainWeights.resized(parent.weights.chain(), bond, kraus, self._rng), kraus)
+            start = ChainWeights.random(self._qubits, bond, kraus, self._rng)
+            return self._trained(start, kraus, _FROM_RANDOM)
+        start = ChainWeights.resized(parent.weights.chain(), bond, kraus, self._rng)
+        return self._trained(start, kraus, _FROM_PARENT)
 
     def local_noise(self, parent: _Candidate) -> _Candidate:
         """A pure chain and one-qubit channels. With fewer parameters, they bias the fidelity less."""
         pure = ChainWeights.resized(parent.weights.chain(), parent.bond, 1, self._rng)
-        shared = self._trained(pure.with_shared_noise(), 4)
-        own = self._trained(shared.weights.unshared(), 4)
+        shared = self._trained(pure.with_shared_noise(), _CHANNEL_KRAUS, _FROM_PARENT)
+        own = self._trained(shared.weights.unshared(), _CHANNEL_KRAUS, _FROM_PARENT)
         return own if own.loss < shared.loss - self.trainer.margin else shared
 
-    def _trained(self, start: ChainWeights, kraus: int, fresh: bool = False) -> _Candidate:
+    def _trained(self, start: ChainWeights, kraus: int, schedule: _Schedule) -> _Candidate:
         weights, training = self.trainer.run(
             log_probabilities,
             start,
             self._effects(kraus),
             judge=self.trainer.held,
-            rate=0.02 if fresh else 0.005,
-            batch=256 if fresh else 512,
+            rate=schedule.rate,
+            batch=schedule.batch,
             tolerance=_SEARCH_GAIN * self._qubits,
-            patience=3 if fresh else 2,
-            refinements=1,
+            patience=schedule.patience,
+            refinements=schedule.refinements,
         )
         return _Candidate(start.tensors.shape[1], kraus, weights, training.loss)
 
-    def along(self, best: _Candidate, axis: int, ladder: list[int]) -> _Candidate:
-        """The best size on `ladder`, for the bond (axis 0) or the Kraus index (1). Smaller ones come first."""
+    def along(self, best: _Candidate, axis: _Axis, ladder: list[int]) -> _Candidate:
+        """The best size on `ladder`, for the bond or the Kraus index. Smaller ones come first."""
         # Too few Kraus operators overstate the noise, so they must do as well outright.
-        allowed = self.trainer.margin if axis else self.margin
-        first = (best.bond, best.kraus)[axis]
+        allowed = self.margin if axis == "bond" else self.trainer.margin
+        first = best.size(axis)
 
         def tried(size: int) -> _Candidate:
-            return self.fit(best, *((best.bond, size) if axis else (size, best.kraus)))
+            if axis == "bond":
+                return self.fit(best, size, best.kraus)
+            return self.fit(best, best.bond, size)
 
         below = [size for size in ladder if size < first]
         while below:
@@ -139,12 +195,15 @@ class _Search:
                 below = [each for each in below if each < size]
             else:
                 below = [each for each in below if each > size]
-        for size in [size for size in ladder if size > first == best[axis]]:
+        if best.size(axis) < first:
+            return best
+        above = [size for size in ladder if size > first]
+        for size in above:
             larger = tried(size)
             if larger.loss > best.loss - self.margin:
                 break
             # The room may only have freed a local optimum, so the size before gets another chance.
-            before = (best.bond, best.kraus)[axis]
+            before = best.size(axis)
             best = larger
             again = tried(before)
             if again.loss < best.loss + allowed:
@@ -153,17 +212,19 @@ class _Search:
 
     def converge(self, best: _Candidate) -> tuple[ChainWeights, bool, float]:
         """To the maximum of the likelihood. The steps end up tiny, or their jitter would be fitted as noise."""
-        tolerance = tolerance_in_nats(self._data, self._method, 0.005 * best.weights.tensors.size + 0.5)
+        usual = _NATS_PER_ENTRY * best.weights.tensors.size + _LEAST_NATS
+        tolerance = tolerance_in_nats(self._data, self._method, usual)
+        schedule = _FINAL if self._data.total > _FEW_SHOTS else _FINAL_FOR_FEW_SHOTS
         weights, training = self.trainer.run(
             log_probabilities,
             best.weights,
             self._effects(best.kraus),
             judge=self.trainer.kept,
-            rate=0.001,
-            batch=1024 if self._data.total > _FEW_SHOTS else 512,
+            rate=schedule.rate,
+            batch=schedule.batch,
             tolerance=tolerance / self._data.total,
-            patience=2,
-            refinements=2,
+            patience=schedule.patience,
+            refinements=schedule.refinements,
         )
         return weights, training.converged, tolerance
 
@@ -172,10 +233,13 @@ class _Search:
 
 
 def _noise_form(weights: ChainWeights) -> dict[str, str]:
-    return {} if weights.noise is None else {"noise": "shared" if len(weights.noise) == 1 else "per qubit"}
+    if weights.noise is None:
+        return {}
+    return {"noise": "shared" if len(weights.noise) == 1 else "per qubit"}
 
 
 def _stacked(parts: list[Array]) -> Array:
     """From each qubit's (effects, terms) to (n, terms, effects), padded with zeros."""
     most = max(map(len, parts))
-    return np.array([np.pad(part, ((0, most - len(part)), (0, 0))).T for part in parts])
+    padded = [np.pad(part, ((0, most - len(part)), (0, 0))) for part in parts]
+    return np.array([part.T for part in padded])

@@ -22,17 +22,53 @@ from ketfit.devices import compiled, on_host
 from ketfit.measurement.likelihood import ROUNDING, Likelihood
 from ketfit.training.lbfgs import LBFGS, dot
 
+# The steps in a round. Short rounds renew the coordinates while σ moves fast; long ones save diagonalisations, and
+# keep what L-BFGS has learned.
 _FIRST_ROUND = 18
 _ROUND_GROWTH = 1.5
 _LONGEST_ROUND = 300
+
+# A round ends early once its gradient has shrunk as much as the gap must.
+_WEAKEST_SHRINK = 0.3  # it aims at least this low, to be worth its diagonalisations
+_SHRINK_MARGIN = 0.7  # and lower by this factor, since a near miss costs a whole round
+
 _SMALL_DIMENSION = 16  # up to here a narrower factor saves no time
 _SINGLE_FROM_DIMENSION = 32  # below it, converting costs more than single precision saves
-_SINGLE_ABOVE_GAP = 1e-5  # in nats per count
-_SINGLE_BEST_GAP = 6e-7
-_CAREFUL_AFTER = 3  # rounds that fail to improve the gap
-_GIVE_UP_AFTER = 30
-_HISTORY_NUMBERS = 2**24
-_DEVICE_HISTORY_NUMBERS = 2**27
+_SINGLE_BEST_GAP = 6e-7  # in nats per count: five rounding errors of single precision, the least that it aims at
+_SINGLE_ABOVE_GAP = 1e-5  # below this, such a round has little more than a decade left to gain
+
+# A round is slow if it fails to halve the gap. Careful rounds are dearer: they are in double precision, drop no
+# columns, remember more steps and try a trace of noise. So they wait for a few slow ones.
+_SLOW_GAIN = 2
+_CAREFUL_AFTER = 3
+_GIVE_UP_AFTER = 30  # rounds in a row with no better gap: generous, since the gap does not fall steadily
+
+# The past steps that L-BFGS remembers. More of them model the curvature better, and make each step dearer.
+_LEAST_MEMORY = 4
+_USUAL_MEMORY = 14
+_CAREFUL_MEMORY = 60
+_HISTORY_NUMBERS = 2**24  # in each of its two histories: 128 MiB in double precision
+_DEVICE_HISTORY_NUMBERS = 2**27  # 1 GiB
+
+# The guess at the inverse curvature that a round starts from. It would be 1 if the coordinates were exact.
+_FIRST_SCALE = 0.3  # cautious, since they are roughest at the start
+_LEAST_SCALE = 1e-4  # so that one stiff direction does not stall the next round
+_MOST_SCALE = 1
+
+_DAMPING = 0.2
+"""This share of the gap is added to every curvature. More shortens the steps where s and λ both vanish; less lets
+them run beyond where the estimate holds."""
+
+_DOWNHILL_SHARE = 0.1
+"""An axis gets a new column if its slope is at least this share of the steepest. Less adds rank sooner, and width."""
+
+_SEED_WEIGHT = 0.1
+"""A new column's weight is its slope times this over d, so all together add at most this to the trace."""
+
+# Which columns are kept. Dropping them sooner makes steps cheaper, but one that is needed takes a round to return.
+_ALIVE_RATIO = 0.02  # the least ratio of a column's weight to the slope along it
+_ALIVE_WEIGHT = 1e-3  # the least weight, in units of gap / d
+_SAFE_WEIGHT = 0.01  # in units of 1 / d: a heavier column stays whatever its slope
 
 
 @dataclass(frozen=True)
@@ -70,7 +106,7 @@ def maximise(
     whole = likelihood
     best_sigma = np.zeros((len(factor), likelihood.dimension, likelihood.dimension), complex)
     best_gap = np.full(len(factor), np.inf)
-    scale = np.full(len(factor), 0.3)
+    scale = np.full(len(factor), _FIRST_SCALE)
     iterations = 0
     budget = float(_FIRST_ROUND)
     slow_rounds = 0
@@ -78,14 +114,18 @@ def maximise(
     while True:
         sigma = gram(factor)
         slopes, axes = eigh(likelihood.gradient(sigma))
-        gap = likelihood.gap(sigma, slopes[:, 0])
-        point = _Point(factor, slopes, axes, (-slopes[:, 0]).clip(min=ROUNDING))
+        least_slope = slopes[:, 0]
+        gap = likelihood.gap(sigma, least_slope)
+        point = _Point(factor, slopes, axes, gap_per_count=(-least_slope).clip(min=ROUNDING))
         distance = tolerance[active] / gap
         careful = slow_rounds >= _CAREFUL_AFTER
         if careful:
             sigma, gap = _try_interior(likelihood, sigma, gap, tolerance[active])
         better = gap < best_gap[active]
-        slow_rounds += bool(((gap > best_gap[active] / 2) & (best_gap[active] > tolerance[active])).any())
+        slow = gap > best_gap[active] / _SLOW_GAIN
+        unfinished = best_gap[active] > tolerance[active]
+        if (slow & unfinished).any():
+            slow_rounds += 1
         idle_rounds = 0 if better.any() else idle_rounds + 1
         best_sigma[active[better]] = np.asarray(sigma)[better]
         best_gap[active[better]] = gap[better]
@@ -116,8 +156,10 @@ def _try_interior(likelihood: Likelihood, sigma: Array, gap: Array, tolerance: A
     xp = namespace(sigma)
     weight = tolerance / likelihood.total / (2 * likelihood.dimension)
     noisy = sigma + weight[:, None, None] * xp.eye(likelihood.dimension)
-    noisy_gap = likelihood.gap(noisy, np.asarray(xp.linalg.eigvalsh(likelihood.gradient(noisy)))[:, 0])
-    return xp.where((noisy_gap < gap)[:, None, None], noisy, sigma), np.minimum(noisy_gap, gap)
+    slopes = np.asarray(xp.linalg.eigvalsh(likelihood.gradient(noisy)))
+    noisy_gap = likelihood.gap(noisy, slopes[:, 0])
+    helps = noisy_gap < gap
+    return xp.where(helps[:, None, None], noisy, sigma), np.minimum(noisy_gap, gap)
 
 
 def _round(
@@ -129,35 +171,40 @@ def _round(
     worthwhile = likelihood.has_single_precision and likelihood.dimension >= _SINGLE_FROM_DIMENSION
     single = worthwhile and not careful and gap.min() > _SINGLE_ABOVE_GAP
     real = np.float32 if single else np.float64
-    start, *frame = _coordinates(
+    start, origin, axes, onto_axes, unit = _coordinates(
         columns, point.axes, np.abs(point.slopes).astype(real), weights.astype(real), gap.astype(real)
     )
-    origin, axes, onto_axes, unit = frame
 
     def objective(position: Array) -> tuple[None, Array]:
         factor = _factor_at(position, origin, axes, unit)
         return None, _slope_at(likelihood.gradient(gram(factor)), factor, onto_axes, unit)
 
+    wanted = _CAREFUL_MEMORY if careful else _USUAL_MEMORY
     if on_host(start):
-        memory = max(4, min(60 if careful else 14, steps, _HISTORY_NUMBERS // start.size))
+        memory = min(wanted, steps, _HISTORY_NUMBERS // start.size)
     else:
-        memory = max(4, min(60 if careful else 14, _DEVICE_HISTORY_NUMBERS // start.size))
-    solver = LBFGS(objective, start, memory=memory, scale=scale)
+        # It does not follow `steps`, since each new shape would be compiled.
+        memory = min(wanted, _DEVICE_HISTORY_NUMBERS // start.size)
+    solver = LBFGS(objective, start, memory=max(_LEAST_MEMORY, memory), scale=scale)
     # The gap shrinks roughly as the gradient does, and the gradient is free to look at.
-    shrink = np.maximum(shrink, _SINGLE_BEST_GAP / gap if single else 0).clip(max=0.3)
-    goal = dot(solver.gradient, solver.gradient) * (0.7 * shrink) ** 2
-    taken = 0
-    while taken == 0 or (taken < steps and np.count_nonzero(dot(solver.gradient, solver.gradient) > goal)):
+    reachable = _SINGLE_BEST_GAP / gap if single else 0
+    shrink = np.maximum(shrink, reachable).clip(max=_WEAKEST_SHRINK)
+    goal = dot(solver.gradient, solver.gradient) * (_SHRINK_MARGIN * shrink) ** 2
+    solver.step()
+    taken = 1
+    while taken < steps and np.count_nonzero(dot(solver.gradient, solver.gradient) > goal):
         solver.step()
         taken += 1
-    return likelihood.normalised(_factor_at(solver.point, columns, axes, unit)), solver.scale.clip(1e-4, 1), taken
+    factor = likelihood.normalised(_factor_at(solver.point, columns, axes, unit))
+    return factor, solver.scale.clip(_LEAST_SCALE, _MOST_SCALE), taken
 
 
 @compiled
 def _coordinates(columns: Array, axes: Array, slopes: Array, weights: Array, gap: Array) -> tuple[Array, ...]:
     """In the precision of `slopes`: position 0, the factor there, the axes, their inverse, and the units."""
     complex_ = np.result_type(slopes.dtype, np.complex64)
-    unit = ((slopes[:, :, None] + weights[:, None] + 0.2 * gap[:, None, None]) ** -0.5).astype(complex_)
+    curvature = slopes[:, :, None] + weights[:, None] + _DAMPING * gap[:, None, None]
+    unit = (curvature**-0.5).astype(complex_)
     start = namespace(columns).zeros((len(unit), 2 * unit[0].size), slopes.dtype)
     axes = axes.astype(complex_)
     return start, columns.astype(complex_), axes, dagger(axes), unit
@@ -165,7 +212,8 @@ def _coordinates(columns: Array, axes: Array, slopes: Array, weights: Array, gap
 
 @compiled
 def _factor_at(position: Array, origin: Array, axes: Array, unit: Array) -> Array:
-    return origin + axes @ (position.view(unit.dtype).reshape(unit.shape) * unit)
+    entries = position.view(unit.dtype).reshape(unit.shape)
+    return origin + axes @ (entries * unit)
 
 
 @compiled
@@ -177,16 +225,21 @@ def _slope_at(gradient: Array, factor: Array, onto_axes: Array, unit: Array) -> 
 def _adapt_rank(point: _Point, gap: Array, drop: bool) -> tuple[Array, Array]:
     """Orthogonal columns for σ plus a small step along the downhill axes, and their squared lengths."""
     dimension = point.slopes.shape[1]
-    downhill = int((point.slopes < -0.1 * gap[:, None]).sum(axis=1).max())
-    seeds = np.sqrt((-point.slopes).clip(0, 1) * (0.1 / dimension))
+    steep = point.slopes < -_DOWNHILL_SHARE * gap[:, None]
+    downhill = int(steep.sum(axis=1).max())
+    seeds = np.sqrt((-point.slopes).clip(0, 1) * (_SEED_WEIGHT / dimension))
     weights, columns = _orthogonal(point.factor, scaled_columns(point.axes, seeds, slice(downhill)))
     weights = np.asarray(weights).clip(min=0)
     dead = 0
     if drop:
         # A column is dying where the slope along it, pull / weight, is far above its weight.
         pull = np.asarray(_pull_along(columns, point.axes, point.slopes))
-        alive = (weights**2 > 0.02 * pull) & (weights > 1e-3 * gap[:, None] / dimension)
-        dead = int((alive | (weights > 0.01 / dimension)).any(axis=0).argmax())
+        holding = weights**2 > _ALIVE_RATIO * pull
+        visible = weights > _ALIVE_WEIGHT * gap[:, None] / dimension
+        heavy = weights > _SAFE_WEIGHT / dimension
+        alive = (holding & visible) | heavy
+        # The weights ascend, so the columns to drop are those before the first that any data set needs.
+        dead = int(alive.any(axis=0).argmax())
     if on_host(columns):
         return columns[:, :, dead:], weights[:, dead:]
     return scaled_columns(columns, np.ones_like(weights), slice(dead, None)), weights
@@ -196,7 +249,8 @@ def scaled_columns(matrix: Array, scales: Array, kept: slice) -> Array:
     """The columns `kept`, each times its entry in `scales`. On a device the others stay, as zeros."""
     if on_host(matrix):
         return matrix[:, :, kept] * scales[:, None, kept]
-    return matrix * assigned(np.zeros_like(scales), np.s_[:, kept], scales[:, kept])[:, None]
+    padded = assigned(np.zeros_like(scales), np.s_[:, kept], scales[:, kept])
+    return matrix * padded[:, None]
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
@@ -219,4 +273,6 @@ def _orthogonal(factor: Array, more: Array) -> tuple[Array, Array]:
 
 @compiled
 def _pull_along(columns: Array, axes: Array, slopes: Array) -> Array:
-    return (slopes[:, None] @ abs(dagger(axes) @ columns) ** 2)[:, 0]
+    """a† S a for each column a, where S has the eigenvalues `slopes` along `axes`."""
+    shares = abs(dagger(axes) @ columns) ** 2
+    return (slopes[:, None] @ shares)[:, 0]

@@ -8,6 +8,18 @@ from ketfit.estimators.base import factor_cost
 from ketfit.training.trainer import ExactSteps, train
 
 _RANDOM_STARTS = 4
+"""Scattered round the first guess, since the likelihood of a ket has local maxima. Each costs one more climb."""
+
+# The size of the random change to a unit ket at the start.
+_GUESS_SPREAD = 0.01  # just enough to leave a saddle, or an outcome of probability zero
+_RANDOM_SPREAD = 0.5  # enough to reach another maximum, while the guess still shows
+
+# The climb ends when _PATIENCE windows of _WINDOW steps gain too little. A longer wait crosses more plateaus.
+_WINDOW = 20
+_PATIENCE = 2
+_TOLERANCE_NATS = 0.01  # far below the half nat that shot noise gives each parameter
+_LEAST_TOLERANCE = 1e-12  # for each count: it stays above the rounding error of the loss
+_MOST_STEPS = 2000  # bounds the time of a climb that keeps creeping
 
 
 def likeliest_ket(data: Counts, guesses: list[Array], positive: bool, rng: np.random.Generator) -> Array:
@@ -15,7 +27,8 @@ def likeliest_ket(data: Counts, guesses: list[Array], positive: bool, rng: np.ra
     cost = factor_cost(data, 1)
     dimension = data.measurement.dimension
     kets = np.array(guesses + [guesses[0]] * _RANDOM_STARTS, complex)
-    spread = np.array([0.01] * len(guesses) + [0.5] * _RANDOM_STARTS)[:, None] / np.sqrt(dimension)
+    sizes = np.array([_GUESS_SPREAD] * len(guesses) + [_RANDOM_SPREAD] * _RANDOM_STARTS)
+    spread = sizes[:, None] / np.sqrt(dimension)
     kets += spread * rng.normal(size=(len(kets), 2 * dimension)).view(complex)
 
     def as_kets(points: Array) -> Array:
@@ -24,8 +37,13 @@ def likeliest_ket(data: Counts, guesses: list[Array], positive: bool, rng: np.ra
     def objective(points: Array) -> tuple[Array, Array]:
         values, slopes = cost(as_kets(points)[:, :, None])
         slopes = np.ascontiguousarray(slopes[:, :, 0])
-        return values, 2 * points * slopes.real if positive else slopes.view(float)
+        if positive:
+            return values, 2 * points * slopes.real  # the chain rule for x²
+        return values, slopes.view(float)
 
-    stepper = ExactSteps(objective, np.sqrt(np.abs(kets)) if positive else kets.view(float), window=20)
-    best = as_kets(train(stepper, tolerance=max(0.01 / data.total, 1e-12), patience=2, max_steps=2000).point)
+    starts = np.sqrt(np.abs(kets)) if positive else kets.view(float)
+    stepper = ExactSteps(objective, starts, window=_WINDOW)
+    tolerance = max(_TOLERANCE_NATS / data.total, _LEAST_TOLERANCE)
+    training = train(stepper, tolerance=tolerance, patience=_PATIENCE, max_steps=_MOST_STEPS)
+    best = as_kets(training.point)
     return best / np.linalg.norm(best)

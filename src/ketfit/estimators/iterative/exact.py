@@ -10,15 +10,24 @@ from ketfit.training.gradients import Layout, Tree
 from ketfit.training.lbfgs import Objective
 from ketfit.training.trainer import ExactSteps, Progress, Training, train
 
+# Training ends when _PATIENCE windows of _WINDOW steps gain too little. A longer wait crosses more plateaus.
 _WINDOW = 25
 _PATIENCE = 2
-_NOMINAL_COUNTS = 1e6  # what values that are not counts stand for
+
+_GAIN = 0.002
+"""In nats for each parameter: 0.4% of the half nat that shot noise is worth."""
+
+_NOMINAL_COUNTS = 1e6
+"""What values that are not counts stand for. They are then fitted as if good to about 1e-3."""
+
+_LEAST_TOLERANCE = 1e-9
+"""In nats for each count. It keeps the goal clear of rounding, however many counts there are."""
 
 
 def tolerance_in_nats(data: Counts, method: Iterative, usual: float) -> float:
     """The method's own tolerance, or else the `usual` one, within what rounding allows."""
     counts = data.total if data.shot_noise else _NOMINAL_COUNTS
-    return method.tolerance or max(usual / counts, 1e-9) * data.total
+    return method.tolerance or max(usual / counts, _LEAST_TOLERANCE) * data.total
 
 
 def train_exactly(
@@ -28,7 +37,7 @@ def train_exactly(
     objective_of: Callable[[Layout], Objective],
     freedom: int,
     progress: Progress | None,
-    gain: float = 0.002,
+    gain: float = _GAIN,
 ) -> tuple[Training, Layout, float]:
     """The best run from `starts`, and the tolerance used.
 

@@ -23,11 +23,25 @@ LogProbabilities = Callable[..., Any]
 """ln p for each row, given (parameters, table, *arguments)."""
 
 _HELD_SHARE = 0.1
+"""More is a better judge of the models, and leaves fewer shots to learn from."""
+
 _MOST_HELD = 10_000
+"""Every window evaluates each distinct held-out row, so this bounds the time that judging takes."""
+
 _LEAST_SHOTS = 100
-_MARGIN_NATS = 2.0  # what a larger model must gain on the held-out shots
+"""Fewer would leave under ten shots to judge by."""
+
+_MARGIN_NATS = 2.0
+"""What a larger model must gain on the held-out shots: a likelihood ratio of e², as for two standard deviations."""
+
 _CHUNK = 1024
+"""The rows that are evaluated at once. It trades memory against the number of calls."""
+
 _WINDOW = 100
+"""Steps whose points are averaged for one look at the loss. More cancel more jitter, and notice a plateau later."""
+
+_SPLIT_STREAM = 5
+"""Joined to the seed, so that the split does not reuse the random numbers of a simulation or of the start."""
 
 
 class Trainer:
@@ -36,8 +50,10 @@ class Trainer:
     def __init__(self, data: Counts, method: Resumable, seed: int, progress: Progress | None) -> None:
         if not data.shot_noise or data.total < _LEAST_SHOTS:
             raise DataError(f"{method.name} needs counts of at least {_LEAST_SHOTS} shots, to hold some out")
-        share = min(_HELD_SHARE, max(_MOST_HELD / data.total, _HELD_SHARE * (data.measurement.rows < _MOST_HELD)))
-        kept, self.held_out = split(data, share, np.random.default_rng([seed, 5]))
+        # Few rows are cheap to judge by, however many shots they hold.
+        few_rows = data.measurement.rows < _MOST_HELD
+        share = _HELD_SHARE if few_rows else min(_HELD_SHARE, _MOST_HELD / data.total)
+        kept, self.held_out = split(data, share, np.random.default_rng([seed, _SPLIT_STREAM]))
         self.kept = Shots.of(kept)
         self.held = Shots.of(self.held_out)
         self.margin = _MARGIN_NATS / self.held.total
@@ -66,10 +82,13 @@ class Trainer:
     ) -> tuple[Tree, Training]:
         """Adam on the kept shots, until the loss on `judge` gains less than `tolerance` a shot."""
         done = self.steps
-        limit = min(self._method.max_iterations, most_steps or self._method.max_iterations)
+        limit = self._method.max_iterations
+        if most_steps:
+            limit = min(limit, most_steps)
 
         def feed(first: int, steps: int) -> Array:
-            return self.kept.spread((done + first) * batch, steps * batch).reshape(steps, batch, -1)
+            shots = self.kept.spread((done + first) * batch, steps * batch)
+            return shots.reshape(steps, batch, -1)
 
         stepper = NoisySteps(
             _BatchLoss(model),
@@ -101,8 +120,10 @@ class Trainer:
 def _mean_loss(shots: Shots, model: LogProbabilities, arguments: tuple[Any, ...], parameters: Tree) -> float:
     """Minus the mean log-likelihood."""
     with using_jax(bits=32):
-        parameters, arguments = jax.device_put((parameters, arguments))
-        logs = in_chunks(lambda rows: jitted(model, ())(parameters, rows, *arguments), shots.table, _CHUNK)
+        parameters = jax.device_put(parameters)
+        arguments = jax.device_put(arguments)
+        compiled_model = jitted(model, static=())
+        logs = in_chunks(lambda rows: compiled_model(parameters, rows, *arguments), shots.table, _CHUNK)
     return float(-shots.counts @ logs / shots.total)
 
 

@@ -11,6 +11,9 @@ from ketfit.training.checkpoint import Checkpoint
 
 PURE_NOTE = "The model assumes a pure state, which overstates the fidelity of a mixed one; `compare` tests that."
 
+_MOST_STEPS = 20_000
+"""The tolerance is what should end a training. This bounds the time of one that never comes to rest."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Iterative(Method):
@@ -20,7 +23,7 @@ class Iterative(Method):
     """
 
     tolerance: float | None = None
-    max_iterations: int = 20_000
+    max_iterations: int = _MOST_STEPS
 
     def __post_init__(self) -> None:
         self._check_whole(1, "max_iterations")

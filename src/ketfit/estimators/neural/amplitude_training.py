@@ -21,8 +21,26 @@ from ketfit.training.gradients import Layout, Tree, chained_objective, evaluate,
 from ketfit.training.trainer import Progress
 
 _MOST_ANCILLAS = 6
+"""By default, which allows a rank of 64. One ancilla for each spin allows any rank, but each doubles the work."""
+
 _COUPLED_SPINS = 14
+"""The coupled form is the default up to this many spins and ancillas. It fits better, but its hidden units must be
+evaluated for every state of the ancillas too."""
+
 _MOST_SPINS = 22
+"""Every amplitude is listed, and 2²² of them ask for 1 GiB in each restart."""
+
+_HIDDEN_PER_SPIN = 2
+"""By default, with one more for each ancilla. More hold more states, and make each step dearer."""
+
+# More restarts escape more local optima, at a linear cost, so small systems get more.
+_RESTARTS = 4
+_SMALL_RESTARTS = 8
+_SMALL_DIMENSION = 16
+
+# The memory to ask for in each restart: 16 numbers each, for the values and what their gradients need.
+_FIELD_BYTES = 128  # by real field of a hidden unit
+_AMPLITUDE_BYTES = 256  # by complex amplitude
 
 
 def train_purification(
@@ -35,16 +53,21 @@ def train_purification(
     progress: Progress | None,
 ) -> Solution:
     spins = spin_count(data.dims)
-    ancillas = min(spins, _MOST_ANCILLAS) if ancillas is None else ancillas
-    hidden = hidden or 2 * spins + ancillas
-    coupled = 0 < ancillas <= _COUPLED_SPINS - spins if coupled is None else coupled
+    if ancillas is None:
+        ancillas = min(spins, _MOST_ANCILLAS)
+    if hidden is None:
+        hidden = _HIDDEN_PER_SPIN * spins + ancillas
+    if coupled is None:
+        coupled = ancillas > 0 and spins + ancillas <= _COUPLED_SPINS
     if spins + ancillas > _MOST_SPINS:
         raise DataError(
             f"{method.name} lists every state of its {spins + ancillas} spins, and takes at most {_MOST_SPINS}. "
             "The methods mps and purified-mps take any number of qubits"
         )
-    size = 2**spins * (128 * hidden * 2 ** (ancillas * coupled) + 256 * 2**ancillas)
-    require_memory(size * (method.restarts or 4), f"{method.name} with {hidden:,} hidden units")
+    amplitudes = 2 ** (spins + ancillas)
+    fields = hidden * (amplitudes if coupled else 2**spins)
+    size = _FIELD_BYTES * fields + _AMPLITUDE_BYTES * amplitudes
+    require_memory(size * (method.restarts or _RESTARTS), f"{method.name} with {hidden:,} hidden units")
     solution = train_amplitudes(
         data, method, lambda rng: Purification.random(data.dims, hidden, ancillas, coupled, rng), seed, progress
     )
@@ -60,23 +83,26 @@ def train_amplitudes(
 ) -> Solution:
     dimension = data.measurement.dimension
     rng = np.random.default_rng(seed)
-    restarts = method.restarts or (8 if dimension <= 16 else 4)
+    usual_restarts = _SMALL_RESTARTS if dimension <= _SMALL_DIMENSION else _RESTARTS
+    restarts = method.restarts or usual_restarts
     with using_jax(bits=64):
         starts = [build(rng) for _ in range(restarts)]
         if not callable(getattr(starts[0], "amplitudes", None)):
             raise DataError(f"expected a model with the method amplitudes(), got {type(starts[0]).__name__}")
         layout = Layout.of(starts[0])
         shape = evaluate(_amplitudes, layout, layout.flatten(starts[0])).shape
-        if shape[0] != dimension:
+        rows, columns = shape
+        if rows != dimension:
             raise DataError(f"expected amplitudes of shape ({dimension},) or ({dimension}, rank), got {shape}")
-        cost = factor_cost(data, shape[1])
-        rank = min(shape)
+        cost = factor_cost(data, columns)
+        rank = min(rows, columns)
+        freedom = rank * (2 * dimension - rank)  # the real parameters of a Hermitian matrix of that rank
         training, layout, tolerance = train_exactly(
             data,
             method,
             starts,
             lambda layout: chained_objective(_amplitudes, layout, cost),
-            rank * (2 * dimension - rank),
+            freedom,
             progress,
         )
         factor = evaluate(_amplitudes, layout, training.point)

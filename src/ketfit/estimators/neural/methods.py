@@ -14,17 +14,32 @@ from ketfit.estimators.iterative.options import Resumable, Trained
 from ketfit.estimators.neural.options import Machine, OutcomeMachine
 from ketfit.training.trainer import Progress
 
+_RECURRENT_UNITS = 32
+"""More remember more of the earlier outcomes, at a cost that grows as their square."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class RBMComplex(Machine):
-    """A pure state: one machine for the amplitudes and one for the phases, each with `hidden` units."""
+    """A pure state: one machine for the amplitudes and one for the phases, each with `hidden` units.
+
+    Args:
+        hidden: The hidden units of each machine. By default there are two for each qubit.
+        restarts: Random starts, of which the best is kept. By default 8 up to four qubits, and then 4.
+        tolerance: Training ends when a stretch of steps gains fewer nats. By default it is small beside shot noise.
+        max_iterations: The most steps.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell"), kf.RBMComplex(hidden=2, restarts=2))
+    >>> bool(fit.fidelity("bell").fitted > 0.99)
+    True
+    """
 
     name = "rbm-complex"
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         from ketfit.estimators.neural.amplitude_training import train_purification
 
-        return train_purification(data, self, self.hidden, 0, False, seed, progress)
+        return train_purification(data, self, self.hidden, ancillas=0, coupled=False, seed=seed, progress=progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +48,19 @@ class RBMPurified(Machine):
 
     With `coupled`, the hidden units see the ancillas too; that is the default while it is affordable.
     `coupled=False` is the form of Torlai and Melko.
+
+    Args:
+        hidden: The hidden units of each machine. By default there are two for each qubit and one for each ancilla.
+        ancillas: They allow a rank of 2^ancillas. By default there is one for each qubit, up to 6.
+        coupled: Whether the hidden units see the ancillas. By default they do, up to 14 qubits and ancillas in all.
+        restarts: Random starts, of which the best is kept. By default 8 up to four qubits, and then 4.
+        tolerance: Training ends when a stretch of steps gains fewer nats. By default it is small beside shot noise.
+        max_iterations: The most steps.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", noise=0.2), kf.RBMPurified(restarts=1))
+    >>> bool(0.8 < fit.fidelity("bell").fitted < 0.9)
+    True
     """
 
     name = "rbm-purified"
@@ -53,7 +81,23 @@ class RBMPurified(Machine):
 
 @dataclass(frozen=True, kw_only=True)
 class RBMPositive(OutcomeMachine):
-    """A pure state with amplitudes √Q(v), where the machine Q is fitted to the Z-basis shots alone."""
+    """A pure state with amplitudes √Q(v), where the machine Q is fitted to the Z-basis shots alone.
+
+    Args:
+        hidden: The hidden units. By default there is one for each qubit.
+        training: "exact", or "cd" for contrastive divergence. By default it is exact up to 2¹⁶ outcomes.
+        sweeps: For "cd", the Gibbs sweeps in each step; 10 by default.
+        batch: For "cd", the shots in each step; 256 by default.
+        checkpoint: For "cd", a file that keeps the training's state, from which a killed run goes on.
+        restarts: For "exact", random starts, of which the best is kept. By default 4 up to 256 outcomes, and then 1.
+        tolerance: Training ends when a stretch of steps gains fewer nats. By default it is small beside shot noise.
+        max_iterations: The most steps.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell"), kf.RBMPositive(hidden=2))
+    >>> bool(fit.fidelity("bell").fitted > 0.99)
+    True
+    """
 
     name = "rbm-positive"
 
@@ -75,6 +119,21 @@ class RBMPovm(OutcomeMachine):
     """A machine Q over the outcomes of a four-outcome POVM, and ρ = Σ Q(a) T⁻¹(a, b) E_b, with T the overlaps.
 
     The matrix may have negative eigenvalues.
+
+    Args:
+        hidden: The hidden units. By default there are 2n + 2 for n qubits, or 4ⁿ/2n up to 40 if that is more.
+        training: "exact", or "cd" for contrastive divergence. By default it is exact up to 2¹⁶ outcomes.
+        sweeps: For "cd", the Gibbs sweeps in each step; 10 by default.
+        batch: For "cd", the shots in each step; 256 by default.
+        checkpoint: For "cd", a file that keeps the training's state, from which a killed run goes on.
+        restarts: For "exact", random starts, of which the best is kept. By default 4 up to 256 outcomes, and then 1.
+        tolerance: Training ends when a stretch of steps gains fewer nats. By default it is small beside shot noise.
+        max_iterations: The most steps.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", povm="tetrahedral", shots=10_000), kf.RBMPovm())
+    >>> bool(fit.fidelity("bell").fitted > 0.9)
+    True
     """
 
     name = "rbm-povm"
@@ -88,10 +147,22 @@ class RBMPovm(OutcomeMachine):
 
 @dataclass(frozen=True, kw_only=True)
 class Autoregressive(Resumable):
-    """A recurrent network with `hidden` units in place of the machine of `RBMPovm`. It is sampled exactly."""
+    """A recurrent network with `hidden` units in place of the machine of `RBMPovm`. It is sampled exactly.
+
+    Args:
+        hidden: The units of the network's memory.
+        tolerance: Training ends when a stretch of steps gains fewer nats. By default it is small beside shot noise.
+        max_iterations: The most steps in each stage of training.
+        checkpoint: A file that keeps the training's state. Run again, a fit goes on from there to the same result.
+
+    >>> import ketfit as kf
+    >>> method = kf.Autoregressive(hidden=16)  # for kf.fit_state(data, method)
+    >>> method.name, method.hidden
+    ('autoregressive', 16)
+    """
 
     name = "autoregressive"
-    hidden: int = 32
+    hidden: int = _RECURRENT_UNITS
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,6 +184,24 @@ class Network(Trained):
     They are a JAX pytree, such as an Equinox module or a NamedTuple, whose method `amplitudes()` gives a ket
     of shape (d,) or a factor A of ρ ∝ A A†, of shape (d, rank). Neither needs to be normalised. The fit keeps
     the trained weights and the state, and not your code.
+
+    Args:
+        build: From a NumPy generator to the parameters of one random start.
+        restarts: Random starts, of which the best is kept. By default 8 up to dimension 16, and then 4.
+        tolerance: Training ends when a stretch of steps gains fewer nats. By default it is small beside shot noise.
+        max_iterations: The most steps.
+
+    >>> import ketfit as kf
+    >>> from typing import NamedTuple
+    >>> class Ket(NamedTuple):
+    ...     real: object
+    ...     imag: object
+    ...     def amplitudes(self):
+    ...         return self.real + 1j * self.imag
+    >>> method = kf.Network(lambda rng: Ket(*rng.normal(size=(2, 4))))
+    >>> fit = kf.fit_state(kf.simulate("bell"), method)
+    >>> bool(fit.fidelity("bell").fitted > 0.99)
+    True
     """
 
     name = "network"

@@ -1,6 +1,7 @@
 """Training the autoregressive network on the shots of a four-outcome POVM."""
 
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,44 +18,83 @@ from ketfit.training.gradients import named_arrays
 from ketfit.training.trainer import Progress
 
 _TRIAL_STEPS = 1000
-_CLEAR_GAIN = 0.003  # nats for each shot and qubit
+"""For the shared weights at first. More give each qubit's own a better start, and are wasted where qubits differ."""
+
+_CLEAR_GAIN = 0.003
+"""In nats for each shot and qubit. If each qubit's own weights win by more, the shared ones are not trained further.
+Less saves that training more often, and may pass over the simpler model."""
+
+# Adam's settings. A high rate and a small batch travel fast; a low rate and a large batch jitter less.
+_FIRST_RATE = 0.02  # from the random start
+_LATER_RATE = 0.01  # from trained weights
+_BATCH = 256
+_PATIENCE = 4  # windows without a gain that make a plateau: several, so that one unlucky window does not
+_REFINEMENTS = 2  # plateaus at which the rate falls
+
+# The tolerance is the larger of these two. Smaller ones fit more closely, and take longer.
+_NATS_PER_UNIT = 0.1  # small beside the half nat that shot noise gives each of a unit's many weights
+_LEAST_GAIN = 2e-5  # in nats for each shot and qubit, so that the steps do not grow with the shots
+
+# The memory to ask for, for each hidden unit.
+_QUBIT_BYTES = 2**15  # by qubit: 128 for each shot of a batch, which its gradient needs
+_GATE_BYTES = 128  # by other unit: two weights, with their gradients, moments and copies
+_DRAW_BYTES = 2**19  # 64 for each of the 8,192 strings that are sampled at once
+
+
+class _Run(NamedTuple):
+    network: Recurrent
+    loss: float
+    converged: bool
 
 
 def train_recurrent(shots: Counts, method: Resumable, hidden: int, seed: int, progress: Progress | None) -> Solution:
     """First with weights that all qubits share, then with each qubit's own, if the held-out shots favour that."""
     product = shots.measurement
     assert isinstance(product, Product)
-    require_memory(hidden * (2**15 * len(shots.dims) + 128 * hidden + 2**19), f"{hidden:,} hidden units")
+    qubits = len(shots.dims)
+    unit_bytes = _QUBIT_BYTES * qubits + _GATE_BYTES * hidden + _DRAW_BYTES
+    require_memory(hidden * unit_bytes, f"{hidden:,} hidden units")
     trainer = Trainer(shots, method, seed, progress)
     start = Recurrent.random(trainer.kept.marginals(), hidden, np.random.default_rng(seed))
-    tolerance = tolerance_in_nats(shots, method, max(0.1 * hidden, 2e-5 * len(shots.dims) * shots.total))
-    schedule = {"batch": 256, "patience": 4, "refinements": 2}
+    usual = max(_NATS_PER_UNIT * hidden, _LEAST_GAIN * qubits * shots.total)
+    tolerance = tolerance_in_nats(shots, method, usual)
 
-    def run(network: Recurrent, rate: float, most_steps: int | None = None) -> tuple[Recurrent, float, bool]:
-        model = Recurrent.log_probabilities
-        gain = tolerance / shots.total
+    def run(network: Recurrent, rate: float, most_steps: int | None = None) -> _Run:
         found, training = trainer.run(
-            model, network, (), judge=trainer.held, rate=rate, tolerance=gain, most_steps=most_steps, **schedule
+            Recurrent.log_probabilities,
+            network,
+            arguments=(),
+            judge=trainer.held,
+            rate=rate,
+            batch=_BATCH,
+            tolerance=tolerance / shots.total,
+            patience=_PATIENCE,
+            refinements=_REFINEMENTS,
+            most_steps=most_steps,
         )
-        return found, training.loss, training.converged
+        return _Run(found, training.loss, training.converged)
 
     # Where the qubits differ, shared weights improve only slowly, so a short trial comes first.
-    shared = run(start, 0.02, _TRIAL_STEPS)
-    own = run(shared[0].unshared(), 0.01)
-    if own[1] > shared[1] - _CLEAR_GAIN * len(shots.dims):
-        shared = run(shared[0], 0.01)
-    network, _, converged = own if own[1] < shared[1] - trainer.margin else shared
-    model = RecurrentDistribution(named_arrays(network))
-    listed = prod(product.shape) <= LISTED_OUTCOMES
-    logs = model.log_probability((grid := Grid(product.qubits)).index(np.arange(grid.rows))) if listed else None
+    shared = run(start, _FIRST_RATE, _TRIAL_STEPS)
+    own = run(shared.network.unshared(), _LATER_RATE)
+    if own.loss > shared.loss - _CLEAR_GAIN * qubits:
+        shared = run(shared.network, _LATER_RATE)
+    best = own if own.loss < shared.loss - trainer.margin else shared
+    model = RecurrentDistribution(named_arrays(best.network))
+    if prod(product.shape) <= LISTED_OUTCOMES:
+        grid = Grid(product.qubits)
+        every_outcome = grid.index(np.arange(grid.rows))
+        state = outcome_state(product, model.log_probability(every_outcome))
+    else:
+        state = outcome_state(product, model)
     return Solution(
-        outcome_state(product, model if logs is None else logs),
-        converged,
+        state,
+        best.converged,
         trainer.steps,
         tolerance=tolerance,
         history=trainer.history,
         weights=model.weights,
-        sizes={"hidden": hidden, "weights": "shared" if network is shared[0] else "per qubit"},
+        sizes={"hidden": hidden, "weights": "shared" if best is shared else "per qubit"},
         determined=True,
         held_out=trainer.held_out.counts,
     )
