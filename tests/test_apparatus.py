@@ -34,7 +34,9 @@ def test_real_readout_calibration(lab_data, command, tmp_path):
     loaded = kf.load(tmp_path / "fit.npz")
     assert view(loaded, "bell").record()["fidelity"] == record["fidelity"]
     assert "Raw fidelity   0.8889" in command(*words).stdout and "2,048 calibration shots" in str(loaded)
-    known = kf.fit_state(kf.with_apparatus(loaded.data.raw, readout=loaded.data.confusion.matrices)).fidelity("bell")
+    known = kf.fit_state(kf.with_apparatus(loaded.data.raw, readout=loaded.data.setup.parts[0].matrices)).fidelity(
+        "bell"
+    )
     assert known.value - record["fidelity"]["low"] > 1.3 * (known.value - known.low)
 
 
@@ -164,7 +166,9 @@ def test_calibration_counts_as_a_table(write, separator, as_numbers):
     cell = int if as_numbers else str
     rows = [(cell(true), cell(seen), count) for true, each in calibration.items() for seen, count in each.items()]
     path = write("Monday\n" + oracle.csv("Prepared,Outcome,Counts", rows).replace(",", separator))
-    found, wanted = (kf.with_apparatus(kf.simulate("bell"), readout=each).confusion for each in (path, calibration))
+    found, wanted = (
+        kf.with_apparatus(kf.simulate("bell"), readout=each).setup.parts[0] for each in (path, calibration)
+    )
     assert np.array_equal(found.matrices, wanted.matrices)
 
 

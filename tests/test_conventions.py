@@ -68,7 +68,7 @@ def test_counts_pasted_from_qiskit(write):
         circuit.measure_all()
         counts[basis] = sampler.run([circuit]).result()[0].data.meas.get_counts()
     path = write(json.dumps(counts))
-    with pytest.raises(kf.DataError, match=r"--reverse outcomes.*--reverse none"):
+    with pytest.raises(kf.DataError, match=r"reverse='outcomes'.*reverse='none'"):
         kf.read(path)
     assert kf.fit_state(kf.read(path, reverse="outcomes")).fidelity("HR").fitted > 0.99
     assert kf.fit_state(kf.read(path, reverse="bases")).fidelity("RH").fitted > 0.99
@@ -95,7 +95,7 @@ def test_reversed_outcomes_of_random_states_are_caught(tmp_path, qubits, bases, 
     else:
         arrays["outcomes"] = arrays["outcomes"][:, ::-1]
     np.savez(tmp_path / "in.npz", **arrays)
-    with pytest.raises(kf.DataError, match="--reverse outcomes"):
+    with pytest.raises(kf.DataError, match="reverse='outcomes'"):
         kf.read(tmp_path / "in.npz")
 
 
@@ -140,13 +140,13 @@ def test_a_label_as_target_has_the_handedness_of_the_data():
 def test_reversed_outcomes_of_mixed_apparatus_name_the_option(write):
     rows = oracle.measure(oracle.outer(oracle.ket("HR")), ["TX", "TY", "TZ"], 1)
     path = write(oracle.csv("basis,outcome,probability", [(b, o[::-1], p) for b, o, p in rows]))
-    with pytest.raises(kf.DataError, match=r"line \d+, column 2.*--reverse outcomes"):
+    with pytest.raises(kf.DataError, match=r"line \d+, column 2.*reverse='outcomes'"):
         kf.read(path)
     assert kf.fit_state(kf.read(path, reverse="outcomes")).fidelity("HR").fitted > 0.999
 
 
 def test_options_with_no_effect_are_refused(james):
-    with pytest.raises(kf.DataError, match="--reverse both"):
+    with pytest.raises(kf.DataError, match="reverse='both'"):
         kf.read(james, reverse="outcomes")
     with pytest.raises(kf.DataError, match="no effect"):
         kf.Counts.from_projectors(np.eye(2), [1, 2], handedness="minus")

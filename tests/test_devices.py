@@ -8,6 +8,7 @@ import pytest
 import ketfit as kf
 from ketfit import devices
 from ketfit.estimators.dense import ascent
+from ketfit.measurement.base import Relaid
 from ketfit.measurement.product import Rows
 
 HAS_GPU = jax.default_backend() == "gpu"
@@ -49,11 +50,8 @@ def test_a_state_is_certified(device, qubits, letters):
 def test_a_list_of_rows_is_certified(device):
     data, effects, counts = shots_of(6, ["XYZXYZ", "ZZYXXY", "YXXZZX"], 20)
     seen = np.flatnonzero(counts)
-    data = data.moved(
-        Rows(data.measurement.qubits, data.measurement.index(rows := np.flatnonzero(data.counts))),
-        rows,
-        np.arange(len(rows)),
-    )
+    rows = np.flatnonzero(data.counts)
+    data = data.moved(rows, Relaid(Rows(data.measurement.qubits, data.measurement.index(rows)), np.arange(len(rows))))
     assert isinstance(data.likelihood.measurement, Rows)
     assert oracle.gap(effects[seen], np.array(counts)[seen], kf.fit_state(data, device=device).rho) <= oracle.tolerance(
         60

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import ketfit as kf
 from ketfit.estimators.dense.ascent import maximise
-from ketfit.measurement.likelihood import Likelihood
 
 METHODS = ("linear", "projected", "mle")
 SEEDS = st.integers(0, 2**32)
@@ -91,12 +90,12 @@ def test_the_gap_bounds_what_a_longer_fit_gains():
 
 def test_a_batch_gives_what_single_fits_give():
     sets = [kf.simulate("haar", 2, noise=0.1 * (seed % 3), shots=10**seed, seed=seed) for seed in range(6)]
-    likelihood = Likelihood(sets[0].measurement, np.array([data.counts for data in sets]), None)
+    likelihood = sets[0].likelihood.with_counts(np.array([data.counts for data in sets]))
     start = np.tile(np.eye(4, dtype=complex) / 2, (len(sets), 1, 1))
     ascent = maximise(likelihood, start, 1e-8 * likelihood.total, 5000)
     assert (ascent.gap <= 1e-8 * likelihood.total).all()
     for data, rho in zip(sets, ascent.rho, strict=True):
-        assert data.likelihood.log_likelihood(rho[None])[0] == pytest.approx(kf.fit_state(data).log_likelihood, 1e-6)
+        assert data.log_likelihood(rho) == pytest.approx(kf.fit_state(data).log_likelihood, 1e-6)
 
 
 @pytest.mark.parametrize("method", [kf.MLE(max_iterations=2), kf.MLE(tolerance=1e-30, max_iterations=300)])
@@ -230,7 +229,10 @@ def test_the_scale_of_intensities_and_effects_does_not_matter(scale):
     rho, labels = oracle.random_rho(4, np.random.default_rng(7), 2, 0.1), oracle.words("HVDARL", 2)
     effects = np.array([oracle.outer(oracle.ket(label)) for label in labels])
     values = oracle.born(effects, rho)
-    for data in (kf.Counts.from_projectors(labels, scale * values), kf.Counts.from_effects(effects / scale, values)):
+    for data in (
+        kf.Counts.from_projectors(labels, scale * values, shot_noise=False),
+        kf.Counts.from_effects(effects / scale, values),
+    ):
         assert np.abs(kf.fit_state(data).rho - rho).max() < 1e-4
 
 

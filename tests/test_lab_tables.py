@@ -154,7 +154,7 @@ def test_workbooks(write, name):
 def test_a_workbook_names_its_sheets_and_rows(write):
     table = [["basis", "outcome", "counts"], *oracle.measure(RHO, oracle.words("XYZ", 2), COUNTS)]
     path = write(workbook({"one": table, "two": [*table[:3], ["XX", "10", "many"]]}), "a.xlsx")
-    with pytest.raises(kf.DataError, match="one, two with --sheet"):
+    with pytest.raises(kf.DataError, match="one, two with sheet="):
         kf.read(path)
     assert error(path, sheet="one") < 1e-9
     with pytest.raises(kf.DataError, match=r"line 6.*'many'"):
@@ -285,7 +285,7 @@ def filled_plan(rho):
 def test_labels_beside_angles_must_agree(write):
     text = filled_plan(rho := oracle.random_rho(4, np.random.default_rng(8), rank=2))
     assert kf.fit_state(kf.read(write(text.replace(",-", ",−"))), "linear").rho == pytest.approx(rho, abs=1e-5)
-    assert "[≈R]V" in kf.fit_state(kf.read(write(text), retardance={"qwp": 85})).row_labels()
+    assert "RV" in kf.fit_state(kf.read(write(text), retardance={"qwp": 85})).row_labels()
     assert not kf.read(write(text), retardance={"qwp": 40}).notes
     with pytest.raises(kf.DataError, match="the file says qwp,hwp"):
         kf.read(write(text), plates="hwp,qwp")

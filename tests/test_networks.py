@@ -142,7 +142,7 @@ def test_the_cost_of_a_factor_and_its_gradient(data):
     dimension, rng = data.measurement.dimension, np.random.default_rng(4)
     factor, step = rng.normal(size=(2, dimension, 4)).view(complex)
     costs, slopes = factor_cost(data, 2)(np.array([factor, factor + 1e-6 * step, factor - 1e-6 * step, step]))
-    scores = [data.likelihood.log_likelihood((a @ a.conj().T)[None])[0] / data.total for a in (factor, step)]
+    scores = [data.log_likelihood(a @ a.conj().T / np.vdot(a, a).real) / data.total for a in (factor, step)]
     assert costs[0] - costs[3] == pytest.approx(scores[1] - scores[0])
     assert (costs[1] - costs[2]) / 2e-6 == pytest.approx(np.vdot(slopes[0], step).real, rel=1e-5)
 

@@ -37,7 +37,7 @@ def test_the_web_form_is_the_same_data_as_the_python_form(lab_data):
         assert kf.fit_state(web, "linear").rho == pytest.approx(kf.fit_state(python, "linear").rho)
     for name in ("tests/data_2.txt", "tests/fixed_eval_2.txt", "crosstalk_inefficiency_example.json"):
         data = kf.read(lab_data / "kwiat" / name)
-        assert "crosstalk" in data.apparatus[-1] and kf.fit_state(data).converged
+        assert "crosstalk" in " ".join(data.apparatus) and kf.fit_state(data).converged
 
 
 def kwiat_rows(rho, detectors, rng, crosstalk=None, efficiency=1, window=0, rate=1e10):
@@ -110,7 +110,10 @@ def test_kwiat_json_with_its_toml(write, qubits):
         json.dumps({"n_qubits": qubits, "coincidence_window": [10], "measurement_states": states, "data": entries}),
         "run.json",
     )
-    assert np.abs(kf.fit_state(kf.read(path)).rho - rho).max() > 1e-3
+    with pytest.raises(kf.DataError, match=r"window=10\.0.*window=0"):
+        kf.read(path)
+    assert np.abs(kf.fit_state(kf.read(path, window=0)).rho - rho).max() > 1e-3
+    assert np.abs(kf.fit_state(kf.read(path, window=10)).rho - rho).max() < 1e-4
     write("do_accidental_correction = true", "run.toml")
     assert np.abs(kf.fit_state(kf.read(path)).rho - rho).max() < 1e-4
 
@@ -127,7 +130,7 @@ def test_qiskit_records_with_answers(lab_data):
     for path in paths:
         truth = np.load(path.with_suffix(".truth.npz"))
         if "conditional" in path.name:
-            with pytest.raises(kf.DataError, match="--condition 0"):
+            with pytest.raises(kf.DataError, match="condition='0'"):
                 kf.read(path)
             found = [kf.fit_state(kf.read(path, condition=bit)).fidelity(truth[f"rho_given_{bit}"]) for bit in "01"]
         elif "process" in path.name:

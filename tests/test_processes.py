@@ -95,7 +95,7 @@ def test_cnot_is_not_its_reverse_and_the_hint_works(command, write):
         command("process", path, "-t", "cnot-reversed", "--reverse", "both", "--json").records[0]["fidelity"]["fitted"]
         > 0.999
     )
-    with pytest.raises(kf.DataError, match="--reverse outcomes"):
+    with pytest.raises(kf.DataError, match="reverse='outcomes'"):
         kf.read(write(oracle.csv("input,basis,00,10,01,11", rows)))
 
 
@@ -157,8 +157,7 @@ def test_a_bare_matrix_is_settled_by_the_size_of_the_data():
         one.fidelity(CNOT)
     with pytest.raises(kf.DataError, match="to be unitary"):
         two.fidelity(choi_of(DAMPED))
-    with pytest.raises(kf.DataError, match="--qubits"):
-        kf.simulate_process(choi_of(DAMPED))
+    assert kf.simulate_process(choi_of(DAMPED)).qubits == 1
     assert kf.noisy_channel(choi_of(DAMPED), 1) == pytest.approx(choi_of(DAMPED))
 
 
@@ -237,4 +236,4 @@ def test_each_command_names_the_other(command, james, tmp_path, write):
     assert "ketfit process" in command("state", tmp_path / "a.csv", status=2).stderr
     assert "ketfit state" in command("process", james, status=2).stderr
     assert "line 3, column 1" in command("process", write("input,projector,counts\nH,H,1\nQ,H,1"), status=2).stderr
-    assert "like the outputs" in command("process", write("input,projector,counts\nHH,H,1"), status=2).stderr
+    assert "from 2 qubits to 1 qubit" in command("process", write("input,projector,counts\nHH,H,1")).stdout

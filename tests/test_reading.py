@@ -48,8 +48,12 @@ RESAVED = {
 }
 
 
+def exposure(data):
+    return data.noise.exposures(data.counts)
+
+
 def assert_same(a, b):
-    assert np.array_equal(a.counts, b.counts) and np.array_equal(a.exposure, b.exposure)
+    assert np.array_equal(a.counts, b.counts) and np.array_equal(exposure(a), exposure(b))
     assert np.array_equal(a.measurement.matrices(), b.measurement.matrices()) and a.shot_noise == b.shot_noise
 
 
@@ -118,7 +122,7 @@ def test_ways_to_write_numbers(write, first, second, values):
 @pytest.mark.parametrize(("cell", "point", "comma"), [("34.749", 34.749, 34749), ("34,749", 34749, 34.749)])
 def test_an_ambiguous_mark_is_refused_and_the_advice_works(write, cell, point, comma):
     path = write(f"projector;counts\nH;324\nV;{cell}")
-    with pytest.raises(kf.DataError, match=r"line 3, column 2.*--decimal point or --decimal comma"):
+    with pytest.raises(kf.DataError, match=r"line 3, column 2.*decimal='point' or decimal='comma'"):
         kf.read(path)
     assert [kf.read(path, decimal=mark).counts[1] for mark in ("point", "comma")] == [point, comma]
 
@@ -127,9 +131,9 @@ def test_a_clock_is_not_taken_for_exposure(write):
     rows = [(label, 100, 10 * k + 10) for k, label in enumerate("HVDARL")]
     with pytest.raises(kf.DataError, match="like a clock"):
         kf.read(write(oracle.csv("projector,counts,time", rows)))
-    assert kf.read(write(oracle.csv("projector,counts,exposure", rows))).exposure[-1] == 60
+    assert exposure(kf.read(write(oracle.csv("projector,counts,exposure", rows))))[-1] == 60
     stamped = kf.read(write(oracle.csv("projector,counts,timestamp", rows)))
-    assert stamped.exposure[-1] == 1 and "timestamp" in stamped.notes[0]
+    assert exposure(stamped)[-1] == 1 and "timestamp" in stamped.notes[0]
 
 
 LONG = "Run 4\nbasis,outcome,counts\nXZ,00,5\n\n"

@@ -49,9 +49,9 @@ def test_a_newer_format_and_a_file_of_counts_are_refused(tmp_path, james):
     np.savez(tmp_path / "new.npz", ketfit=json.dumps({"format": 99}))
     with pytest.raises(kf.DataError, match="upgrade ketfit"):
         kf.load(tmp_path / "new.npz")
-    with pytest.raises(kf.DataError, match="ketfit state"):
+    with pytest.raises(kf.DataError, match=r"ketfit\.read"):
         kf.load(james)
-    with pytest.raises(kf.DataError, match="ketfit show"):
+    with pytest.raises(kf.DataError, match=r"ketfit\.load"):
         kf.read(SAVED / "state-format-1.npz")
 
 

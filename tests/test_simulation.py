@@ -66,7 +66,7 @@ def test_random_bases_and_seeds():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"state": "ghz"}, "--qubits"),
+        ({"state": "ghz"}, "qubits=3"),
         ({"state": "bell", "qubits": 3}, "3 qubits"),
         ({"state": "bell", "noise": 1.5}, "from 0 to 1"),
         ({"state": "bell", "shots": 0}, "at least 1"),

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -117,11 +117,11 @@ def test_frequencies_use_their_scatter_or_ask_for_the_shots(write):
     for scale in (1 / 500, 1e6):
         path = write(oracle.csv("basis,outcome,frequency", [(b, o, n * scale) for b, o, n in rows]))
         fit = kf.fit_state(kf.read(path))
-        assert fit.goodness_of_fit().p_value is None and "--shots" in fit.concurrence().reason
+        assert fit.goodness_of_fit().p_value is None and "with_shots" in fit.concurrence().reason
         assert 0.5 < (fit.expect("XY").high - fit.expect("XY").low) / (counted.high - counted.low) < 2
         assert kf.fit_state(kf.read(path, shots=500)).expect("XY").low == pytest.approx(counted.low, abs=1e-6)
     bare = kf.fit_state(kf.Counts.from_pauli([[0.5, 0.5], [0.5, 0.5], [0.9, 0.1]])).expect("Z")
-    assert bare.low is None and "--shots" in bare.reason
+    assert bare.low is None and "with_shots" in bare.reason
 
 
 def test_a_stated_angle_error_is_a_separate_part():
@@ -153,13 +153,19 @@ def test_process_and_gate_fidelity():
     st.sampled_from(["mle", "linear"]),
     st.integers(0, 2**32),
 )
+@example("ghz", 2, 1, "pauli-4", "mle", 0)
 def test_a_value_lies_in_its_interval_and_in_range(state, qubits, shots, povm, method, seed):
     shots = max(shots, 8) if povm == "projectors" else shots
     fit = kf.fit_state(kf.simulate(state, qubits, shots=shots, povm=povm, seed=seed), method)
     found = [(fit.fidelity("ghz"), 0, 1), (fit.purity(), 2**-qubits, 1), (fit.expect("Y" * qubits), -1, 1)]
     for estimate, low, high in found + ([(fit.concurrence(), 0, 1)] if qubits == 2 else []):
         assert low <= estimate.low <= estimate.value <= estimate.high <= high and estimate.low < estimate.high
-    assert 0 <= (fit.goodness_of_fit().p_value or 0) <= 1
+    goodness = fit.goodness_of_fit()
+    if goodness.p_value is None:
+        spare = len(fit.residuals()) - (1 if povm == "projectors" else fit.data.settings) - (4**qubits - 1)
+        assert spare <= 0 and "nothing to test with" in goodness.reason
+    else:
+        assert 0 <= goodness.p_value <= 1
 
 
 def test_what_has_no_interval_says_why():

@@ -165,7 +165,7 @@ def test_a_part_remembers_its_qubits(tmp_path, command):
 
 def test_projectors_in_whole_bases_can_be_reduced():
     data = kf.simulate("RHD", povm="projectors")
-    with pytest.raises(kf.DataError, match="rate-per-basis"):
+    with pytest.raises(kf.DataError, match="rate_per_basis"):
         data.reduced([0])
     assert kf.fit_state(kf.with_apparatus(data, rate_per_basis=True).reduced([0])).fidelity("R").fitted > 0.99
 
@@ -237,7 +237,7 @@ def test_one_table_holds_a_sweep(write, command, separator, names):
     assert [record["parameter"] for record in records] == [0, 2.5, -10, 7]
     for record, rho in zip(records, states, strict=False):
         assert [record[f"bloch_{axis}"]["value"] for axis in "xyz"] == pytest.approx(oracle.bloch(rho), abs=4e-3)
-    assert "--by 'Delay (ns)'" in kf.read(write(path.read_text().rpartition("\n")[0])).notes[0]
+    assert "--by 'Delay (ns)'" in command("state", write(path.read_text().rpartition("\n")[0]), status=2).stderr
 
 
 def test_no_output_replaces_counts(tmp_path, monkeypatch, command):
@@ -270,9 +270,19 @@ def test_a_table_replaces_only_an_earlier_table(tmp_path, monkeypatch, command, 
 
 
 @pytest.mark.parametrize("victim", ["worker", "parent"])
-def test_a_killed_process_ends_the_others(tmp_path, victim):
+def test_a_killed_worker_is_replaced_and_a_killed_parent_ends_the_others(tmp_path, victim):
     kf.write(kf.simulate("haar", 4), path := tmp_path / "a.npz")
-    words = [sys.executable, "-m", "ketfit", "state", *[path] * 200, "-m", "rbm-purified", "--workers", "2"]
+    words = [
+        sys.executable,
+        "-m",
+        "ketfit",
+        "state",
+        *[path] * (6 if victim == "worker" else 200),
+        "-m",
+        "rbm-purified",
+        "--workers",
+        "2",
+    ]
     with psutil.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as parent:
         assert "fitting" in parent.stderr.readline()
         workers = [child for child in parent.children() if "spawn_main" in " ".join(child.cmdline())]
@@ -280,7 +290,7 @@ def test_a_killed_process_ends_the_others(tmp_path, victim):
         errors = parent.stderr.read()  # it ends once no process holds the pipe
     assert len(workers) == 2
     assert "Traceback" not in errors
-    assert victim == "parent" or (parent.returncode, "a worker was killed" in errors) == (2, True)
+    assert victim == "parent" or parent.returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -308,5 +318,7 @@ def test_groups_are_neither_pooled_nor_lost(write, tmp_path, names, outcome):
 def test_a_target_that_may_mean_the_whole_gets_a_hint():
     sweep = kf.fit_many(kf.simulate("w", 3), qubits="pairs")
     assert all("all 3 as measured" in record["warnings"][0] for record in sweep.records("w"))
-    assert kf.fit_state(kf.simulate("HDR").reduced([2, 0, 1])).convention_hint("HDR").endswith("leave out --qubits.")
+    assert (
+        kf.fit_state(kf.simulate("HDR").reduced([2, 0, 1])).convention_hint("HDR").endswith("fit the data as measured.")
+    )
     assert kf.fit_state(kf.simulate("HDR").reduced([2, 0, 1])).convention_hint("RHD") is None

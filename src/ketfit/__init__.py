@@ -13,10 +13,10 @@ from ketfit.estimators.dense.linear import Linear, Projected
 from ketfit.estimators.dense.mle import MLE
 from ketfit.estimators.gates.parametrisations import Alternating, Givens, Parametrised
 from ketfit.estimators.neural.methods import Autoregressive, Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
-from ketfit.formats.reading import read, read_groups, read_pairs, with_apparatus
 from ketfit.formats.tables.plans import plan
 from ketfit.formats.writing import write
 from ketfit.quantum.chain_states import ising_state, shallow_state
+from ketfit.quantum.channel_forms import Channel
 from ketfit.quantum.differentiable import expectation, fidelity
 from ketfit.quantum.gates import random_unitary
 from ketfit.quantum.mps import MPS
@@ -35,6 +35,7 @@ from ketfit.verbs.compare import compare
 from ketfit.verbs.fitting import fit_state, load
 from ketfit.verbs.gates import fit_process, fit_unitary
 from ketfit.verbs.many import fit_many
+from ketfit.verbs.reading import read, read_groups, read_pairs, with_apparatus
 from ketfit.verbs.simulate import noisy_state, simulate, simulate_photons
 from ketfit.verbs.simulate_gates import noisy_channel, simulate_pairs, simulate_process
 from ketfit.verbs.study import study
@@ -45,6 +46,7 @@ __all__ = [
     "MPS",
     "Alternating",
     "Autoregressive",
+    "Channel",
     "Comparison",
     "ConvergenceWarning",
     "Counts",

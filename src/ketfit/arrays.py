@@ -1,6 +1,6 @@
 """Small array helpers that every layer uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ketfit.devices import compiled, on_host
 from ketfit.errors import DataError, expected, whole_number
+from ketfit.toolkits.incoming import plain
 
 Array = NDArray[Any]
 
@@ -52,7 +53,8 @@ def frozen(array: Array) -> Array:
 
 
 def numeric(name: str, values: object, *, real: bool = False) -> Array:
-    """A user's `values` as a finite numeric array."""
+    """A user's `values` as a finite numeric array. Objects of other toolkits come out in ketfit's order."""
+    values = plain(values)
     try:
         array = np.asarray(values)
     except (ValueError, TypeError):
@@ -99,3 +101,11 @@ def unique_rows(table: Array) -> tuple[Array, Array]:
     keys = digits.view(f"S{digits.itemsize * table.shape[1]}").ravel()
     _, first, place = np.unique(keys, return_index=True, return_inverse=True)
     return table[first], place
+
+
+def shaped(arrays: Mapping[str, Array], name: str, shape: tuple[int, ...]) -> Array:
+    """An array of a saved file, which must be finite and have this shape."""
+    array = numeric(name, arrays[name])
+    if array.shape != shape:
+        raise ValueError(f"in the shape of {name}")
+    return array

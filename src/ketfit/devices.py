@@ -4,6 +4,7 @@ The dense solver is written once, against the array API. It works wherever its s
 or after `placed` on a JAX device. Matrices then stay there, and only spectra and step lengths come back.
 """
 
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -63,7 +64,30 @@ def using_jax(bits: int) -> Iterator[None]:
         device = jax.devices(_platform())[0]
     except RuntimeError:
         raise DataError("JAX finds no GPU here. Install its GPU build, such as jax[cuda13], or use the cpu") from None
-    with jax.enable_x64(bits == 64), jax.default_device(device), jax.default_matmul_precision("highest"):
+    with (
+        jax.enable_x64(bits == 64),
+        jax.default_device(device),
+        jax.default_matmul_precision("highest"),
+        jax.default_prng_impl("threefry2x32"),
+        jax.threefry_partitionable(True),
+        jax.legacy_prng_key("allow"),
+        jax.transfer_guard("allow"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.disable_jit(False),
+        usual_promotion(),
+    ):
+        yield
+
+
+@contextmanager
+def usual_promotion() -> Iterator[None]:
+    """NumPy's rules for types and broadcasting, also in a function that users call on their own JAX arrays."""
+    jax = sys.modules.get("jax")
+    if jax is None:
+        yield
+        return
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         yield
 
 

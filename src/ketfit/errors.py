@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
 from os import PathLike
+from typing import TypeVar
+
+E = TypeVar("E", bound="DataError")
 
 _FLAGS = {"columns": "column", "companion": "with"}
 _COMMANDS = {"fit_state": "state", "fit_process": "process", "fit_unitary": "unitary", "load": "show"}
@@ -32,6 +35,10 @@ class DataError(ValueError):
         return printable(f"{where}: {self.reason}" if where else self.reason)
 
 
+class TooLarge(DataError):
+    """A job that would not fit in memory."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit stopped before it met its stopping rule."""
 
@@ -51,18 +58,23 @@ def located(
 
 
 def option(name: str, value: object = True) -> str:
-    """How this user sets an option: `--reverse both` in the command, and `reverse='both'` in Python.
-
-    A `value` of ... names the option alone.
-    """
+    """How this user sets an option: `--reverse both`, or `reverse='both'` in Python. `...` is any value."""
     if not in_command.get():
-        return f"{name}=" if value is ... else f"{name}={value!r}"
-    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+        return f"{name}=..." if value is ... else f"{name}={value!r}"
     if value is True or value is ...:
-        return flag
+        return flag(name)
     if isinstance(value, dict):
-        return " ".join(f"{flag} {shlex.quote(f'{key}={entry}')}" for key, entry in value.items())
-    return f"{flag} {shlex.quote(str(value))}"
+        return " ".join(f"{flag(name)} {shlex.quote(f'{key}={entry}')}" for key, entry in value.items())
+    return f"{flag(name)} {shlex.quote(str(value))}"
+
+
+def option_name(name: str) -> str:
+    """What this user calls an option: --max-iterations, or max_iterations."""
+    return for_user(flag(name), name)
+
+
+def flag(name: str) -> str:
+    return "--" + _FLAGS.get(name, name).replace("_", "-")
 
 
 def verb(name: str) -> str:
@@ -84,6 +96,13 @@ def expected(what: str, came: object) -> DataError:
     """The error "expected `what`, got `came`"."""
     shown = "an empty cell" if came is None or (isinstance(came, str) and not came) else quoted(came)
     return DataError(f"expected {what}, got {shown}")
+
+
+def failure(what: str, cause: BaseException, kind: type[E]) -> E:
+    """An error that is kept as a result, for an exception that would otherwise have cost other results."""
+    error = kind(f"{what} ({type(cause).__name__}: {cause})")
+    error.__cause__ = cause
+    return error
 
 
 def quoted(value: object) -> str:

@@ -1,24 +1,38 @@
 """The sizes that ketfit refuses, before it allocates anything."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
+from pathlib import Path
 
-from ketfit.errors import DataError, expected
+from ketfit.errors import TooLarge, expected
 
 MAX_QUBITS = 1000
 MAX_COUNT = 1e100  # sums and squares of counts must stay finite
+MAX_EVENTS = 1e18  # draws of counts are 64-bit integers
 DENSE_QUBITS = 10
 """Up to here a density matrix is formed as a matter of course."""
-_ALWAYS_FITS = 10**7
+_ALWAYS_FITS = 10**7  # bytes: less than Python itself takes, and not worth the time to ask
+
+OWN_GROUPS = Path("/proc/self/cgroup")
+GROUPS = Path("/sys/fs/cgroup")
+# Linux's control groups, by the controller's name: version 2, and version 1. Each has a file with its limit, one with
+# what it holds, and a line in memory.stat with the part of that which is only a cache.
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
 def require_memory(size: int, job: str, advice: str = "") -> None:
-    """Refuse `job` if `size` bytes are more than this machine has free, or than KETFIT_MEMORY_GB."""
-    if size > _ALWAYS_FITS and size > (free := _free_memory()):
-        raise DataError(
-            f"{job} would need about {_gigabytes(size)} of memory, and {_gigabytes(free)} is available"
-            + (f". {advice}" if advice else "")
-        )
+    """Refuse `job` if `size` bytes are more than this process may still take."""
+    if size <= _ALWAYS_FITS:
+        return
+    free = max(0, min(_allowances()))
+    if size > free:
+        reason = f"{job} would need about {_gigabytes(size)} of memory, and {_gigabytes(free)} is available"
+        raise TooLarge(f"{reason}. {advice}" if advice else reason)
 
 
 def require_qubits(qubits: int) -> None:
@@ -26,16 +40,48 @@ def require_qubits(qubits: int) -> None:
         raise expected(f"1 to {MAX_QUBITS:,} qubits", qubits)
 
 
-def _free_memory() -> int:
+def _allowances() -> Iterator[int]:
+    """KETFIT_MEMORY_GB; or what the machine has free, and what each limit on the process leaves."""
     stated = os.environ.get("KETFIT_MEMORY_GB")
     if stated:
         try:
-            return int(float(stated) * 1e9)
+            yield int(float(stated) * 1e9)
         except (ValueError, OverflowError):
             raise expected("KETFIT_MEMORY_GB to be a number", stated) from None
+        return
     import psutil
 
-    return psutil.virtual_memory().available
+    yield psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        held = process.memory_info()
+        for resource, used in ((psutil.RLIMIT_AS, held.vms), (psutil.RLIMIT_DATA, held.data)):
+            limit = process.rlimit(resource)[0]
+            if limit != psutil.RLIM_INFINITY:
+                yield limit - used
+    yield from _left_by_control_groups()
+
+
+def _left_by_control_groups() -> Iterator[int]:
+    """Containers and batch jobs set their limits here, on the process's own group or on one above it."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for controller in _GROUP_FILES.keys() & controllers.split(","):
+            limit_file, usage_file, cache = _GROUP_FILES[controller]
+            own = Path(group.lstrip("/"))
+            for folder in (GROUPS / controller / each for each in (own, *own.parents)):
+                with suppress(OSError, ValueError):  # no such group is visible, or its limit is "max"
+                    limit = int((folder / limit_file).read_text())
+                    yield limit - _held_by_group(folder, usage_file, cache)
+
+
+def _held_by_group(folder: Path, usage_file: str, cache: str) -> int:
+    held = 0
+    with suppress(OSError, ValueError):
+        held = int((folder / usage_file).read_text())
+        statistics = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+        held -= int(statistics.get(cache, 0))
+    return held
 
 
 def _gigabytes(size: int) -> str:

@@ -1,5 +1,6 @@
 """The `ketfit` command. No physics."""
 
+import gc
 import io
 import os
 import sys
@@ -9,6 +10,8 @@ import typer
 
 from ketfit.cli import compare, gates, simulate, state
 from ketfit.version import __version__
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(
     help="Learn quantum states and gates from measurement data.\n\n"
@@ -52,4 +55,9 @@ def main() -> None:
             stream.reconfigure(errors="replace")  # a terminal with no ρ or √ still gets the numbers
     # JAX would take three quarters of a GPU's memory at once, from other programs and from this one's workers.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    app(prog_name="ketfit")
+    # Imports make many objects and no garbage. Looking for some, then and at exit, costs a quarter of a small run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        app(prog_name="ketfit")
+    finally:
+        gc.freeze()

@@ -12,7 +12,7 @@ import typer
 
 from ketfit.cli.outputs import Outputs
 from ketfit.errors import ConvergenceWarning, DataError, expected, in_command, printable
-from ketfit.report.common import json_line
+from ketfit.files.text import json_line
 from ketfit.report.page import write_report
 from ketfit.report.views import view
 from ketfit.results.process_fit import ProcessFit
@@ -76,17 +76,23 @@ def clean_errors() -> Iterator[None]:
         in_command.reset(before)
 
 
-def named_values(pairs: Iterable[str], as_text: bool = False) -> dict[str, object]:
+def split_word(word: str) -> tuple[str, str]:
+    name, equals, text = word.partition("=")
+    if not equals:
+        raise expected("an option as NAME=VALUE", word)
+    return name.strip().replace("-", "_"), text
+
+
+def named_values(words: Iterable[str]) -> dict[str, object]:
     """NAME=VALUE words, with numbers, true and false converted."""
     found: dict[str, object] = {}
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        if not equals:
-            raise expected("an option as NAME=VALUE", pair)
+    for name, text in map(split_word, words):
+        if name in found:
+            raise DataError(f"{name} is given twice")
         try:
-            found[name.replace("-", "_")] = text if as_text else json.loads(text.lower())
+            found[name] = json.loads(text.lower())
         except (ValueError, RecursionError):
-            found[name.replace("-", "_")] = text
+            found[name] = text
     return found
 
 

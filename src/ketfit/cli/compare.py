@@ -9,12 +9,12 @@ from ketfit.cli import common
 from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.errors import DataError, located, one_of, printable
-from ketfit.formats.reading import read
-from ketfit.report.common import json_line
+from ketfit.files.text import json_line
 from ketfit.report.comparison import comparison_record, comparison_summary
 from ketfit.report.page import write_report
 from ketfit.report.study import check_study_folder, save_study, study_record, study_summary
 from ketfit.verbs.compare import compare as compare_methods
+from ketfit.verbs.reading import read
 from ketfit.verbs.study import study as run_study
 
 

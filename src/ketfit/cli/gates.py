@@ -1,7 +1,7 @@
 """`ketfit process` and `ketfit unitary`."""
 
+from contextlib import suppress
 from dataclasses import replace
-from math import isqrt
 from typing import Annotated
 
 import typer
@@ -11,14 +11,15 @@ from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.errors import located
 from ketfit.estimators.gates.channel import ChannelMLE
-from ketfit.formats.reading import read_pairs
-from ketfit.targets.gates import resolve_gate
+from ketfit.quantum.channel_forms import UnstatedForm
+from ketfit.targets.gates import gate_file, resolve_gate
 from ketfit.verbs.fitting import checked_data
 from ketfit.verbs.gates import fit_process, fit_unitary
+from ketfit.verbs.reading import read_pairs
 
 GateOption = Annotated[
     str | None,
-    typer.Option("--target", "-t", help="A gate's name (h, cnot, rx(0.7), ...), names with commas, or a file."),
+    typer.Option("--target", "-t", help="A name (h, cnot, rx(0.7), ...), names with commas, a file, or FORM:FILE."),
 ]
 
 
@@ -44,11 +45,10 @@ def process(
     """Fit a channel to counts, by maximum likelihood."""
     with common.clean_errors():
         outputs = Outputs(fit=out, report=report, overwrite=overwrite)
-        outputs.check([path, target, *reader.files])
+        outputs.check([path, target and gate_file(target)[1], *reader.files])
         with located(path), common.progress_on_stderr() as progress:
             data = checked_data(reader(path), process=True)
-            if target is not None:
-                resolve_gate(target, isqrt(data.measurement.dimension))
+            _check_gate(target, data.space.input_size, data.space.output_size)
             fit = fit_process(
                 data,
                 rank=rank,
@@ -83,11 +83,10 @@ def unitary(
     """Learn a unitary from pairs of kets."""
     with common.clean_errors():
         outputs = Outputs(fit=out, report=report, plot=plot, overwrite=overwrite)
-        outputs.check([path, target])
+        outputs.check([path, target and gate_file(target)[1]])
         with located(path), common.progress_on_stderr() as progress:
             pairs = read_pairs(path)
-            if target is not None:
-                resolve_gate(target, pairs.inputs.shape[1])
+            _check_gate(target, pairs.inputs.shape[1], pairs.inputs.shape[1])
             fit = fit_unitary(
                 pairs,
                 parametrisation=parametrisation,
@@ -104,3 +103,10 @@ def unitary(
 
             plot_history(fit, path=plot, overwrite=overwrite)
         raise typer.Exit(status)
+
+
+def _check_gate(target: str | None, size: int, output: int) -> None:
+    """A wrong target should not cost a long fit. Only the fit can settle the form of a bare matrix."""
+    if target is not None:
+        with suppress(UnstatedForm):
+            resolve_gate(target, (size, output))

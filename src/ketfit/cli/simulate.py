@@ -17,7 +17,6 @@ from ketfit.files.outputs import PLAN, replacing
 from ketfit.formats.tables import plans
 from ketfit.formats.writing import checked_suffix, write, write_truth
 from ketfit.quantum.states import NOISE_MODELS
-from ketfit.report.common import describe_data
 from ketfit.verbs import simulate as verb
 from ketfit.verbs import simulate_gates as gates
 
@@ -81,7 +80,7 @@ def simulate(
         if truth is not None:
             name = "target" if inputs is None else "choi"
             write_truth(chain.arrays() if chain else {name: truth_of()}, truth, overwrite)
-        what = describe_data(data) if isinstance(data, Counts) else f"{len(data):,} ket pairs"
+        what = str(data) if isinstance(data, Counts) else f"{len(data):,} ket pairs"
         typer.echo(f"Wrote {printable(out)}: simulated, {what}", err=True)
 
 

@@ -29,16 +29,16 @@ from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.cli.sweep import deliver_sweep, executor_for
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError, located, printable
+from ketfit.errors import DataError, located, option_name, printable
 from ketfit.estimators.base import Method
 from ketfit.estimators.methods import METHODS, default_method, method_named
 from ketfit.files.outputs import TABLE
-from ketfit.formats.reading import read
-from ketfit.report.sweep import table_format
+from ketfit.results.sweep_table import table_format
 from ketfit.targets.states import loaded_target, target_for
 from ketfit.verbs.fitting import fit_state, load
 from ketfit.verbs.gathering import gathered
 from ketfit.verbs.many import fit_gathered
+from ketfit.verbs.reading import read, read_all
 
 _METHOD = f"One of {', '.join(METHODS)}. By default mle, and purified-mps above 10 qubits."
 _TOLERANCE = (
@@ -105,14 +105,13 @@ def state(
         for_many |= {"--scheduler": scheduler, "several files": paths[1:] or None}
         for_many["several groups of qubits"] = (isinstance(groups, list) or groups in ("pairs", "singles")) or None
         sweeping = [name for name, value in for_many.items() if value is not None]
-        if sweeping and (out or report or checkpoint):
-            raise DataError(
-                f"--out, --report and --checkpoint hold one fit, so they do not go with {sweeping[0]}. A sweep saves "
-                "each fit with --resume FOLDER, and the table's column `saved` names its file for `ketfit show`"
-            )
         outputs = Outputs(fit=out, report=report, table=table, plot=plot, checkpoint=checkpoint, overwrite=overwrite)
         outputs.check([*paths, target, *reader.files])
-        datasets = gathered(paths, reader if by is None else partial(reader.in_groups, by), groups, angle_error, by)
+        _refuse_single_outputs(outputs, sweeping)
+        datasets = list(gathered(paths, partial(read_all, by=by, **reader.options), groups, angle_error))
+        if len(datasets) > 1 and not sweeping:
+            sweeping = [f"several experiments in one file (choose one with {option_name('child')})"]
+            _refuse_single_outputs(outputs, sweeping)
 
         def method_for(data: Counts) -> Method:
             return named or method_named(default_method(data), options)
@@ -135,6 +134,14 @@ def state(
         if reused:
             typer.echo(printable(f"Took {reused:,} of {len(sweep):,} fits from {resume}"), err=True)
         raise typer.Exit(deliver_sweep(records, as_json, outputs))
+
+
+def _refuse_single_outputs(outputs: Outputs, sweeping: list[str]) -> None:
+    if sweeping and (outputs.fit or outputs.report or outputs.checkpoint):
+        raise DataError(
+            f"--out, --report and --checkpoint hold one fit, so they do not go with {sweeping[0]}. A sweep saves "
+            "each fit with --resume FOLDER, and the table's column `saved` names its file for `ketfit show`"
+        )
 
 
 def _check_target(target: str | None, datasets: list[Counts]) -> None:

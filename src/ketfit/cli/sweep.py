@@ -1,8 +1,8 @@
 """What `ketfit state` does with many data sets: where it runs them, and how it shows them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from threading import Thread
 
@@ -10,12 +10,12 @@ import typer
 
 from ketfit.cli.common import BAD_INPUT, finish
 from ketfit.cli.outputs import Outputs
-from ketfit.errors import DataError, printable, whole_number
+from ketfit.errors import DataError, listed, printable, whole_number
 from ketfit.executors import Executor
-from ketfit.report.common import Record, json_line
-from ketfit.report.sweep import has_fit, sweep_summary, write_table
-
-_LOST = "Run it again; with --resume, finished fits are not done twice"
+from ketfit.files.text import json_line
+from ketfit.report.sweep import sweep_summary
+from ketfit.results.records import Record
+from ketfit.results.sweep_table import has_fit, write_table
 
 
 @contextmanager
@@ -32,11 +32,8 @@ def _processes(workers: int) -> Iterator[Executor]:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    try:
-        with ProcessPoolExecutor(workers, get_context("spawn"), _end_with_parent) as pool:
-            yield pool
-    except BrokenExecutor:
-        raise DataError(f"a worker was killed, perhaps for want of memory. {_LOST}") from None
+    with ProcessPoolExecutor(workers, get_context("spawn"), _end_with_parent) as pool:
+        yield pool
 
 
 def _end_with_parent() -> None:
@@ -54,18 +51,15 @@ def _end_with_parent() -> None:
 
 def _cluster(address: str) -> Iterator[Executor]:
     try:
-        from distributed import Client, KilledWorker
+        from distributed import Client
 
         client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except ImportError:
         raise DataError("--scheduler needs Dask: install ketfit[dask]") from None
     except (OSError, ValueError) as error:
         raise DataError(f"cannot reach the scheduler: {error}") from None
-    try:
-        with client:
-            yield client
-    except (KilledWorker, CancelledError):
-        raise DataError(f"the cluster gave up on a job. {_LOST}") from None
+    with client:
+        yield client
 
 
 def deliver_sweep(records: list[Record], as_json: bool, outputs: Outputs) -> int:
@@ -85,6 +79,22 @@ def deliver_sweep(records: list[Record], as_json: bool, outputs: Outputs) -> int
         from ketfit.report.sweep_plots import plot_whichever_suits
 
         plot_whichever_suits(records, outputs.plot, outputs.overwrite)
-    remarks = [f"{record['label']}: {text}" for record in fitted for text in record["warnings"]]
-    status = finish(remarks, all(record["converged"] for record in fitted))
+    status = finish(_each_once(fitted), all(record["converged"] for record in fitted))
     return BAD_INPUT if any(record.get("error") for record in records) else status
+
+
+def _each_once(records: list[Record]) -> list[str]:
+    """Each warning with the data sets that have it."""
+    labels: dict[str, list[str]] = defaultdict(list)
+    for record in records:
+        for text in record["warnings"]:
+            labels[text].append(record["label"])
+    remarks = []
+    for text, having in labels.items():
+        if len(having) == 1:
+            remarks.append(f"{having[0]}: {text}")
+        elif len(having) == len(records):
+            remarks.append(f"all {len(having):,} data sets: {text}")
+        else:
+            remarks.append(f"{len(having):,} data sets ({listed(having, most=3)}): {text}")
+    return remarks

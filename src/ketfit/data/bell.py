@@ -26,9 +26,9 @@ class MeasuredCHSH(NamedTuple):
 def bloch_angles(data: Counts) -> tuple[Array, Array] | None:
     """The rows that were measured, and each arm's angle from z towards x; None unless they are two polarisers."""
     product = data.measurement
-    if not isinstance(product, Product) or data.qubits != 2 or data.exposure is None:
+    if not isinstance(product, Product) or data.qubits != 2 or data.noise.fixes_totals:
         return None
-    rows = np.flatnonzero(data.exposure)
+    rows = np.flatnonzero(data.noise.exposures(data.counts))
     columns = product.index(rows).T
     born = np.stack([qubit.born[column] for qubit, column in zip(product.qubits, columns, strict=True)], axis=1)
     _, x, y, z = np.moveaxis(born, -1, 0)
@@ -75,9 +75,8 @@ def measured_chsh(data: Counts) -> MeasuredCHSH:
 
 def _chsh_at(theta: float, data: Counts, rows: Array, angles: Array) -> tuple[float, float] | None:
     """S(θ) and its variance from shot noise; None if a setting is missing, or an E has no counts."""
-    assert data.exposure is not None
     counts = data.counts[rows]
-    exposure = data.exposure[rows]
+    exposure = data.noise.exposures(data.counts)[rows]
     value = 0.0
     slopes = np.zeros(len(rows))
     terms = ((1, 0, theta), (1, 0, -theta), (1, 2 * theta, theta), (-1, 2 * theta, -theta))

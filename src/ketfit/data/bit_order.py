@@ -12,16 +12,41 @@ import numpy as np
 
 from ketfit.arrays import Array, unique_rows
 from ketfit.data.tally import Tally
+from ketfit.errors import DataError, option
 from ketfit.measurement.product import Grid, Product
+from ketfit.quantum.conventions import Conventions
 
 _ALL_STRINGS_UP_TO = 6  # qubits; beyond that only short strings are compared
-_MOST_ENTRIES = 2**22
+_ALL_PAIRS_UP_TO = 12  # qubits; beyond that only near neighbours are
+_MOST_ENTRIES = 2**22  # keeps the check far quicker than a fit
+# The reversed reading must win by 20 + 8 √(degrees of freedom), which chance does not give even to a symmetric state.
+_LEAST_GAIN = 20
+_DEVIATIONS = 8
+_LEAST_SCATTER = 1e-6  # of values that are not counts, relative to their size
 
 
-def reversed_reading_wins(tally: Tally, shot_noise: bool, inputs: int) -> tuple[float, float, int] | None:
+def checked_order(tally: Tally, conventions: Conventions, shot_noise: bool, inputs: int) -> tuple[str, ...]:
+    """Refuse outcomes that are plainly reversed. If the user has stated an order, give a note instead."""
+    evidence = _reversed_reading_wins(tally, shot_noise, inputs)
+    if evidence is None:
+        return ()
+    finding = (
+        "the bases contradict each other, and agree far better with each outcome read the other way "
+        "round (χ² {:,.4g} against {:,.4g}, on {:,} degrees of freedom)".format(*evidence)
+    )
+    if conventions.reverse is not None:
+        return (f"With {option('reverse', conventions.reverse)}, {finding}.",)
+    raise DataError(
+        f"{finding}. Qiskit prints qubit 0 last. If the outcomes came from there, use {option('reverse', 'outcomes')}; "
+        f"if it is the bases that list qubit 0 last, {option('reverse', 'bases')}. To insist on the order as written, "
+        f"use {option('reverse', 'none')}"
+    )
+
+
+def _reversed_reading_wins(tally: Tally, shot_noise: bool, inputs: int) -> tuple[float, float, int] | None:
     """χ² as read, χ² with the outcomes reversed, and the degrees of freedom, if reversed is far better."""
     measurement = tally.measurement
-    if not isinstance(measurement, Product) or tally.exposure is not None or len(measurement.dims) - inputs < 2:
+    if not isinstance(measurement, Product) or not tally.noise.fixes_totals or len(measurement.dims) - inputs < 2:
         return None
     if not measurement.bases or measurement.bases.strip("XYZ"):
         return None
@@ -36,9 +61,9 @@ def reversed_reading_wins(tally: Tally, shot_noise: bool, inputs: int) -> tuple[
     if freedom <= 0:
         return None
     # Real data scatter more than shot noise allows, and parities of one basis scatter together.
-    dispersion = max((total - turned) / freedom, 1.0 if shot_noise else 1e-6 * shots.mean())
+    dispersion = max((total - turned) / freedom, 1.0 if shot_noise else _LEAST_SCATTER * shots.mean())
     correlation = 1 + max(0.0, turned - strings * dispersion) / shots.sum()
-    if turned - as_read <= dispersion * (20 + 8 * np.sqrt(correlation * min(strings, freedom))):
+    if turned - as_read <= dispersion * (_LEAST_GAIN + _DEVIATIONS * np.sqrt(correlation * min(strings, freedom))):
         return None
     return total - as_read, max(0.0, total - turned), freedom
 
@@ -49,10 +74,10 @@ def _supports(qubits: int) -> Array:
     if qubits <= _ALL_STRINGS_UP_TO:
         sets = [c for size in range(1, qubits + 1) for c in combinations(range(qubits), size)]
     else:
-        reach = 4 if qubits <= 12 else 3
+        reach = 4 if qubits <= _ALL_PAIRS_UP_TO else 3
         near = (range(first + 1, min(first + reach, qubits)) for first in range(qubits))
         sets = [(first, *c) for first, rest in enumerate(near) for k in range(reach) for c in combinations(rest, k)]
-        sets += [(a, b) for a, b in combinations(range(qubits), 2) if qubits <= 12 and b - a >= reach]
+        sets += [(a, b) for a, b in combinations(range(qubits), 2) if qubits <= _ALL_PAIRS_UP_TO and b - a >= reach]
     supports = np.zeros((qubits, len(sets)), np.float32)
     for column, members in enumerate(sets):
         supports[members, column] = 3.0 ** np.arange(len(members))

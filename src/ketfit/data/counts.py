@@ -3,98 +3,75 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import prod
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, checked_subsystems, frozen
-from ketfit.data.bit_order import reversed_reading_wins
-from ketfit.data.inputs import process_tally
+from ketfit.data.bit_order import checked_order
+from ketfit.data.inputs import process_tally, shared_apparatus
 from ketfit.data.outcomes import checked_shots, outcome_tally, pauli_tally
 from ketfit.data.projectors import effects_tally, projector_tally
-from ketfit.data.tally import Tally, checked_column, tally_rows
-from ketfit.errors import DataError, expected, whole_number
-from ketfit.limits import require_memory
-from ketfit.measurement.base import Measurement
+from ketfit.data.provenance import Provenance, Source, Subset
+from ketfit.data.repeats import Pooling, Repeats
+from ketfit.data.tally import Tally, are_whole, checked_column
+from ketfit.errors import DataError, expected, for_user, option, whole_number
+from ketfit.limits import MAX_EVENTS
+from ketfit.measurement.base import Measurement, Relaid
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
-from ketfit.measurement.confusion import Confusion
-from ketfit.measurement.counting import Counting
+from ketfit.measurement.detection import Part
 from ketfit.measurement.inversion import Frame
-from ketfit.measurement.likelihood import Likelihood
-from ketfit.measurement.product import Grid, Product, Rows
+from ketfit.measurement.likelihood import Likelihood, StateLikelihood
+from ketfit.measurement.noise.base import Noise, placed
+from ketfit.measurement.noise.multinomial import Multinomial
+from ketfit.measurement.setup import Setup
 from ketfit.quantum.conventions import Conventions
-
-_LARGEST_SPARSE_GRID = 6**10
-
-
-@dataclass(frozen=True)
-class Source:
-    """The file that data were read from: its name, the SHA-256 of its bytes, and which `rows` if not all."""
-
-    name: str
-    sha256: str
-    rows: str | None = None
-
-
-class Part(NamedTuple):
-    """Data that were reduced to `qubits`, in that order, out of so many."""
-
-    qubits: tuple[int, ...]
-    out_of: int
+from ketfit.quantum.space import Space
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
     """Measurement data. Build it with `ketfit.read`, `ketfit.simulate` or a `from_` method.
 
-    `counts` has one entry for each row of `measurement`. With `exposure`, of the same shape, the rows
-    were counted one at a time from a source of unknown rate (Poisson), and a row with no exposure was
-    not measured. Without it, each setting's outcomes were counted together (multinomial); `coverage` is
-    then the sum of a setting's effects, where that is not the identity. `shot_noise` is False for
-    intensities, frequencies and other values that are not numbers of events. For a process, the first
-    `inputs` subsystems of the measurement hold the transposed input state. `angle_error` is the stated
-    uncertainty of the analysers, in degrees.
+    Args:
+        setup: The space, the nominal settings and the apparatus. They give `measurement` and `noise`.
+        counts: One entry for each row of `measurement`.
+        provenance: Where the data came from, and how they were read.
+        repeats: How far rows that came more than once scattered, before they were added.
+        leaked: For each row, shots that were left out because they leaked. Only a setting's sum has a meaning.
 
-    The apparatus may add a `background` of mean counts to each row, give Poisson settings `own_rates`, or mix the
-    effects by a `confusion`. `apparatus` then names what was applied, and `raw` is the data without it.
-
-    In every `from_` method, `reverse` names the labels to read from right to left ("outcomes", "bases",
-    "both", or "none" to insist on them as written), and `handedness="minus"` takes R, the outcome 0
-    of Y, as (H - iV)/√2. `shot_noise=False` marks whole numbers as intensities.
+    >>> import ketfit as kf
+    >>> kf.Counts.from_pauli([[60, 40], [70, 30], [80, 20]])
+    <Counts: 1 qubit, 300 counts in 3 bases (multinomial)>
     """
 
-    measurement: Measurement
+    setup: Setup
     counts: Array
-    exposure: Array | None = None
-    coverage: Array | None = None
-    shot_noise: bool = True
-    conventions: Conventions = field(default_factory=Conventions)
-    source: Source | None = None
-    notes: tuple[str, ...] = ()
-    inputs: int = 0
-    angle_error: float = 0.0
-    background: Array | None = None
-    own_rates: bool = False
-    confusion: Confusion | None = None
-    apparatus: tuple[str, ...] = ()
-    raw: "Counts | None" = None
-    part: Part | None = None
-    simulated: bool = False
+    provenance: Provenance = field(default_factory=Provenance)
+    repeats: Repeats | None = None
+    leaked: Array | None = None
 
     def __post_init__(self) -> None:
-        for array in (self.counts, self.exposure, self.coverage, self.background):
-            if array is not None:
-                frozen(array)
+        frozen(self.counts)
 
     @classmethod
     def from_pauli(
         cls, counts: ArrayLike, *, reverse: str | None = None, handedness: str = "plus", shot_noise: bool = True
     ) -> Self:
-        """Counts of shape (3ⁿ, 2ⁿ): rows XX, XY, XZ, YX, ..., and columns 00, 01, 10, ...
+        """A table with every Pauli basis.
 
-        A row of zeros is a basis that was not measured.
+        Args:
+            counts: Shape (3ⁿ, 2ⁿ): rows XX, XY, XZ, YX, ..., and columns 00, 01, 10, ... A row of zeros is a basis
+                that was not measured.
+            reverse: The labels to read from right to left: "outcomes", "bases", "both", or "none" to insist on them
+                as written.
+            handedness: "minus" takes R, the outcome 0 of Y, as (H - iV)/√2.
+            shot_noise: False marks whole numbers as intensities.
+
+        >>> import ketfit as kf
+        >>> kf.Counts.from_pauli([[60, 40], [70, 30], [80, 20]]).total
+        300.0
         """
         conventions = Conventions(reverse, handedness)
         return cls.from_tally(pauli_tally(counts, conventions), conventions, shot_noise)
@@ -109,17 +86,27 @@ class Counts:
         reverse: str | None = None,
         handedness: str = "plus",
         shot_noise: bool = True,
+        pool: bool = False,
     ) -> Self:
-        """One shot a row, or `counts` shots a row.
+        """One shot a row, or several.
 
-        `bases` has shape (shots, n), with 0, 1, 2 for X, Y, Z; or it is a list of labels such as "XZT",
-        which may use T (tetrahedral) and F (Pauli-4); or one label for all rows. `outcomes` has shape
-        (shots, n), with 0 for the +1 eigenvector, or is a list of strings such as "013".
+        Args:
+            bases: Shape (shots, n), with 0, 1, 2 for X, Y, Z; or a list of labels such as "XZT", which may use T
+                (tetrahedral) and F (Pauli-4); or one label for all rows.
+            outcomes: Shape (shots, n), with 0 for the +1 eigenvector; or a list of strings such as "013".
+            counts: How many shots each row stands for.
+            reverse, handedness, shot_noise: As in `from_pauli`.
+            pool: Add rows that repeat even if they contradict each other.
+
+        >>> import ketfit as kf
+        >>> kf.Counts.from_shots(["ZX", "ZX", "YY"], ["01", "00", "11"]).settings
+        2
         """
         conventions = Conventions(reverse, handedness)
         codes, digits = checked_shots(bases, outcomes)
         weights = np.ones(len(codes)) if counts is None else checked_column(counts, len(codes), "outcome")
-        return cls.from_tally(outcome_tally(codes, digits, weights, conventions), conventions, shot_noise)
+        pooling = None if counts is None else Pooling(shot_noise and are_whole(weights), pool)
+        return cls.from_tally(outcome_tally(codes, digits, weights, conventions, pooling), conventions, shot_noise)
 
     @classmethod
     def from_projectors(
@@ -132,14 +119,25 @@ class Counts:
         reverse: str | None = None,
         handedness: str = "plus",
         shot_noise: bool = True,
+        pool: bool = False,
     ) -> Self:
-        """Projectors counted one at a time, each for its `time`.
+        """Projectors counted one at a time, from a source of unknown rate.
 
-        They are labels such as "HV", kets of shape (rows, d), or each qubit's ket, (rows, n, 2). Kets
-        are normalised here. `dims` gives the subsystems' dimensions where they are not qubits.
+        Args:
+            kets_or_labels: Labels such as "HV", kets of shape (rows, d), or each qubit's ket, (rows, n, 2). Kets are
+                normalised here.
+            counts: One for each projector.
+            time: For how long each was counted; 1 unless given.
+            dims: The dimension of each subsystem, for kets of shape (rows, d).
+            reverse, handedness, shot_noise: As in `from_pauli`.
+            pool: As in `from_shots`.
+
+        >>> import ketfit as kf
+        >>> kf.Counts.from_projectors(["H", "V", "D", "R"], [1600, 200, 600, 700], time=[2, 1, 1, 1]).qubits
+        1
         """
         conventions = Conventions(reverse, handedness)
-        tally = projector_tally(kets_or_labels, counts, time, dims, conventions)
+        tally = projector_tally(kets_or_labels, counts, time, dims, conventions, Pooling(shot_noise, pool))
         return cls.from_tally(tally, conventions, shot_noise)
 
     @classmethod
@@ -153,10 +151,20 @@ class Counts:
         dims: ArrayLike | None = None,
         shot_noise: bool = True,
     ) -> Self:
-        """Any positive matrices, shape (rows, d, d).
+        """Any positive matrices.
 
-        Rows with the same entry in `groups` are all the outcomes of one setting (multinomial). Without
-        `groups` each row was counted alone, for its `time` (Poisson).
+        Args:
+            effects: Shape (rows, d, d).
+            counts: One for each effect.
+            groups: Rows with the same entry are all the outcomes of one setting (multinomial). Without it each row
+                was counted alone (Poisson).
+            time: For how long each such row was counted.
+            dims: The dimension of each subsystem. Without it, the summary claims nothing about subsystems.
+            shot_noise: As in `from_pauli`.
+
+        >>> import ketfit as kf
+        >>> kf.Counts.from_effects([[[1, 0], [0, 0]], [[0, 0], [0, 1]]], [80, 20], groups=[0, 0]).settings
+        1
         """
         return cls.from_tally(effects_tally(effects, counts, groups, time, dims), Conventions(), shot_noise)
 
@@ -170,9 +178,17 @@ class Counts:
         handedness: str = "plus",
         shot_noise: bool = True,
     ) -> Self:
-        """Process tomography. `inputs` lists the states sent in: ket labels, kets or density matrices.
+        """Process tomography.
 
-        `counts` has a Pauli table for each, shape (inputs, 3ⁿ, 2ⁿ), or is a list with any `Counts` for each.
+        Args:
+            inputs: The states sent in: ket labels, kets or density matrices.
+            counts: A Pauli table for each, shape (inputs, 3ⁿ, 2ⁿ), or a list with any `Counts` for each. An apparatus
+                that all of those share carries over, with its errors.
+            reverse, handedness, shot_noise: As in `from_pauli`.
+
+        >>> import ketfit as kf
+        >>> print(kf.Counts.from_process(list("HVDR"), [kf.simulate(label) for label in "VHDL"]).space)
+        a process on 1 qubit
         """
         conventions = Conventions(reverse, handedness)
         if isinstance(inputs, str):
@@ -181,47 +197,76 @@ class Counts:
             raise DataError("expected a list of input states, and counts for each")
         if not 0 < len(inputs) == len(counts):
             raise DataError(f"expected counts for each of {len(inputs)} inputs, got {len(counts)}")
-        if isinstance(counts, list | tuple) and all(isinstance(part, Counts) and not part.inputs for part in counts):
-            if any(each.counting for each in counts):
-                raise DataError("apply backgrounds and efficiencies to the whole process, with with_apparatus")
-            parts = [Tally(each.measurement, each.counts, each.exposure, each.coverage) for each in counts]
-            shot_noise = shot_noise and all(each.shot_noise for each in counts)
-        else:
-            grid, tables, _, _ = pauli_tally(counts, conventions, leading=1)
-            parts = [Tally(grid, table) for table in tables]
+        if not isinstance(counts, list | tuple) or not all(isinstance(x, Counts) and not x.inputs for x in counts):
+            tables = pauli_tally(counts, conventions, leading=1)
+            tally = process_tally(list(inputs), [Tally(tables.noise, table) for table in tables.counts], conventions)
+            return cls.from_tally(tally, conventions, shot_noise, len(tables.measurement.dims))
+        if any(each.leaked is not None for each in counts):
+            raise DataError(f"leakage belongs to the whole process; read one table with {option('exclude_leakage')}")
+        noises, apparatus = shared_apparatus([each.setup for each in counts])
+        parts = [Tally(noise, each.counts, each.space.divided) for noise, each in zip(noises, counts, strict=True)]
         tally = process_tally(list(inputs), parts, conventions)
-        return cls.from_tally(tally, conventions, shot_noise, len(tally.measurement.dims) // 2)
+        scatter = [each.repeats for each in counts if each.repeats is not None]
+        tally = tally._replace(repeats=Repeats(*np.sum(scatter, axis=0).tolist()) if scatter else None)
+        shot_noise = shot_noise and all(each.shot_noise for each in counts)
+        data = cls.from_tally(tally, conventions, shot_noise, len(counts[0].factors))
+        for part in apparatus:
+            data = data.with_part(part)
+        return data.with_provenance(simulated=all(each.simulated for each in counts))
 
     @classmethod
     def from_tally(cls, tally: Tally, conventions: Conventions, shot_noise: bool, inputs: int = 0) -> Self:
         """What every constructor and reader ends in. It refuses outcomes that are plainly reversed."""
-        counts = tally.counts
-        shot_noise = shot_noise and (counts.dtype == np.float32 or bool((counts == counts.round()).all()))
-        notes: tuple[str, ...] = ()
-        evidence = reversed_reading_wins(tally, shot_noise, inputs)
-        if evidence:
-            finding = (
-                "the bases contradict each other, and agree far better with each outcome read the other way "
-                "round (χ² {:,.4g} against {:,.4g}, on {:,} degrees of freedom)".format(*evidence)
+        shot_noise = shot_noise and are_whole(tally.counts)
+        if shot_noise and tally.counts.sum(dtype=float) > MAX_EVENTS:
+            raise DataError(
+                f"expected at most {MAX_EVENTS:g} counts in all. If they are intensities, head their column so"
+                f"{for_user('', ', or pass shot_noise=False with arrays')}"
             )
-            if conventions.reverse is None:
-                raise DataError(
-                    f"{finding}. Qiskit prints qubit 0 last. If the outcomes came from there, use "
-                    '--reverse outcomes (in Python, reverse="outcomes"); if it is the bases that list qubit 0 '
-                    "last, --reverse bases. To insist on the order as written, use --reverse none"
-                )
-            notes = (f"With --reverse {conventions.reverse}, {finding}.",)
-        return cls(*tally, shot_noise=shot_noise, conventions=conventions, notes=notes, inputs=inputs)
+        notes = checked_order(tally, conventions, shot_noise, inputs)
+        space = Space(tally.measurement.dims, inputs, tally.divided)
+        noise = tally.noise if shot_noise else replace(tally.noise, shot_noise=False)
+        return cls(Setup(space, noise), tally.counts, Provenance(conventions, notes=notes), tally.repeats)
+
+    # What the data are.
+
+    @property
+    def space(self) -> Space:
+        return self.setup.space
 
     @property
     def dims(self) -> tuple[int, ...]:
-        """The dimension of each subsystem."""
-        return self.measurement.dims
+        """The dimension of each subsystem that is known to exist."""
+        return self.space.dims
+
+    @property
+    def factors(self) -> tuple[int, ...]:
+        """The Kronecker factors of the fitted matrix; see `Space`."""
+        return self.space.factors
+
+    @property
+    def inputs(self) -> int:
+        """For a process, how many of the `factors` hold the transposed input state."""
+        return self.space.inputs
 
     @property
     def qubits(self) -> int | None:
-        """The number of qubits (that a process acts on), or None if some subsystem is not one."""
-        return len(self.dims) - self.inputs if set(self.dims) == {2} else None
+        """How many qubits were measured; None unless the system is known to be made of qubits."""
+        return self.space.qubits
+
+    @property
+    def noise(self) -> Noise:
+        return self.setup.noise
+
+    @property
+    def measurement(self) -> Measurement:
+        """The effects as the apparatus makes them."""
+        return self.noise.measurement
+
+    @property
+    def shot_noise(self) -> bool:
+        """False for intensities, frequencies and other values that are not numbers of events."""
+        return self.setup.nominal.shot_noise
 
     @cached_property
     def total(self) -> float:
@@ -229,153 +274,199 @@ class Counts:
         return float(self.counts.sum(dtype=float))
 
     @cached_property
-    def setting_totals(self) -> Array:
-        """The sum of the counts in each setting of `measurement`."""
-        return self.measurement.per_setting(self.counts)
-
-    @property
     def settings(self) -> int:
         """How many bases, groups or projectors were measured."""
-        return int(np.count_nonzero(self.setting_totals if self.exposure is None or self.own_rates else self.exposure))
+        return self.noise.settings(self.counts)
+
+    @property
+    def apparatus(self) -> tuple[str, ...]:
+        """What is allowed for, in words."""
+        return tuple(text for part in self.setup.parts for text in part.describe(self.setup.detection, self.total))
+
+    @cached_property
+    def raw(self) -> "Counts | None":
+        """The data without their apparatus; None if they have none."""
+        if not self.setup.parts:
+            return None
+        return self.setup.parts[0].uncorrected or replace(self, setup=replace(self.setup, parts=()))
+
+    @property
+    def conventions(self) -> Conventions:
+        return self.provenance.conventions
+
+    @property
+    def source(self) -> Source | None:
+        return self.provenance.source
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.provenance.notes
+
+    @property
+    def subset(self) -> Subset | None:
+        return self.provenance.subset
+
+    @property
+    def simulated(self) -> bool:
+        return self.provenance.simulated
+
+    def row_label(self, row: int) -> tuple[str, str]:
+        """A row's setting and outcome, as a table would have them."""
+        nominal = self.setup.nominal
+        return nominal.measurement.label(row, self.inputs, nominal.fixes_totals)
+
+    def __str__(self) -> str:
+        amount = f"{self.total:,.0f} counts" if self.shot_noise else f"values summing to {self.total:,.6g}"
+        return f"{self.space}, {amount} in {self.noise.describe(self.settings)}"
 
     def __repr__(self) -> str:
-        statistics = "multinomial" if self.exposure is None else "Poisson"
-        return f"<Counts: dims {self.dims}, {self.total:,.10g} in {self.settings:,} settings, {statistics}>"
+        return f"<Counts: {self}>"
+
+    # What follows from them.
+
+    @cached_property
+    def state_likelihood(self) -> StateLikelihood:
+        """The likelihood of any positive matrix, as a batch of one."""
+        data = self._for_dense_fit
+        return data.noise.likelihood(data.counts[None])
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        """The likelihood of a density matrix, or of a Choi matrix over its trace, as a batch of one."""
-        data = self._on_grid() if self._grid_is_faster(self.measurement.rows) else self
-        return (ChannelLikelihood if self.inputs else Likelihood)(
-            data.measurement, data.counts[None], data.exposure, data.coverage, data.counting
+        """What the solver climbs: `state_likelihood`, under the constraint that a channel has."""
+        if not self.space.preserves_trace:
+            return self.state_likelihood
+        data = self._for_dense_fit
+        return ChannelLikelihood(self.state_likelihood, self.space.input_size, data.noise.exposures(data.counts))
+
+    def log_likelihood(self, rho: Array) -> Array:
+        """Of matrices (..., d, d) with unit trace: states, or Choi matrices over their trace."""
+        data = self._for_dense_fit
+        probabilities = np.asarray(data.measurement.forward(rho))
+        return data.noise.log_likelihood(
+            probabilities * self.space.input_size if self.inputs else probabilities, data.counts
         )
 
-    @cached_property
-    def counting(self) -> Counting | None:
-        """The model of the means, where they are not simply proportional to t_k p_k."""
-        if self.exposure is None or (self.background is None and not self.own_rates):
-            return None
-        background = np.zeros(len(self.counts)) if self.background is None else self.background
-        return Counting(self.measurement, self.exposure, background, self.own_rates)
+    def means(self, rho: Array, counts: Array | None = None) -> Array:
+        """The expected counts of `tabulated` data for such matrices, with the totals of `counts` or of the data."""
+        return self.noise.means(self.measurement.forward(rho), self.counts if counts is None else counts)
 
-    def at_rates_of(self, rho: Array) -> "Counts":
-        """With each setting's own source rate fixed at its likeliest value for `rho`."""
-        if self.counting is None or not self.own_rates:
-            return self
-        return replace(self, exposure=self.counting.gains(self.measurement.forward(rho), self.counts), own_rates=False)
-
-    @property
-    def tabulated(self) -> "Counts":
-        """The same data with a row for every outcome of every setting, seen or not."""
-        return self._with_unseen_outcomes or self
+    def frequencies(self) -> Array:
+        """Each row's count over its setting's total, or its signal over its exposure; 0 where not measured."""
+        return self.noise.frequencies(self.counts)
 
     @cached_property
     def frame(self) -> Frame:
         """The linear algebra of the rows of `tabulated`."""
         data = self.tabulated
-        if data.exposure is not None:
-            return Frame(data.measurement, None if data.exposure.all() else data.exposure > 0)
-        totals = data.setting_totals
-        return Frame(data.measurement, None if totals.all() else data.measurement.per_row(totals) > 0)
+        return Frame(data.measurement, data.noise.measured(data.counts))
 
     def determines(self, observable: Array) -> bool:
         """Whether the measured settings fix Tr(Oρ). An unknown source rate must be fixed too."""
         return self.frame.determines(observable) and self.frame.determines(np.eye(len(observable)))
 
-    def row_label(self, row: int) -> tuple[str, str]:
-        """A row's setting and outcome, as a table would have them."""
-        product = self.measurement if isinstance(self.measurement, Product) else (self.raw or self).measurement
-        if not isinstance(product, Product) or product.rows != self.measurement.rows:
-            product = self.measurement
-            return (f"row {row}", "") if self.exposure is not None else (f"group {product.setting[row]}", f"row {row}")
-        settings, outcomes = (part[0] for part in product.settings_and_outcomes(np.array([row])))
-        names = [qubit.names[setting] for qubit, setting in zip(product.qubits, settings, strict=True)]
-        setting = "".join(names[: self.inputs]) + " → " * bool(self.inputs) + "".join(names[self.inputs :])
-        return setting, "".join(map(str, outcomes[self.inputs :])) if product.bases else ""
+    # Other data made from them.
+
+    @property
+    def tabulated(self) -> "Counts":
+        """The same data with a row for every outcome of every setting, seen or not."""
+        return self._with_every_outcome or self
 
     def reduced(self, qubits: Sequence[int]) -> "Counts":
-        """The data of some qubits alone, in the order given. It needs whole bases of a state."""
-        product = self.measurement
-        chosen = checked_subsystems(qubits, len(self.dims))
-        if self.inputs or self.exposure is not None or not isinstance(product, Product):
-            raise DataError(f"cannot reduce these counts to some of the qubits: {self._why_irreducible()}")
-        kept = [product.qubits[qubit] for qubit in chosen]
-        confusion = self.confusion
-        if confusion is not None:
-            confusion = Confusion(
-                confusion.matrices[chosen], None if confusion.shots is None else confusion.shots[chosen]
-            )
-        numbers, out_of = self.part or (range(len(self.dims)), len(self.dims))
-        raw = self.raw.reduced(chosen) if self.raw and self.raw.exposure is None else None
-        part = replace(self, confusion=confusion, raw=raw, part=Part(tuple(numbers[q] for q in chosen), out_of))
-        if isinstance(product, Grid):
-            tensor = np.moveaxis(self.counts.reshape(product.shape), chosen, range(len(chosen)))
-            return part._with(Tally(Grid(kept), tensor.sum(tuple(range(len(chosen), tensor.ndim)), float).ravel()))
-        assert isinstance(product, Rows)
-        return part._with(tally_rows(kept, product.table[:, chosen], self.counts, None))
+        """The data of some qubits alone. It needs whole bases of a state.
 
-    def _why_irreducible(self) -> str:
-        if self.inputs:
-            return "they describe a process"
-        if self.confusion is not None and self.confusion.is_joint:
-            return "a joint readout matrix ties the qubits together. Give one for each qubit, or calibrate fewer states"
-        if not isinstance(self.measurement, Product):
-            return "their effects are not products of one-qubit effects"
-        if self.counting is not None:
-            return "with backgrounds, efficiencies or unequal times, an outcome's rate depends on all the qubits"
-        return "they were counted one at a time. If the projectors make up whole bases, add --rate-per-basis"
+        Args:
+            qubits: Their numbers, in the order that they are to have.
+
+        >>> import ketfit as kf
+        >>> kf.simulate("ghz", 3).reduced([2, 0]).qubits
+        2
+        """
+        chosen = checked_subsystems(qubits, len(self.factors))
+        try:
+            if self.inputs:
+                raise DataError("they describe a process")
+            parts = tuple(part.of_qubits(chosen) for part in self.setup.parts)
+            if not self.noise.fixes_totals:
+                raise DataError(
+                    "they were counted one at a time. If the projectors make up whole bases and were counted for equal "
+                    f"times, use {option('rate_per_basis')}"
+                )
+            measurement, counts = self.setup.nominal.measurement.marginal(chosen, self.counts)
+        except DataError as error:
+            raise DataError(f"cannot reduce these counts to some of the qubits: {error.reason}") from None
+        noise = Multinomial(measurement, shot_noise=self.shot_noise)
+        numbers, out_of = self.subset or (range(len(self.factors)), len(self.factors))
+        provenance = replace(self.provenance, subset=Subset(tuple(numbers[q] for q in chosen), out_of))
+        setup = Setup(Space(measurement.dims), noise, parts, self.setup.angle_error)
+        return Counts(setup, counts, provenance, self.repeats)
 
     def with_shots(self, shots: object) -> "Counts":
-        """Frequencies or probabilities as the counts of `shots` shots in each basis."""
-        if self.exposure is not None or self.shot_noise:
-            raise DataError("shots has an effect only on frequencies or probabilities of whole bases")
-        return replace(self, counts=self.frequencies() * whole_number("shots", shots, 1), shot_noise=True)
+        """Frequencies or probabilities of whole bases, as counts.
 
-    def frequencies(self) -> Array:
-        """Each row's count over its setting's total, or its signal over its exposure; 0 where not measured."""
-        if self.exposure is not None:
-            signal = self.counts if self.background is None else self.counts - self.background
-            return signal / np.where(self.exposure > 0, self.exposure, 1)
-        shares = self.measurement.per_row(1 / np.where(self.setting_totals > 0, self.setting_totals, 1))
-        shares *= self.counts
-        return shares
+        Args:
+            shots: The number of shots behind each basis.
+
+        >>> import ketfit as kf
+        >>> kf.Counts.from_pauli([[0.6, 0.4], [0.7, 0.3], [0.8, 0.2]]).with_shots(100).total
+        300.0
+        """
+        if not self.noise.fixes_totals or self.shot_noise:
+            raise DataError("shots has an effect only on frequencies or probabilities of whole bases")
+        counts = self.frequencies() * whole_number("shots", shots, 1)
+        leaked = None if self.leaked is None else self.leaked * counts.sum() / self.total
+        return replace(self.with_shot_noise(True), counts=counts, repeats=None, leaked=leaked)
+
+    def with_shot_noise(self, shot_noise: bool) -> Self:
+        return replace(self, setup=replace(self.setup, nominal=replace(self.setup.nominal, shot_noise=shot_noise)))
+
+    def with_counts(self, counts: Array) -> "Counts":
+        """Other counts from the same experiment."""
+        return Counts(self.setup, counts, self.provenance)
+
+    def with_noise(self, noise: Noise, counts: Array) -> "Counts":
+        """The same system as `noise` describes it, with no apparatus beside that."""
+        return Counts(Setup(self.space, noise, (), self.setup.angle_error), counts, self.provenance)
+
+    def with_part(self, part: Part) -> Self:
+        """With one more part in the apparatus. The counts stay as they are."""
+        data: Any = self if part.is_local else self.tabulated
+        nominal = data.setup.nominal if part.is_local else data.setup.nominal.timed(data.counts)
+        data = replace(data, setup=replace(data.setup, nominal=nominal).with_part(part))
+        background = data.noise.background_counts
+        if background is not None and background.sum() >= self.total:
+            raise DataError(
+                f"the backgrounds come to {background.sum():,.6g}, which leaves none of the {self.total:,.6g} counts"
+            )
+        return data
+
+    def with_provenance(self, **changes: Any) -> Self:
+        return replace(self, provenance=replace(self.provenance, **changes))
+
+    def with_notes(self, *notes: str) -> Self:
+        return self.with_provenance(notes=(*self.notes, *notes)) if notes else self
+
+    def at_rates_of(self, rho: Array) -> "Counts":
+        """With each setting's own source rate fixed at its likeliest value for `rho`."""
+        if not self.noise.has_hidden_rates:
+            return self
+        return self.with_noise(self.noise.at_rates_of(self.measurement.forward(rho), self.counts), self.counts)
+
+    def moved(self, rows: Array | slice, to: Relaid) -> "Counts":
+        """Some `rows`, with all that they hold, at their places in another nominal measurement."""
+        leaked = None if self.leaked is None else placed(self.leaked, rows, to)
+        return replace(self, setup=self.setup.moved(rows, to), counts=placed(self.counts, rows, to), leaked=leaked)
 
     @cached_property
-    def _with_unseen_outcomes(self) -> "Counts | None":
-        seen = self.measurement
-        if not isinstance(seen, Rows):
-            return None
-        outcomes = 1 if self.exposure is not None else prod(max(qubit.sizes) for qubit in seen.qubits)
-        rows = min(prod(seen.shape), self.settings * outcomes)
-        if self._grid_is_faster(rows):
-            return self._on_grid()
-        if self.exposure is not None:
-            return None
-        require_memory(rows * (64 + 4 * len(self.dims)), f"listing all {rows:,} outcomes")
-        unseen = seen.with_unseen_outcomes().table
-        counts = np.concatenate([self.counts, np.zeros(len(unseen))])
-        return self._with(tally_rows(seen.qubits, np.concatenate([seen.table, unseen]), counts, None))
+    def _with_every_outcome(self) -> "Counts | None":
+        nominal = self.setup.nominal
+        whole = nominal.measurement.with_every_outcome() if nominal.fixes_totals else nominal.measurement.faster()
+        return None if whole is None else self.moved(slice(None), whole)
 
-    def _grid_is_faster(self, rows: int) -> bool:
-        """A listed row costs about 2ⁿ operations, and a row of the grid a few."""
-        if not isinstance(self.measurement, Rows):
-            return False
-        return prod(self.measurement.shape) <= min(_LARGEST_SPARSE_GRID, rows * self.measurement.dimension)
+    @property
+    def _for_dense_fit(self) -> "Counts":
+        return self._faster or self
 
-    def _on_grid(self) -> "Counts":
-        rows = self.measurement
-        assert isinstance(rows, Rows)
-        require_memory(4 * Grid(rows.qubits).workspace, "a table of all outcomes")
-        grid = Grid(rows.qubits)
-        return self.moved(grid, slice(None), grid.find(rows.table))
-
-    def moved(self, measurement: Measurement, rows: Array | slice, places: Array) -> "Counts":
-        """Some `rows`, with all that they hold, at `places` in another measurement."""
-        columns = {"counts": self.counts, "exposure": self.exposure, "background": self.background}
-        placed: dict[str, Any] = {
-            k: v if v is None else np.bincount(places, v[rows], measurement.rows) for k, v in columns.items()
-        }
-        return replace(self, measurement=measurement, **placed)
-
-    def _with(self, tally: Tally) -> "Counts":
-        return replace(self, measurement=tally.measurement, counts=tally.counts, exposure=tally.exposure)
+    @cached_property
+    def _faster(self) -> "Counts | None":
+        faster = self.setup.nominal.measurement.faster()
+        return None if faster is None else self.moved(slice(None), faster)

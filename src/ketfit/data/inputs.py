@@ -11,9 +11,14 @@ from ketfit.data.projectors import distinct_effects, label_columns, projector_le
 from ketfit.data.tally import Tally, letter_codes, tally_rows
 from ketfit.errors import DataError, expected
 from ketfit.limits import require_memory
+from ketfit.measurement.detection import Part
 from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.noise.base import Noise
+from ketfit.measurement.noise.multinomial import Multinomial
+from ketfit.measurement.noise.poisson import Poisson
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import QubitEffects
+from ketfit.measurement.setup import Setup
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import KET_LETTERS, Conventions
 from ketfit.quantum.states import checked_state, density_matrix, is_state_text, named_state
@@ -29,27 +34,45 @@ def process_tally(inputs: Sequence[object], parts: Sequence[Tally], conventions:
     """One tally from that of each input. Rows stay products of one-qubit effects where they can."""
     first = parts[0]
     dims = first.measurement.dims
-    poisson = first.exposure is not None
-    if any(p.measurement.dims != dims or (p.exposure is not None) != poisson or p.coverage is not None for p in parts):
-        raise DataError("expected the same kind of measurement, of the same size, after every input")
+    together = first.noise.fixes_totals
+    for part in parts:
+        if part.measurement.dims != dims or part.noise.fixes_totals != together or not part.noise.is_plain:
+            raise DataError("expected the same kind of measurement, of the same size, after every input")
     counts = np.concatenate([part.counts for part in parts])
-    exposure = np.concatenate([np.asarray(part.exposure) for part in parts]) if poisson else None
+    time = None if together else np.concatenate([part.noise.exposures(part.counts) for part in parts])
     owner = np.repeat(np.arange(len(parts)), [part.measurement.rows for part in parts])
+    divided = all(part.divided for part in parts)
     factored = factored_inputs(inputs, dims, conventions)
-    if factored and isinstance(shared := first.measurement, Product) and all(_alike(p, shared) for p in parts):
+    shared = first.measurement
+    if factored and isinstance(shared, Product) and all(_alike(part, shared) for part in parts):
         qubits, table = factored
+        table = table.astype(np.min_scalar_type(table.max()))
         products = [cast(Product, part.measurement) for part in parts]
         tables = {product: product.index(np.arange(product.rows)) for product in dict.fromkeys(products)}
         rows = np.concatenate([tables[product] for product in products])
-        table = table.astype(np.min_scalar_type(table.max()))
-        return tally_rows([*qubits, *shared.qubits], np.hstack([table[owner], rows]), counts, exposure)
+        tally = tally_rows([*qubits, *shared.qubits], np.hstack([table[owner], rows]), counts, time)
+        return tally._replace(divided=divided)
     size = first.measurement.dimension
     require_memory(48 * len(counts) * size**4, f"{len(counts):,} rows as whole matrices")
     states = np.array([_input_state(each, dims, conventions) for each in inputs])[owner]
     effects = np.einsum("kji,kab->kiajb", states, np.concatenate([part.measurement.matrices() for part in parts]))
     settings = np.concatenate([part.measurement.setting for part in parts])
     setting = np.unique(owner * len(counts) + settings, return_inverse=True)[1]
-    return Tally(Matrices(effects.reshape(len(counts), size**2, -1), dims * 2, setting), counts, exposure)
+    measurement = Matrices(effects.reshape(len(counts), size**2, -1), dims * 2, setting)
+    return Tally(Multinomial(measurement) if time is None else Poisson(measurement, time), counts, divided)
+
+
+def shared_apparatus(setups: Sequence[Setup]) -> tuple[list[Noise], tuple[Part, ...]]:
+    """For the data of each input: the noise model to take, and the parts to apply to the whole process."""
+    first = setups[0]
+    if all(setup.parts == first.parts for setup in setups) and all(part.suits_any_rows for part in first.parts):
+        return [setup.nominal for setup in setups], first.parts
+    if any(setup.detection.is_calibrated or not setup.noise.is_plain for setup in setups):
+        raise DataError(
+            "these inputs have backgrounds or calibrations of their own. Give the counts without them, and apply one "
+            "apparatus to the whole process, with ketfit.with_apparatus"
+        )
+    return [setup.noise for setup in setups], ()
 
 
 def factored_inputs(

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from ketfit.arrays import Array, numeric, require_all
+from ketfit.data.repeats import Pooling
 from ketfit.data.tally import Columns, Tally, checked_counts, letter_codes, letters_in_use, tally_rows
-from ketfit.errors import DataError, expected
+from ketfit.errors import DataError, expected, option
 from ketfit.limits import require_qubits
+from ketfit.measurement.noise.multinomial import Multinomial
 from ketfit.measurement.product import Grid
 from ketfit.measurement.qubit import BASIS_LETTERS, OUTCOMES_OF_BASIS, QubitEffects, basis_effects
 from ketfit.quantum.conventions import Conventions
@@ -50,9 +52,9 @@ def impossible_outcome(bases: Array, outcomes: Array, conventions: Conventions) 
     outcome = "".join(map(str, outcomes[row]))
     reason = f"expected 0 or 1 for each X, Y and Z of the basis {basis}, got the outcome '{outcome}'"
     if conventions.reverse is None and (outcomes[:, ::-1] < sizes).all():
-        reason += ". If the outcomes are written from right to left, use --reverse outcomes"
+        reason += f". If the outcomes are written from right to left, use {option('reverse', 'outcomes')}"
     elif "2" in outcome:
-        reason += ". If 2 is leakage, --exclude-leakage leaves such shots out"
+        reason += f". If 2 is leakage, read the file with {option('exclude_leakage')} to leave such shots out"
     return row, reason
 
 
@@ -68,7 +70,7 @@ def pauli_tally(counts: object, conventions: Conventions, leading: int = 0) -> T
     if conventions.reverses_outcomes:
         table = table[..., np.arange(2**qubits).reshape((2,) * qubits).T.ravel()]
     grid = Grid([_effects("XYZ", conventions)] * qubits)
-    return Tally(grid, grid.from_table(table))
+    return Tally(Multinomial(grid), grid.from_table(table))
 
 
 def leaked(bases: Array, outcomes: Array, conventions: Conventions) -> Array:
@@ -76,11 +78,13 @@ def leaked(bases: Array, outcomes: Array, conventions: Conventions) -> Array:
     return ((outcomes == 2) & (_sizes(bases, conventions) == 2)).any(axis=1)
 
 
-def outcome_tally(bases: Array, outcomes: Array, counts: Array, conventions: Conventions) -> Tally:
+def outcome_tally(
+    bases: Array, outcomes: Array, counts: Array, conventions: Conventions, pooling: Pooling | None = None
+) -> Tally:
     impossible = impossible_outcome(bases, outcomes, conventions)
     if impossible:
         raise DataError(f"row {impossible[0]}: {impossible[1]}")
-    return tally_rows(*outcome_columns(bases, outcomes, conventions), counts, None)
+    return tally_rows(*outcome_columns(bases, outcomes, conventions), counts, None, pooling)
 
 
 def outcome_columns(bases: Array, outcomes: Array, conventions: Conventions) -> Columns:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ketfit.arrays import Array, frozen, numeric, require_all
-from ketfit.data.counts import Source
+from ketfit.data.provenance import Source
 from ketfit.errors import DataError
+from ketfit.toolkits.incoming import plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class KetPairs:
 
 
 def _unit_rows(name: str, values: object) -> Array:
-    kets = numeric(name, values).astype(complex)
+    kets = numeric(name, plain(values, as_state=True)).astype(complex)
     kets = kets[..., 0] if kets.ndim == 3 and kets.shape[2] == 1 else kets
     if kets.ndim != 2 or not len(kets) or kets.shape[1] < 2:
         raise DataError(f"expected {name} of shape (pairs, d), with one ket in each row, got {kets.shape}")

@@ -4,7 +4,11 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.simulation import simulated
+from ketfit.data.tally import Tally
 from ketfit.errors import DataError, number_between
+from ketfit.measurement.noise.multinomial import Multinomial
+from ketfit.measurement.noise.poisson import Poisson
 from ketfit.measurement.optics import RETARDANCES, analysed_ket, analyser_angles, linear_ket
 from ketfit.measurement.product import Grid, Product
 from ketfit.measurement.qubit import basis_effects, label_effects
@@ -63,7 +67,7 @@ def photon_counts(rho: Array, measurement: str, counts: float, angle_error: floa
     grid = Grid([arm] * photons)
     seen = _detect(rho, grid, counts * len(rho) / grid.rows, angle_error, rng)
     # The tetrahedral projectors sum to a multiple of the identity, so an unknown rate makes them multinomial.
-    return Counts(grid, seen, np.ones(grid.rows) if measurement == "pauli" else None)
+    return simulated(Tally(Poisson(grid, np.ones(grid.rows)) if measurement == "pauli" else Multinomial(grid), seen))
 
 
 def _bell_counts(rho: Array, counts: float, angle_error: float, rng: np.random.Generator) -> Counts:
@@ -75,7 +79,9 @@ def _bell_counts(rho: Array, counts: float, angle_error: float, rng: np.random.G
     pairs = BELL_THETAS[:, None, None] * multiples
     settings = np.degrees(pairs[:, :, None] + turns).reshape(-1, 2) / 2  # a polariser turns by half the Bloch angle
     kets = linear_ket(settings + angle_error * rng.normal(size=settings.shape))
-    return Counts.from_projectors(linear_ket(settings), _poisson(rho, kets, counts / 4, rng))
+    return Counts.from_projectors(
+        linear_ket(settings), _poisson(rho, kets, counts / 4, rng), pool=True
+    ).with_provenance(simulated=True)
 
 
 def _detect(rho: Array, design: Product, rate: float, angle_error: float, rng: np.random.Generator) -> Array:

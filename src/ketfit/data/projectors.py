@@ -2,19 +2,35 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from ketfit.arrays import Array, dagger, numeric, require_all, trace
-from ketfit.data.tally import Columns, Tally, checked_column, checked_exposure, letter_codes, letters_in_use, tally_rows
-from ketfit.errors import DataError, expected, whole_number
+from ketfit.data.repeats import Pooling
+from ketfit.data.tally import (
+    Columns,
+    Tally,
+    are_whole,
+    checked_column,
+    checked_exposure,
+    letter_codes,
+    letters_in_use,
+    tally_rows,
+)
+from ketfit.errors import DataError, expected, option, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.noise.multinomial import Multinomial
+from ketfit.measurement.noise.poisson import Poisson
 from ketfit.measurement.qubit import QubitEffects, label_effects
-from ketfit.quantum.conventions import KET_LETTERS, Conventions, ket_letters, projector, qubit_dims
+from ketfit.quantum.conventions import KET_LETTERS, Conventions, ket_letters, projector
 from ketfit.quantum.metrics import hermitian_part
 from ketfit.quantum.pauli_basis import to_pauli
+from ketfit.quantum.space import Space
+from ketfit.toolkits.incoming import plain, subsystems
 
+_NEAR = 0.15  # in the largest entry of a projector: about 9° on a polariser
 _TYPED = 1e-6  # how far a matrix may be from what it should be, relative to its size
 
 
@@ -40,45 +56,60 @@ def label_columns(codes: Array, conventions: Conventions) -> tuple[list[QubitEff
 
 def refuse_reversed_outcomes(conventions: Conventions) -> None:
     if conventions.reverse == "outcomes":
-        raise DataError("these rows have one label and no outcome to reverse; use --reverse both to turn it round")
+        raise DataError(f"these rows have one label and no outcome to reverse; use {option('reverse', 'both')}")
 
 
-def projector_tally(projectors: object, counts: object, time: object, dims: object, conventions: Conventions) -> Tally:
-    if isinstance(projectors, str) or not hasattr(projectors, "__len__") or not (rows := len(projectors)):
+def projector_tally(
+    projectors: Any, counts: object, time: object, dims: object, conventions: Conventions, pooling: Pooling
+) -> Tally:
+    if isinstance(projectors, str) or not hasattr(projectors, "__len__") or not len(projectors):
         raise expected("a list of kets or of labels", projectors)
-    values = checked_column(counts, rows, "projector")
-    exposure = checked_exposure(time, rows)
-    items = list(projectors)  # type: ignore[call-overload]
+    items = list(projectors)
+    values = checked_column(counts, len(items), "projector")
+    exposure = checked_exposure(time, len(items))
+    pooling = pooling._replace(shot_noise=pooling.shot_noise and are_whole(values))
     if all(isinstance(item, str) for item in items):
         qubits = len(ket_letters(items[0]))
-        _checked_dims(dims, 2**qubits)
+        _checked_space(dims, 2**qubits)
         codes = letter_codes([projector_letters(label, qubits) for label in items], KET_LETTERS)
         refuse_reversed_outcomes(conventions)
-        return tally_rows(*label_columns(codes, conventions), values, exposure)
+        return tally_rows(*label_columns(codes, conventions), values, exposure, pooling)
 
     refuse_conventions(conventions)
-    kets = numeric("kets", items).astype(complex)
+    kets = _checked_kets(items)
+    if kets.ndim == 3:
+        _checked_space(dims, 2 ** kets.shape[1])
+        return tally_rows(*distinct_effects(list(projector(kets).swapaxes(0, 1))), values, exposure, pooling)
+    space = _checked_space(subsystems(items) if dims is None else dims, kets.shape[1])
+    factors = _qubit_factors(kets, space.factors)
+    if factors is None:
+        require_memory(32 * len(kets) * kets.shape[1] ** 2, f"{len(kets):,} entangled projectors")
+        return Tally(Poisson(Matrices(projector(kets), space.factors), exposure), values, space.divided)
+    tally = tally_rows(*distinct_effects(list(projector(factors).swapaxes(0, 1))), values, exposure, pooling)
+    # The levels themselves factor in any system. Superpositions that all factor were made on qubits.
+    return tally._replace(divided=space.divided or bool(np.count_nonzero(kets) > len(kets)))
+
+
+def _checked_kets(items: list[object]) -> Array:
+    """Unit kets, of shape (rows, d) or (rows, qubits, 2)."""
+    kets = numeric("kets", plain(items, as_state=True)).astype(complex)
     kets = kets[..., 0] if kets.ndim == 3 and kets.shape[2] == 1 else kets
     if not (kets.ndim == 2 or (kets.ndim == 3 and kets.shape[2] == 2)):
         raise DataError(f"expected kets of shape (rows, d) or (rows, qubits, 2), got {kets.shape}")
+    if subsystems(items) is not None and not isinstance(items[0], list | tuple) and kets.ndim == 3:
+        raise DataError("expected kets, got matrices; Counts.from_effects takes those")
     norms = np.linalg.norm(kets, axis=-1)
     require_all(norms > 0, "the length of kets", norms, "above zero")
-    kets /= norms[..., None]
-    sizes = _checked_dims(dims, kets.shape[1] if kets.ndim == 2 else 2 ** kets.shape[1])
-    factors = kets if kets.ndim == 3 else _qubit_factors(kets, sizes)
-    if factors is not None:
-        return tally_rows(*distinct_effects(list(projector(factors).swapaxes(0, 1))), values, exposure)
-    require_memory(32 * rows * kets.shape[1] ** 2, f"{rows:,} entangled projectors")
-    return Tally(Matrices(projector(kets), sizes), values, exposure)
+    return kets / norms[..., None]
 
 
 def effects_tally(effects: object, counts: object, groups: object, time: object, dims: object) -> Tally:
     matrices = _checked_effects(effects)
     rows, dimension = matrices.shape[:2]
     values = checked_column(counts, rows, "effect")
-    sizes = _checked_dims(dims, dimension)
+    space = _checked_space(subsystems(effects) if dims is None else dims, dimension)
     if groups is None:
-        return Tally(Matrices(matrices, sizes), values, checked_exposure(time, rows))
+        return Tally(Poisson(Matrices(matrices, space.factors), checked_exposure(time, rows)), values, space.divided)
     if time is not None:
         raise DataError("time has no effect with groups, since each group's total is taken as it came")
     labels = np.asarray(groups)
@@ -97,7 +128,8 @@ def effects_tally(effects: object, counts: object, groups: object, time: object,
             "leave out the groups if the rows were counted one at a time"
         )
     coverage = None if np.abs(sums - np.eye(dimension)).max() < 1e-12 else sums.mean(axis=0)
-    return Tally(Matrices(matrices / scales[setting, None, None], sizes, setting), values, None, coverage)
+    measurement = Matrices(matrices / scales[setting, None, None], space.factors, setting)
+    return Tally(Multinomial(measurement, coverage), values, space.divided)
 
 
 def refuse_conventions(conventions: Conventions) -> None:
@@ -122,16 +154,15 @@ def _checked_effects(effects: object) -> Array:
     return matrices + lift[:, None, None] * np.eye(matrices.shape[1])
 
 
-def _checked_dims(dims: object, dimension: int) -> tuple[int, ...]:
-    """The subsystems' dimensions: qubits where `dimension` is a power of two, unless given."""
+def _checked_space(dims: object, dimension: int) -> Space:
     if dimension < 2:
         raise expected("a dimension of at least 2", dimension)
     if dims is None:
-        return qubit_dims(dimension)
+        return Space.whole(dimension)
     sizes = tuple(whole_number("each of dims", size, 2) for size in numeric("dims", dims).ravel().tolist())
     if prod(sizes) != dimension:
         raise expected(f"dims whose product is {dimension}", sizes)
-    return sizes
+    return Space(sizes)
 
 
 def _qubit_factors(kets: Array, dims: tuple[int, ...]) -> Array | None:
@@ -171,6 +202,10 @@ def _names(effects: Array) -> tuple[str, ...]:
     letters = (KET_LETTERS[k] for k in distances.argmin(axis=1))
     blochs = to_pauli(effects)[:, 1:].tolist()
     return tuple(
-        letter if distance < 1e-9 else f"[≈{letter}]" if distance < 0.15 else "[{:z.2f} {:z.2f} {:z.2f}]".format(*bloch)
+        letter
+        if distance < 1e-9
+        else f"[≈{letter}]"
+        if distance < _NEAR
+        else "[{:z.2f} {:z.2f} {:z.2f}]".format(*bloch)
         for letter, distance, bloch in zip(letters, distances.min(axis=1), blochs, strict=True)
     )

@@ -1,7 +1,6 @@
 """Counts drawn from a known state."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from math import prod
 from typing import TypeGuard
 
@@ -10,16 +9,30 @@ import numpy as np
 from ketfit.arrays import Array, numeric, unique_rows
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import basis_letters, outcome_tally
-from ketfit.data.tally import letter_codes
+from ketfit.data.provenance import Provenance
+from ketfit.data.tally import Tally, letter_codes
 from ketfit.errors import DataError, expected, one_of, whole_number
 from ketfit.limits import require_memory
+from ketfit.measurement.noise.multinomial import Multinomial
+from ketfit.measurement.noise.poisson import Poisson
 from ketfit.measurement.product import Grid
 from ketfit.measurement.qubit import BASIS_LETTERS, POVM_TABLE, basis_effects, label_effects
-from ketfit.quantum.conventions import KET_LETTERS, Conventions
+from ketfit.measurement.setup import Setup
+from ketfit.quantum.conventions import KET_LETTERS, Conventions, qubit_dims
 from ketfit.quantum.mps import Chain
+from ketfit.quantum.space import Space
+from ketfit.toolkits.incoming import subsystems
 
 _BASES_OF_POVM = {"pauli": "XYZ", "pauli-6": "XYZ", "pauli-4": "F", "tetrahedral": "T"}
+MOST_SHOTS = 10**15  # a double holds every count up to there
 POVM_NAMES = (*_BASES_OF_POVM, "projectors")
+
+
+def checked_shots(shots: object) -> int:
+    whole = whole_number("shots", shots, 1)
+    if whole > MOST_SHOTS:
+        raise expected(f"at most {MOST_SHOTS:.0e} shots", whole)
+    return whole
 
 
 def is_named(povm: object) -> TypeGuard[str | Sequence[str]]:
@@ -37,16 +50,16 @@ def named_design(
             raise DataError("projectors are counted one at a time, so they go with no other POVM or bases")
         grid = Grid([label_effects(KET_LETTERS)] * qubits)
         require_memory(6 * grid.workspace, f"simulating {qubits} qubits")
-        return Counts(grid, np.zeros(grid.rows), np.ones(grid.rows))
+        return simulated(Tally(Poisson(grid, np.ones(grid.rows)), np.zeros(grid.rows)))
     letters = [_BASES_OF_POVM[name] for name in names]
     if bases is None:
         grid = Grid([basis_effects(each) for each in letters])
         require_memory(5 * grid.workspace, f"simulating every basis of {qubits} qubits", "Ask for fewer bases")
         table = np.zeros((prod(map(len, letters)), grid.rows // prod(map(len, letters))))
         table[:, 0] = shots
-        return Counts(grid, grid.from_table(table))
+        return simulated(Tally(Multinomial(grid), grid.from_table(table)))
     codes, repeats = chosen_bases(letters, bases, rng)
-    return Counts(*outcome_tally(codes, np.zeros_like(codes), repeats * float(shots), Conventions())).tabulated
+    return simulated(outcome_tally(codes, np.zeros_like(codes), repeats * float(shots), Conventions())).tabulated
 
 
 def chain_shots(
@@ -68,7 +81,7 @@ def chain_shots(
     outcomes = chain.sample(POVM_TABLE, codes, rng)
     lost = rng.random(len(codes)) < white
     outcomes[lost] = Chain([np.eye(2)[None, :, :, None]] * len(chain)).sample(POVM_TABLE, codes[lost], rng)
-    return Counts(*outcome_tally(codes, outcomes, np.ones(len(codes)), Conventions()))
+    return simulated(outcome_tally(codes, outcomes, np.ones(len(codes)), Conventions()))
 
 
 def _povm_names(povm: str | Sequence[str], qubits: int) -> list[str]:
@@ -78,14 +91,15 @@ def _povm_names(povm: str | Sequence[str], qubits: int) -> list[str]:
     return names * (qubits // len(names))
 
 
-def effects_design(povm: object, shots: int) -> Counts:
+def effects_design(povm: object, shots: int, of_qubits: bool) -> Counts:
     """The same for one POVM of shape (outcomes, d, d), or several, (settings, outcomes, d, d)."""
     effects = numeric("povm", povm)
     if effects.ndim not in (3, 4) or not effects.size:
         raise expected("a POVM of shape (outcomes, d, d) or (settings, outcomes, d, d)", effects.shape)
     flat = effects.reshape(-1, *effects.shape[-2:])
     groups, outcomes = np.divmod(np.arange(len(flat)), effects.shape[-3])
-    return Counts.from_effects(flat, np.where(outcomes == 0, shots, 0), groups)
+    dims = subsystems(povm) or (qubit_dims(flat.shape[-1]) if of_qubits else None)
+    return Counts.from_effects(flat, np.where(outcomes == 0, shots, 0), groups, dims=dims)
 
 
 def chosen_bases(letters: Sequence[str], bases: int | Sequence[str], rng: np.random.Generator) -> tuple[Array, Array]:
@@ -104,29 +118,29 @@ def chosen_bases(letters: Sequence[str], bases: int | Sequence[str], rng: np.ran
     return distinct, np.bincount(place)
 
 
-def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float | None = None) -> Counts:
-    """Counts from ρ for tabulated `design`: its shots in each setting, or Poisson means rate × t × p.
+def simulated(tally: Tally) -> Counts:
+    return Counts(Setup(Space(tally.measurement.dims), tally.noise), tally.counts, Provenance(simulated=True))
 
-    Without a `rate`, the means add up to the design's total.
+
+def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float | None = None) -> Counts:
+    """Counts from ρ for tabulated `design`, with about its totals.
+
+    A `rate` gives rows that are counted one at a time the means rate × time × probability instead.
     """
-    measurement = design.measurement
-    probabilities = measurement.forward(rho)
-    np.maximum(probabilities, 0, out=probabilities)
-    if design.exposure is not None:
-        rate = rate or design.total / (design.exposure @ probabilities)
-        counts = rng.poisson(rate * design.exposure * probabilities)
-    else:
-        counts = measurement.draw(probabilities, design.setting_totals.round(), rng)
+    noise = design.noise
+    probabilities = design.measurement.forward(rho)
+    totals = (
+        design.counts if rate is None or noise.fixes_totals else rate * noise.exposures(design.counts) * probabilities
+    )
+    counts = noise.draw(probabilities, totals, rng)
     if not counts.any():
         raise DataError("no event was drawn; ask for more shots")
-    return replace(design, counts=counts.astype(float, copy=False))
+    return design.with_counts(counts).with_provenance(simulated=True, source=None, notes=())
 
 
 def resample(data: Counts, rng: np.random.Generator) -> Counts:
     """Counts drawn from the measured frequencies."""
-    if data.exposure is not None:
-        return replace(data, counts=rng.poisson(data.counts).astype(float))
-    return replace(data, counts=data.measurement.draw(data.counts, data.setting_totals.round(), rng))
+    return data.with_counts(data.noise.resample(data.counts, rng))
 
 
 def generator(seed: int) -> np.random.Generator:

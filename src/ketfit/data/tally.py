@@ -1,32 +1,38 @@
 """Counts laid out on a measurement, before they have a history."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from ketfit.arrays import Array, numeric, require_all, unique_rows
+from ketfit.arrays import Array, numeric, require_all
+from ketfit.data.repeats import Pooling, Repeats, compared
 from ketfit.errors import DataError
 from ketfit.limits import MAX_COUNT
 from ketfit.measurement.base import Measurement
-from ketfit.measurement.product import Grid, Product, Rows
+from ketfit.measurement.noise.base import Noise
+from ketfit.measurement.noise.multinomial import Multinomial
+from ketfit.measurement.noise.poisson import Poisson
+from ketfit.measurement.product import row_places
 from ketfit.measurement.qubit import QubitEffects
 
-_SMALL_GRID = 6**5
-_LARGE_TABLE = 2**20
+_LARGE_TABLE = 2**20  # from here on, halving the memory is worth a conversion
 
 Columns = tuple[list[QubitEffects], Array]
 """Each qubit's effects, and a table (rows, qubits) of which one each row has."""
 
 
 class Tally(NamedTuple):
-    """`counts` and `exposure` have one entry for each row of `measurement`."""
+    """`counts` has one entry for each row of the noise model's measurement. See `Space` for `divided`."""
 
-    measurement: Measurement
+    noise: Noise
     counts: Array
-    exposure: Array | None = None
-    coverage: Array | None = None
+    divided: bool = True
+    repeats: Repeats | None = None
+
+    @property
+    def measurement(self) -> Measurement:
+        return self.noise.measurement
 
 
 def checked_counts(counts: object) -> Array:
@@ -41,7 +47,9 @@ def checked_counts(counts: object) -> Array:
         require_all(values <= MAX_COUNT, "counts", values, f"at most {MAX_COUNT:g}")
     if largest == 0:
         raise DataError("expected some counts, but all are zero")
-    compact = values.size > _LARGE_TABLE and values.dtype.kind != "f" and int(largest) < 2**24
+    compact = (
+        values.size > _LARGE_TABLE and values.dtype.kind != "f" and int(largest) < 2**24
+    )  # what float32 holds exactly
     return values.astype(np.float32 if compact else float)
 
 
@@ -62,23 +70,31 @@ def checked_exposure(time: object, rows: int) -> Array:
     return np.broadcast_to(values, rows).copy()
 
 
-def tally_rows(qubits: Sequence[QubitEffects], table: Array, counts: Array, exposure: Array | None) -> Tally:
-    """Add up the rows of `table`, shape (rows, n), that repeat: both their counts and their exposure."""
+def tally_rows(
+    qubits: Sequence[QubitEffects], table: Array, counts: Array, time: Array | None, pooling: Pooling | None = None
+) -> Tally:
+    """Add up the rows of `table`, shape (rows, n), that repeat: both their counts and their `time`.
+
+    Without a time the outcomes of a setting were counted together. With `pooling`, repeats are compared first.
+    """
     measurement, place = row_places(qubits, table)
-    return Tally(
-        measurement,
-        np.bincount(place, counts, measurement.rows),
-        None if exposure is None else np.bincount(place, exposure, measurement.rows),
+    return tally_at(measurement, place, counts, time, pooling)
+
+
+def tally_at(
+    measurement: Measurement, place: Array, counts: Array, time: Array | None, pooling: Pooling | None
+) -> Tally:
+    """The same, for entries whose `place` among the rows of `measurement` is known."""
+    repeats = None if pooling is None else compared(measurement, place, counts, time, pooling)
+    noise = (
+        Multinomial(measurement) if time is None else Poisson(measurement, np.bincount(place, time, measurement.rows))
     )
+    return Tally(noise, np.bincount(place, counts, measurement.rows), repeats=repeats)
 
 
-def row_places(qubits: Sequence[QubitEffects], table: Array) -> tuple[Product, Array]:
-    """The full grid if that is not much larger than `table`, or else a list of its rows; and where each lies."""
-    if prod(map(len, qubits)) <= max(_SMALL_GRID, 4 * len(table)):
-        grid = Grid(qubits)
-        return grid, grid.find(table)
-    distinct, place = unique_rows(table)
-    return Rows(qubits, distinct), place
+def are_whole(counts: Array) -> bool:
+    """Whether `checked_counts` could be numbers of events."""
+    return counts.dtype == np.float32 or bool((counts == counts.round()).all())
 
 
 def joined(before: Columns | None, after: Columns) -> Columns:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.data.packing import pack_counts
-from ketfit.errors import number_between, whole_number
-from ketfit.limits import require_memory
-from ketfit.measurement.factor_cost import Cost, FactorCost, amplitudes_are_faster, cost_by_matrices
+from ketfit.errors import number_between, option_name, whole_number
+from ketfit.formats.saved_counts import pack_counts
+from ketfit.limits import DENSE_QUBITS, require_memory
+from ketfit.measurement.factor_cost import Cost, FactorCost, amplitudes_are_faster
 from ketfit.models.state import State
 from ketfit.training.trainer import Progress
 from ketfit.version import __version__
@@ -46,9 +47,37 @@ class Method(ABC):
     """An estimator together with its options."""
 
     name: ClassVar[str]
+    usual_qubits: ClassVar[range] = range(DENSE_QUBITS + 1)
+    """The sizes at which `compare` runs it unasked. A system that is not made of qubits counts as 0."""
 
     @abstractmethod
-    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution: ...
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        """For data against which it has no `refusal`."""
+
+    def refusal(self, data: Counts) -> str | None:
+        """Why the method cannot take these data, if it cannot."""
+        return None
+
+    def as_fitted(self, data: Counts) -> Counts:
+        """The data under the method's own assumptions about the source."""
+        return data
+
+    @property
+    def finds_the_likeliest(self) -> bool:
+        """Whether a converged solution is the maximum-likelihood fit on which statistics rest."""
+        return False
+
+    @property
+    def restricts_the_state(self) -> bool:
+        """Whether it assumes more than quantum mechanics, so that its own misfit needs a test."""
+        return False
+
+    def batch_key(self, data: Counts) -> Hashable | None:
+        """Equal for data sets that `solve_batch` can take together; None for those that are fitted alone."""
+        return None
+
+    def solve_batch(self, batch: Sequence[Counts], seed: int) -> list[Solution]:
+        return [self.solve(data, seed, None) for data in batch]
 
     @property
     def options(self) -> dict[str, Any]:
@@ -64,10 +93,12 @@ class Method(ABC):
         return digest.hexdigest()[:32]
 
     def _check_whole(self, least: int, *names: str) -> None:
+        """A field may be None only if that is its default."""
+        defaults = {each.name: each.default for each in fields(self)}
         for name in names:
             value = getattr(self, name)
-            if value is not None:
-                object.__setattr__(self, name, whole_number(name, value, least))
+            if value is not None or defaults[name] is not None:
+                object.__setattr__(self, name, whole_number(option_name(name) if "_" in name else name, value, least))
 
     def _check_positive(self, *names: str) -> None:
         for name in names:
@@ -78,18 +109,17 @@ class Method(ABC):
 
 def factor_cost(data: Counts, rank: int) -> Cost:
     """The cost of a factor with `rank` columns, by whichever route is faster."""
-    if data.exposure is None and amplitudes_are_faster(data.measurement, int(np.count_nonzero(data.counts)), rank):
+    if data.noise.fixes_totals and amplitudes_are_faster(data.measurement, int(np.count_nonzero(data.counts)), rank):
         return FactorCost(data.measurement, data.counts, None, by_amplitudes=True)
     require_dense_memory(data, matrices=32, tables=2)
-    return cost_by_matrices(data.likelihood)
+    return data.state_likelihood.factor_cost()
 
 
 def require_dense_memory(data: Counts, matrices: int, tables: int) -> None:
     """Refuse a fit that has no room for so many d × d matrices and sweeps over the rows."""
     measurement = data.measurement
-    size = f"{data.qubits} qubits" if data.qubits else f"dimension {measurement.dimension:,}"
     require_memory(
         16 * matrices * measurement.dimension**2 + tables * measurement.workspace,
-        f"a dense fit of {size}",
+        f"a dense fit of {data.space}",
         "The method purified-mps takes many qubits",
     )

@@ -56,6 +56,7 @@ class Kind:
 
 SIMULATED_MARK = "Simulated by ketfit"
 TRUTH_MARK = "The truth behind a simulation by ketfit"
+_MARK_WITHIN = 200  # bytes
 PLOT_MARK = "Drawn by ketfit"
 
 COUNTS = Kind("copy of these counts")
@@ -71,6 +72,12 @@ TABLE = Kind(
     "table of results",
     rb'\A(?:\xef\xbb\xbflabel,parameter,subset,.*,warnings,error\n|\{"label": .*"parameter": .*"saved": )',
 )
+
+
+def says_simulated(content: bytes) -> bool:
+    """Text has the mark at its start, and an archive at its end. It counts even if the file has been saved again."""
+    ends = content[:_MARK_WITHIN] + content[-_MARK_WITHIN:]
+    return SIMULATED_MARK.lower().encode() in ends.replace(b"\0", b"").lower()
 
 
 @contextmanager

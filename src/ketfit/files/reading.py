@@ -3,10 +3,12 @@
 import os
 import re
 
-from ketfit.errors import DataError, expected
+from ketfit.errors import DataError, expected, located
+from ketfit.limits import require_memory
 
 FilePath = str | os.PathLike[str]
 MAX_FILE_BYTES = 2**31
+_TEXT_COPIES = 3  # of a file's size, while it is decoded and its line ends are changed
 SPREADSHEET_ERROR = r"#(?:N/A|NV|DIV/0!|(?:VALUE|WERT|REF|BEZUG|NUM|ZAHL|NULL|SPILL|CALC)!|NAME\?)"
 """A cell such as #DIV/0!, which stands for a lost value and must not pass for a comment."""
 
@@ -14,10 +16,13 @@ SPREADSHEET_ERROR = r"#(?:N/A|NV|DIV/0!|(?:VALUE|WERT|REF|BEZUG|NUM|ZAHL|NULL|SP
 def read_bytes(path: FilePath) -> bytes:
     require_path(path)
     try:
-        with open(path, "rb") as file:
+        with located(path), open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
+            require_memory(size if size <= MAX_FILE_BYTES else 0, "reading this file")
             # A pipe has no size until it is read.
             content = file.read(MAX_FILE_BYTES + 1 if size == 0 else -1) if size <= MAX_FILE_BYTES else b""
+    except DataError:
+        raise
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read the file: {cause_of(error)}", str(path)) from None
     if max(size, len(content)) > MAX_FILE_BYTES:
@@ -26,10 +31,11 @@ def read_bytes(path: FilePath) -> bytes:
 
 
 def decode(content: bytes) -> str:
-    """The text of a file, with every line ending in a line feed. A byte order mark comes before the two encodings."""
+    """The text of a file, with every line ending in a line feed. A byte order mark comes before the encodings named."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    require_memory(_TEXT_COPIES * len(content), "reading this file as text")
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
     if text is None or "\0" in text:
         raise DataError("expected a table, JSON or .npz, got a file that is not UTF-8, UTF-16 or Western text")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

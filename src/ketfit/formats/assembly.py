@@ -3,109 +3,137 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
+from ketfit.apparatus.backgrounds import Accidentals
+from ketfit.apparatus.source import Gains
 from ketfit.arrays import Array
-from ketfit.data import apparatus
-from ketfit.data.analysers import analyser_columns
+from ketfit.data.analysers import Analysers, analyser_columns
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import impossible_outcome, leaked, outcome_columns
-from ketfit.data.tally import Columns, checked_counts, joined, row_places, tally_rows
-from ketfit.errors import DataError, expected
+from ketfit.data.repeats import Pooling, runs_of_settings
+from ketfit.data.tally import Columns, are_whole, checked_counts, joined, tally_at
+from ketfit.errors import DataError
 from ketfit.formats.options import ReadOptions
-from ketfit.measurement.product import Product
+from ketfit.measurement.noise.multinomial import Multinomial
+from ketfit.measurement.product import Product, row_places
 
 Locate = Callable[[int], AbstractContextManager[None]]
+
+_Z = 2  # an analyser's two ports count as the outcomes of Z
 
 
 @dataclass(frozen=True)
 class Amounts:
-    """What each row holds. `gains` are named factors on its mean, and `backgrounds` named additions to it."""
+    """What each entry holds. `gains` are named factors on its mean, and `accidentals` an addition to it.
+
+    `leaked` marks the entries whose counts are shots that leaked.
+    """
 
     counts: Array
     time: Array | None = None
     shot_noise: bool = True
     gains: tuple[tuple[str, Array], ...] = ()
-    backgrounds: tuple[tuple[str, Array], ...] = ()
+    accidentals: Array | None = None
+    leaked: Array | None = None
     notes: tuple[str, ...] = ()
 
-    def select(self, rows: Array) -> "Amounts":
+    def select(self, entries: Array) -> "Amounts":
+        def chosen(values: Array | None) -> Array | None:
+            return None if values is None else values[entries]
+
         return replace(
             self,
-            counts=self.counts[rows],
-            time=None if self.time is None else self.time[rows],
-            gains=tuple((name, values[rows]) for name, values in self.gains),
-            backgrounds=tuple((name, values[rows]) for name, values in self.backgrounds),
+            counts=self.counts[entries],
+            time=chosen(self.time),
+            gains=tuple((name, values[entries]) for name, values in self.gains),
+            accidentals=chosen(self.accidentals),
+            leaked=chosen(self.leaked),
         )
 
 
 def from_outcomes(
-    settings: Array,
+    settings: Array | Analysers,
     outcomes: Array,
     amounts: Amounts,
     options: ReadOptions,
     before: Columns | None = None,
     locate: Locate = lambda row: nullcontext(),
 ) -> Counts:
-    """`outcomes` has shape (rows, n). `settings` index BASIS_LETTERS, or are analysers' kets, (rows, n, 2)."""
-    bases = settings if settings.ndim == 2 else np.full(outcomes.shape, 2, np.uint8)
-    rows = None
+    """`outcomes` has shape (entries, n). `settings` are analysers, or index BASIS_LETTERS in that shape."""
+    conventions = options.conventions
+    bases = np.full(outcomes.shape, _Z, np.uint8) if isinstance(settings, Analysers) else settings
     if options.use("exclude_leakage"):
-        rows = np.flatnonzero(~leaked(bases, outcomes, options.conventions))
-        share = 1 - checked_counts(amounts.counts[rows]).sum() / amounts.counts.sum()
-        note = (
-            f"Leakage: {share:.2%} of the counts had an outcome 2 and were excluded, so this is the state of the rest."
-        )
-        amounts = replace(amounts.select(rows), notes=(*amounts.notes, note))
-        settings = settings[rows]
-        bases = bases[rows]
-        outcomes = outcomes[rows]
-        before = before and (before[0], before[1][rows])
-    impossible = impossible_outcome(bases, outcomes, options.conventions)
+        lost = leaked(bases, outcomes, conventions)
+        outcomes = np.where(lost[:, None], 0, outcomes).astype(np.uint8)  # any row of their setting will hold them
+        amounts = replace(amounts, leaked=lost)
+    impossible = impossible_outcome(bases, outcomes, conventions)
     if impossible:
-        with locate(impossible[0] if rows is None else int(rows[impossible[0]])):
+        with locate(impossible[0]):
             raise DataError(impossible[1])
-    columns_of = outcome_columns if settings.ndim == 2 else analyser_columns
-    return assemble(columns_of(settings, outcomes, options.conventions), amounts, options, before)
+    if isinstance(settings, Analysers):
+        return assemble(analyser_columns(settings, outcomes, conventions), amounts, options, before)
+    return assemble(outcome_columns(settings, outcomes, conventions), amounts, options, before)
 
 
 def assemble(columns: Columns, amounts: Amounts, options: ReadOptions, before: Columns | None = None) -> Counts:
     """Settings of several outcomes get a source rate each, unless their outcomes were timed apart."""
     inputs = len(before[0]) if before else 0
-    together = max(columns[0][0].sizes) > 1
-    if inputs and inputs != len(columns[0]):
-        raise expected(f"inputs of {len(columns[0])} qubits, like the outputs", inputs)
     qubits, table = joined(before, columns)
+    product, place = row_places(qubits, table)
+    lost = None
+    if amounts.leaked is not None:
+        lost = np.bincount(place, amounts.counts * amounts.leaked, product.rows)
+        note = f"Leakage: {lost.sum() / amounts.counts.sum():.2%} of the counts had an outcome 2 and were left out"
+        note += "." if inputs else ", so this is the state of the rest."
+        kept = np.flatnonzero(~amounts.leaked)
+        amounts = replace(amounts.select(kept), notes=(*amounts.notes, note))
+        table = table[kept]
+        place = place[kept]
     counts = checked_counts(amounts.counts)
-    time = amounts.time
-    plain = not (amounts.gains or amounts.backgrounds or (time is not None and options.given.get("dark")))
-    if together and time is not None:
-        measurement, place = row_places(qubits, table)
-        setting = measurement.setting[place]
-        of_setting = np.zeros(setting.max() + 1)
-        of_setting[setting] = time
-        together = bool((of_setting[setting] == time).all())
-        plain = plain and not (inputs and np.ptp(time))  # times matter to a lossy channel
-    time = np.ones(len(counts)) if time is None and not (together and plain) else time
-    tally = tally_rows(qubits, table, counts, None if together else time)
-    data = Counts.from_tally(tally, options.conventions, amounts.shot_noise, inputs)
-    data = replace(data, notes=(*data.notes, *amounts.notes))
-    if time is None or (together and plain):
-        return data
+    time = np.ones(len(counts)) if amounts.time is None else amounts.time
+    pooling = Pooling(amounts.shot_noise and are_whole(counts), bool(options.use("pool")), inputs)
 
-    data = data.tabulated if together else data
+    has_outcomes = max(qubits[-1].sizes) > 1
+    of_settings = _times_of_settings(product, place, time) if has_outcomes and amounts.time is not None else None
+    if has_outcomes and (amounts.time is None or of_settings is not None):
+        tally = tally_at(product, place, counts, None, pooling)
+        tally = tally._replace(noise=Multinomial(product, time=of_settings))
+    else:
+        # A repeat that a known gain explains is no contradiction.
+        exposure = time * np.prod([values for _, values in amounts.gains], axis=0)
+        repeats = tally_at(product, place, counts, exposure, pooling).repeats
+        tally = tally_at(product, place, counts, time, None)._replace(repeats=repeats)
+    data = Counts.from_tally(tally, options.conventions, amounts.shot_noise, inputs).with_notes(*amounts.notes)
+    return _with_parts(data if lost is None else replace(data, leaked=lost), table, amounts, time)
+
+
+def _times_of_settings(product: Product, place: Array, time: Array) -> Array | None:
+    """For each row, how long its setting was counted in all; None if the outcomes of a run were timed apart."""
+    setting = product.setting[place]
+    run = setting if np.bincount(place).max() == 1 else runs_of_settings(setting, place)
+    _, first, run = np.unique(run, return_index=True, return_inverse=True)
+    if (time[first][run] != time).any():
+        return None
+    return np.bincount(setting[first], time[first], product.setting.max() + 1)[product.setting]
+
+
+def _with_parts(data: Counts, table: Array, amounts: Amounts, time: Array) -> Counts:
+    if not amounts.gains and amounts.accidentals is None:
+        return data
+    data = data.tabulated
     product = data.measurement
     assert isinstance(product, Product)
-    summed = partial(np.bincount, product.find(table), minlength=product.rows)
-    if together:  # an outcome that the file left out was counted for as long as the rest of its setting
-        data = replace(data, exposure=product.per_row(product.to_table(summed(time)).max(axis=1)), own_rates=True)
-    for name, values in amounts.backgrounds:
-        data = apparatus.with_background(data, name, summed(values))
+    place = product.find(table)
+
+    def summed(values: Array) -> Array:
+        return np.bincount(place, values, product.rows)
+
     for name, values in amounts.gains:
-        plain_time = summed(time)
+        gains = np.divide(summed(time * values), summed(time), np.zeros(product.rows), where=summed(time) > 0)
+        # An outcome that the file left out has the gain of the rest of its setting.
+        gains = np.where(gains > 0, gains, product.largest_in_setting(gains))
+        data = data.with_part(Gains(name, gains))
         time = time * values
-        gains = np.divide(summed(time), plain_time, np.ones(product.rows), where=plain_time > 0)
-        data = apparatus.with_gains(data, name, gains)
-    return data
+    return data if amounts.accidentals is None else data.with_part(Accidentals(summed(amounts.accidentals)))

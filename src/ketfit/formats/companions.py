@@ -1,6 +1,7 @@
 """The second file of a format that comes in two: a configuration, or a list of bases."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,3 +22,12 @@ def companion(options: ReadOptions, usual_names: Iterable[str]) -> tuple[Path, s
         return None
     options.companions.append(read_bytes(path))
     return path, decode(options.companions[-1])
+
+
+def renamed(name: str, word: str, other: str) -> str:
+    """`name` with `other` for `word`, in the same letter case: pythonConf for pythonData."""
+
+    def in_like_case(found: re.Match[str]) -> str:
+        return other.upper() if found[0].isupper() else other.title() if found[0].istitle() else other
+
+    return re.sub(word, in_like_case, name, flags=re.IGNORECASE)

@@ -12,10 +12,15 @@ from ketfit.data.outcomes import DIGITS, basis_letters, outcome_digits
 from ketfit.data.tally import checked_counts, letter_codes
 from ketfit.errors import DataError, expected, located
 from ketfit.formats.assembly import Amounts, from_outcomes
+from ketfit.formats.base import Format
 from ketfit.formats.npz_counts import read_shot_arrays
 from ketfit.formats.options import ReadOptions
-from ketfit.limits import MAX_COUNT
+from ketfit.limits import MAX_COUNT, require_memory
 from ketfit.measurement.qubit import BASIS_LETTERS
+
+# What Python's objects take: a float with its place in a list and then in an array; a list, or a key with its pair.
+_BYTES_PER_VALUE = 48
+_BYTES_PER_CONTAINER = 160
 
 
 class Pairs(list[tuple[str, Any]]):
@@ -26,15 +31,23 @@ def is_json(text: str) -> bool:
     return re.match(r'\s*(\{|\[\s*[\[\]{"\d-])', text) is not None
 
 
-def as_json(counts: Mapping[Any, Any]) -> str:
+def read_dict(counts: Mapping[Any, Any], options: ReadOptions) -> Counts:
     """A user's dict of bases, whose values may be NumPy's."""
     try:
-        return json.dumps(dict(counts), default=lambda value: value.tolist())
+        text = json.dumps(dict(counts), default=lambda value: value.tolist())
     except (TypeError, ValueError, AttributeError, RecursionError):
         raise DataError('expected text as keys and numbers as counts, as in {"XZ": {"01": 123}}') from None
+    try:
+        return read_json(text, options)
+    except DataError as error:
+        error.line = error.column = None  # a dict has no lines
+        raise
 
 
 def parse_json(text: str, objects: type = Pairs) -> Any:
+    containers = text.count("[") + text.count("{") + text.count(":")
+    size = len(text) + _BYTES_PER_VALUE * text.count(",") + _BYTES_PER_CONTAINER * containers
+    require_memory(size, "reading this JSON", "An .npz file of the same shots takes far less")
     try:
         return json.loads(text, object_pairs_hook=objects, parse_int=float)
     except json.JSONDecodeError as error:
@@ -48,7 +61,7 @@ def read_json(text: str, options: ReadOptions) -> Counts:
     if not isinstance(document, Pairs) or not document:
         raise DataError('expected an object of bases, as in {"XZ": {"01": 123}}')
     shot_noise = dict(document).get("shot_noise") is not False
-    document = [(key, value) for key, value in document if key not in ("about", "shot_noise")]
+    document = [(key, value) for key, value in document if key.lower() not in ("about", "shot_noise")]
     if document and all(type(seen) is list and seen and not isinstance(seen[0], float) for _, seen in document):
         return read_shot_arrays(dict(document), options)
     keys: list[tuple[str, ...]] = []
@@ -106,3 +119,8 @@ def _position(text: str, keys: tuple[str, ...]) -> tuple[int | None, int | None]
     if offset < 0:
         return None, None
     return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+
+
+FORMAT = Format(
+    "json", lambda content, _: is_json(content.text), lambda content, options: read_json(content.text, options)
+)

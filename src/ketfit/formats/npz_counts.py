@@ -1,18 +1,21 @@
 """Counts in NumPy's files: a Pauli table, single shots, classical shadows, general effects, or a process."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, numeric
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import checked_shots
 from ketfit.data.projectors import refuse_conventions
 from ketfit.data.tally import checked_column
-from ketfit.errors import DataError, listed
+from ketfit.errors import DataError, for_user, listed, verb
+from ketfit.files.numpy_files import Archive, is_npy, is_npz, load_npy
 from ketfit.formats.assembly import Amounts, from_outcomes
+from ketfit.formats.base import Content, Format
 from ketfit.formats.options import ReadOptions
+from ketfit.formats.tables.headings import heading
+from ketfit.formats.tables.units import unit_of
 from ketfit.measurement.qubit import BASIS_LETTERS
 
 
@@ -24,26 +27,26 @@ def read_npy(array: Array, options: ReadOptions) -> Counts:
 
 def read_npz(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
     data = _read_arrays(archive, options)
-    return replace(data, shot_noise=False) if "shot_noise" in archive and not archive["shot_noise"].any() else data
+    return data.with_shot_noise(False) if "shot_noise" in archive and not archive["shot_noise"].any() else data
 
 
 def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
     reverse = options.conventions.reverse
     handedness = options.conventions.handedness
     if "ketfit" in archive:
-        raise DataError("expected counts, got a saved fit; open it with `ketfit show` or ketfit.load")
+        raise DataError(f"expected counts, got a saved fit; open it with {verb('load')}")
     if "inputs" in archive and "counts" in archive:
         inputs = archive["inputs"]
         states = inputs.astype(str).tolist() if inputs.dtype.kind in "US" else inputs
         return Counts.from_process(states, archive["counts"], reverse=reverse, handedness=handedness)
     if "inputs" in archive and "outputs" in archive:
-        raise DataError("expected counts, got ket pairs; fit them with `ketfit unitary`, or ketfit.read_pairs")
+        raise DataError(f"expected counts, got ket pairs; use {for_user('`ketfit unitary`', 'ketfit.read_pairs')}")
     if "effects" in archive and "counts" in archive:
         refuse_conventions(options.conventions)
         effects = archive["effects"]
         counts = archive["counts"]
         groups = archive.get("groups")
-        return Counts.from_effects(effects, counts, groups, time=archive.get("time"), dims=archive.get("dims"))
+        return Counts.from_effects(effects, counts, groups, time=_time_of_effects(archive), dims=archive.get("dims"))
     for bases, outcomes in (("bases", "outcomes"), ("recipes", "bits")):
         if bases in archive and outcomes in archive:
             codes, digits = checked_shots(archive[bases], archive[outcomes])
@@ -68,6 +71,19 @@ def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
     )
 
 
+def _time_of_effects(archive: Mapping[str, Array]) -> Array | None:
+    """Arrays are named as a table's columns are."""
+    roles = {name: heading(name).role for name in archive}
+    times = [name for name, role in roles.items() if role is not None and role.name == "time"]
+    unread = [name for name, role in roles.items() if role is not None and role.name in ("drift", "accidentals")]
+    if unread or len(times) > 1:
+        raise DataError(f"beside effects only one array of times is read, so {listed(unread or times)} would be lost")
+    if not times:
+        return None
+    unit = unit_of(heading(times[0]).unit)
+    return numeric(times[0], archive[times[0]]) * (1 if unit is None else unit.size)
+
+
 def read_shot_arrays(arrays: Mapping[str, object], options: ReadOptions) -> Counts:
     """For each basis its shots, (shots, n) as Cirq's measurements have them or (shots, 1, n) as its records do."""
     parts = []
@@ -81,3 +97,10 @@ def read_shot_arrays(arrays: Mapping[str, object], options: ReadOptions) -> Coun
         raise DataError("expected every basis to have the same number of qubits")
     codes, digits = (np.concatenate(each) for each in zip(*parts, strict=True))
     return from_outcomes(codes, digits, Amounts(np.ones(len(codes))), options)
+
+
+def _read(content: Content, options: ReadOptions) -> Counts:
+    return read_npy(load_npy(content.raw), options) if is_npy(content.raw) else read_npz(Archive(content.raw), options)
+
+
+FORMAT = Format("npz", lambda content, _: is_npz(content.raw) or is_npy(content.raw), _read)

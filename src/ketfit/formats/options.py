@@ -1,15 +1,52 @@
-"""What a user can tell the readers."""
+"""What a user can tell the readers, and what a reader gives back beside the counts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, NamedTuple
 
+from ketfit.apparatus.base import Usage
+from ketfit.data.counts import Counts
 from ketfit.errors import one_of
 from ketfit.quantum.conventions import Conventions
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
-FORMATS = ("table", "xlsx", "json", "npz", "kwiat", "qiskit", "qucumber")
+
+FILE_OPTIONS = {
+    "format": Usage(str, "NAME", "The file's format; by default its content decides."),
+    "decimal": Usage(str, "point|comma", "The decimal mark, where 1,234 could mean either."),
+    "columns": Usage(dict, "ROLE=HEADING", "Name a column, as counts=C4 or time=dwell; may be repeated."),
+    "ignore": Usage(list, "HEADING", "Leave a column out; may be repeated."),
+    "time": Usage(float, "SECONDS", "For how long each row was counted, in a table with no column for it."),
+    "pool": Usage(bool, None, "Add rows that repeat, even if they come from different states."),
+    "sheet": Usage(str, "NAME", "The sheet of a workbook."),
+    "companion": Usage(str, "FILE", "Kwiat's configuration, or QuCumber's bases."),
+    "shots": Usage(int, "N", "For frequencies: the shots behind each basis."),
+    "child": Usage(int, "N", "For Qiskit's batch and parallel experiments: which one, from 0."),
+    "condition": Usage(str, "BITS", "For Qiskit's conditional tomography: the bits to select."),
+    "exclude_leakage": Usage(bool, None, "Leave out shots with an outcome 2."),
+    "plates": Usage(str, "qwp,hwp|hwp,qwp", "The wave plates, in the order that the light meets them."),
+    "window": Usage(float, "NS", "The coincidence window, to allow for accidentals from the singles."),
+}
+
+
+class Rival(NamedTuple):
+    """Another way to read the same file, which the counts themselves must decide against.
+
+    If it fits them far better, reading stops with the `question`; where there is none, the rival is taken instead.
+    With `if_undecided` reading stops, too, if the counts cannot rule it out.
+    """
+
+    read: Callable[[], Counts]
+    question: str | None
+    if_undecided: bool = False
+
+
+class Pieces(NamedTuple):
+    """A file that holds several data sets: what tells them apart, and what reads each."""
+
+    by: str
+    readers: dict[Hashable, Callable[[], Counts]]
 
 
 @dataclass
@@ -17,12 +54,13 @@ class ReadOptions:
     """See `read`. A reader takes an option with `use`; one that no reader took is refused."""
 
     conventions: Conventions
-    given: dict[str, object] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
     path: Path | None = None
     used: set[str] = field(default_factory=set)
     companions: list[bytes] = field(default_factory=list)
+    rivals: list[Rival] = field(default_factory=list)
 
-    def use(self, name: str) -> object:
+    def use(self, name: str) -> Any:
         self.used.add(name)
         return self.given.get(name)
 
@@ -30,25 +68,3 @@ class ReadOptions:
     def decimal_mark(self) -> str | None:
         decimal = self.use("decimal")
         return None if decimal is None else DECIMAL_MARKS[one_of("decimal", decimal, tuple(DECIMAL_MARKS))]
-
-
-class ApparatusOptions(TypedDict, total=False):
-    readout: object
-    crosstalk: object
-    efficiency: object
-    dark: float | None
-    rate_per_basis: bool
-
-
-class FileOptions(ApparatusOptions, total=False):
-    format: str | None
-    decimal: str | None
-    columns: Mapping[str, str | Sequence[str]] | None
-    sheet: str | None
-    companion: str | Path | None
-    plates: str | Sequence[str] | None
-    retardance: Mapping[str, float] | None
-    window: float | None
-    shots: int | None
-    condition: str | None
-    exclude_leakage: bool

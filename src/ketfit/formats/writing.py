@@ -45,6 +45,8 @@ def write(data: Counts | KetPairs, path: FilePath, *, wide: bool = False, overwr
             if suffix != ".npz":
                 raise DataError("only .npz can hold ket pairs")
             _npz(file, {"inputs": data.inputs, "outputs": data.outputs}, mark)
+        elif data.leaked is not None:
+            raise DataError("a file of counts cannot hold the shots that leaked; save a fit")
         elif data.apparatus:
             raise DataError("a file of counts cannot hold the apparatus; write data.raw, or save a fit")
         elif data.inputs and (suffix in (".npz", ".json") or not _has_labels(data)):
@@ -117,8 +119,8 @@ def _rows(data: Counts) -> tuple[Array, Array, Array]:
     """The rows worth writing, and their settings and outcomes as single bytes, shape (rows, n)."""
     product = data.measurement
     assert isinstance(product, Product)
-    rows = np.flatnonzero(data.counts if data.exposure is None else data.exposure)
-    require_memory(len(rows) * (100 + 16 * len(data.dims)), f"writing {len(rows):,} rows")
+    rows = np.flatnonzero(data.counts if data.noise.fixes_totals else data.noise.exposures(data.counts))
+    require_memory(len(rows) * (100 + 16 * len(data.factors)), f"writing {len(rows):,} rows")
     settings, outcomes = product.settings_and_outcomes(rows)
     letters = np.stack([np.array(q.names, "S1")[c] for q, c in zip(product.qubits, settings.T, strict=True)], 1)
     order = np.argsort(_joined(letters), kind="stable") if product.bases else slice(None)
@@ -136,9 +138,9 @@ def _numbers(values: Array) -> Array:
 
 def _arrays(data: Counts) -> dict[str, Array]:
     measurement = data.measurement
-    if _has_labels(data) and data.exposure is None:
+    if _has_labels(data) and data.noise.fixes_totals:
         is_pauli_grid = isinstance(measurement, Grid) and all(q.names == tuple("XYZ") for q in measurement.qubits)
-        if is_pauli_grid and data.setting_totals.all():
+        if is_pauli_grid and data.noise.measured(data.counts) is None:
             return {"counts": _numbers(measurement.to_table(data.counts))}
         rows, letters, digits = _rows(data)
         outcomes = digits.view(np.uint8) - np.uint8(ord("0"))
@@ -149,11 +151,13 @@ def _arrays(data: Counts) -> dict[str, Array]:
     data = data.tabulated
     measurement = data.measurement
     require_memory(40 * measurement.rows * measurement.dimension**2, "writing every effect as a matrix")
-    name, column = ("groups", measurement.setting) if data.exposure is None else ("time", data.exposure)
-    rows = np.flatnonzero(data.frame.masked(np.ones(measurement.rows)))
+    exposure = data.noise.exposures(data.counts)
+    name, column = ("groups", measurement.setting) if data.noise.fixes_totals else ("time", exposure)
+    rows = np.flatnonzero(exposure)
+    dims = {"dims": np.array(data.dims)} if data.space.divided else {}
     effects = measurement.matrices()[rows]
     counts = _numbers(data.counts[rows])
-    return {"effects": effects, "counts": counts, name: column[rows], "dims": np.array(data.dims)}
+    return {"effects": effects, "counts": counts, name: column[rows], **dims}
 
 
 def _is_bell_test(data: Counts) -> bool:
@@ -163,15 +167,17 @@ def _is_bell_test(data: Counts) -> bool:
 
 def _bell_table(data: Counts, separator: str) -> str:
     found = bloch_angles(data)
-    assert found is not None and data.exposure is not None
+    assert found is not None
     rows, angles = found
-    table = np.column_stack([(np.degrees(angles) / 2).round(9) % 180, data.counts[rows], data.exposure[rows]])
+    table = np.column_stack(
+        [(np.degrees(angles) / 2).round(9) % 180, data.counts[rows], data.noise.exposures(data.counts)[rows]]
+    )
     lines = [("angle_a (polariser)", "angle_b (polariser)", "counts", "exposure")]
     return "".join(separator.join(line) + "\n" for line in [*lines, *(map("{:.15g}".format, row) for row in table)])
 
 
 def _json(data: Counts, mark: str | None) -> str:
-    if data.exposure is not None:
+    if not data.noise.fixes_totals:
         raise DataError("JSON holds whole bases; write rows that were counted one at a time as .csv")
     rows, letters, digits = _rows(data)
     columns = (_joined(letters).astype(str), _joined(digits).astype(str), _numbers(data.counts[rows]))
@@ -187,7 +193,7 @@ def _table(data: Counts, file: BinaryIO, separator: str, wide: bool) -> None:
     import polars as pl
 
     assert isinstance(data.measurement, Product)
-    if wide and data.exposure is not None:
+    if wide and not data.noise.fixes_totals:
         raise DataError("a wide table holds whole bases, not rows that were counted one at a time")
     rows, letters, digits = _rows(data)
     split = data.inputs
@@ -195,14 +201,17 @@ def _table(data: Counts, file: BinaryIO, separator: str, wide: bool) -> None:
     columns = {"input": pl.Series(_joined(letters[:, :split])).cast(pl.String)} if split else {}
     columns |= {"basis": labels, "outcome": outcomes} if data.measurement.bases else {"projector": labels}
     name = "counts" if data.shot_noise else "intensity"
-    amounts = data.counts if data.shot_noise or data.exposure is None else data.frequencies()
+    amounts = data.counts if data.shot_noise or data.noise.fixes_totals else data.frequencies()
     table = pl.DataFrame({**columns, name: _numbers(amounts[rows])})
-    if data.shot_noise and data.exposure is not None and (data.exposure[rows] != 1).any():
-        table = table.with_columns(exposure=data.exposure[rows])
+    time = data.noise.stated_times
+    if data.shot_noise and time is not None and (time[rows] != 1).any():
+        table = table.with_columns(exposure=time[rows])
     if wide:
         require_memory(16 * data.settings * outcomes.n_unique(), "a wide table")
-        table = table.pivot("outcome", index=list(columns)[:-1], sort_columns=True).fill_null(0)
+        table = table.pivot(
+            "outcome", index=[c for c in table.columns if c not in ("outcome", name)], sort_columns=True
+        ).fill_null(0)
         if not data.shot_noise:
-            table = table.rename(lambda heading: heading if heading in columns else f"p_{heading}")
+            table = table.rename(lambda heading: heading if heading in (*columns, "exposure") else f"p_{heading}")
     file.flush()  # Polars writes past Python's buffer
     table.write_csv(file, separator=separator)

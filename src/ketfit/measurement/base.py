@@ -1,16 +1,28 @@
 """A measurement is a linear map from matrices to probabilities, with an adjoint."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from math import prod
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.errors import DataError
 
 Weigh = Callable[[Array, slice], Array]
 """From the probabilities of some rows, which it may overwrite, to those rows' weights."""
+
+
+_TINY = 1e-300  # keeps 0/0 at 0
+
+
+class Relaid(NamedTuple):
+    """Another measurement, and the place in it of each row of this one."""
+
+    measurement: "Measurement"
+    places: Array
 
 
 class LinearMap(ABC):
@@ -34,6 +46,8 @@ class Measurement(LinearMap):
 
     dims: tuple[int, ...]
     rows: int
+    has_single_precision: ClassVar[bool] = False
+    """Whether its map is fast enough to gain from complex64."""
 
     @property
     def dimension(self) -> int:
@@ -53,6 +67,54 @@ class Measurement(LinearMap):
     def matrices(self) -> Array:
         """The effects, shape (rows, d, d)."""
 
+    @abstractmethod
+    def label(self, row: int, inputs: int, together: bool) -> tuple[str, str]:
+        """A row's setting and outcome as a table would have them. `together` is False for rows counted alone."""
+
+    @abstractmethod
+    def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """A description that JSON can hold, and arrays, from which `measurement.unpacking` builds it again."""
+
+    @property
+    def bases(self) -> str:
+        """The names of the one-qubit bases in use, sorted and joined; empty if there are none."""
+        return ""
+
+    @property
+    def batch_key(self) -> Hashable | None:
+        """Equal for equal measurements, whose data can be fitted together; None if that would gain nothing."""
+        return None
+
+    @property
+    def exact_dual(self) -> LinearMap | None:
+        """The dual frame of all rows, if it has a closed form."""
+        return None
+
+    @property
+    def bras(self) -> list[Array] | None:
+        """Each qubit's `QubitEffects.bras`, if every effect is a product of rank one."""
+        return None
+
+    def gram_diagonal(self, weights: Array) -> Array | None:
+        """The diagonal of Σ w_k |E_k⟫⟪E_k| in the Pauli basis, if that is cheap."""
+        return None
+
+    def rescaled(self) -> "Measurement":
+        """With each effect scaled to a size of order one, where some are far smaller."""
+        return self
+
+    def marginal(self, qubits: Sequence[int], counts: Array) -> tuple["Measurement", Array]:
+        """The measurement of some qubits alone, and its counts."""
+        raise DataError("their effects are not products of one-qubit effects")
+
+    def with_every_outcome(self) -> Relaid | None:
+        """With the outcomes that were never seen listed too; None if none is left out."""
+        return None
+
+    def faster(self) -> Relaid | None:
+        """A form with more rows whose map costs less, if there is one."""
+        return None
+
     def per_setting(self, values: Array) -> Array:
         """The sum of `values` over each setting: shape (..., rows) to (..., settings)."""
         return self.to_table(values).sum(axis=-1, dtype=float) if values.ndim > 1 else np.bincount(self.setting, values)
@@ -60,6 +122,12 @@ class Measurement(LinearMap):
     def per_row(self, values: Array) -> Array:
         """Each row's copy of its setting's value: shape (..., settings) to (..., rows)."""
         return values[..., self.setting]
+
+    def largest_in_setting(self, values: Array) -> Array:
+        """Each row's copy of the largest of its setting's `values`, which are not negative."""
+        largest = np.zeros(self.setting.max() + 1)
+        np.maximum.at(largest, self.setting, values)
+        return largest[self.setting]
 
     def to_table(self, values: Array) -> Array:
         """Shape (..., rows) to (..., settings, outcomes), with zeros after a setting's last outcome."""
@@ -74,7 +142,7 @@ class Measurement(LinearMap):
     def draw(self, weights: Array, shots: Array, rng: np.random.Generator, batch: tuple[int, ...] = ()) -> Array:
         """Counts of shape (*batch, rows): each setting's whole `shots`, shared out in proportion to `weights`."""
         table = self.to_table(weights)
-        table = table / table.sum(axis=1, keepdims=True).clip(min=1e-300)
+        table = table / table.sum(axis=1, keepdims=True).clip(min=_TINY)
         return self.from_table(rng.multinomial(shots.astype(np.int64), table, (*batch, len(table)))).astype(float)
 
     @cached_property

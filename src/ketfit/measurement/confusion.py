@@ -1,7 +1,8 @@
 """Readout error and crosstalk: a matrix C[seen, true] that mixes the effects of a setting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import QubitEffects
 from ketfit.quantum.kronecker import Kronecker
 
-_JOINT_DRAWS = 100
+_JOINT_DRAWS = 100  # random directions stand for a joint matrix's 4ⁿ, and give its variance to 14%
+_SINGULAR = 1e6  # a condition number at which outcomes can no longer be told apart
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class Confusion:
         elif array.shape != (qubits, 2, 2):
             raise DataError(f"expected {name} of shape (2, 2), ({qubits}, 2, 2) or (2ⁿ, 2ⁿ), got {array.shape}")
         require_all(array >= 0, name, array, "zero or more")
-        if np.linalg.cond(array).max() > 1e6:
+        if np.linalg.cond(array).max() > _SINGULAR:
             raise DataError(f"expected {name} to keep the outcomes apart, got a matrix with no inverse")
         return cls(array)
 
@@ -47,20 +50,44 @@ class Confusion:
 
     @property
     def loses_nothing(self) -> bool:
-        return bool(np.abs(self.matrices.sum(axis=1) - 1).max() < 1e-9)
+        return bool(np.abs(self.matrices.sum(axis=1) - 1).max() < _ROUNDING)
+
+    @property
+    def is_diagonal(self) -> bool:
+        return not (self.matrices * (1 - np.eye(self.matrices.shape[1]))).any()
+
+    @property
+    def joint(self) -> Array:
+        """Shape (2ⁿ, 2ⁿ)."""
+        return reduce(np.kron, self.matrices)
+
+    def after(self, earlier: "Confusion") -> "Confusion":
+        if self.matrices.shape == earlier.matrices.shape:
+            return Confusion(self.matrices @ earlier.matrices)
+        return Confusion((self.joint @ earlier.joint)[None])
+
+    def inverse(self) -> "Confusion":
+        return Confusion(np.linalg.inv(self.matrices))
+
+    def on_table(self, table: Array) -> Array:
+        """The seen probabilities for true ones of shape (settings, 2ⁿ)."""
+        return Kronecker(list(self.matrices)).apply(table)
+
+    def of_qubits(self, qubits: Sequence[int]) -> "Confusion":
+        if self.is_joint:
+            raise DataError(
+                "a joint readout matrix ties the qubits together. Give one for each qubit, or calibrate fewer states"
+            )
+        return Confusion(self.matrices[qubits], None if self.shots is None else self.shots[qubits])
 
     def applied_to(self, product: Product, inputs: int) -> Measurement:
         """The same rows as the detectors see them. A projector counted alone is outcome 0 beside its complement."""
         outputs = product.qubits[inputs:]
-        if max(max(qubit.sizes) for qubit in outputs) > 2:
-            raise DataError("readout error and crosstalk need two outcomes on each qubit")
         if not self.is_joint:
             mixed = [_mixed(qubit, matrix) for qubit, matrix in zip(outputs, self.matrices, strict=True)]
             return product.with_qubits([*product.qubits[:inputs], *mixed])
         require_memory(64 * product.rows * product.dimension**2, "a joint confusion matrix", "Give one for each qubit")
-        seen = (
-            product.settings_and_outcomes(np.arange(product.rows))[1][:, inputs:] @ 2 ** np.arange(len(outputs))[::-1]
-        )
+        seen = product.outcome_numbers(inputs)
         effects = np.zeros((product.rows, product.dimension, product.dimension), complex)
         for true, bits in enumerate(np.ndindex((2,) * len(outputs))):
             ideal = [_mixed(qubit, np.eye(2)[[bit, bit]]) for qubit, bit in zip(outputs, bits, strict=True)]

@@ -7,31 +7,34 @@ import numpy as np
 
 from ketfit.arrays import Array, gram
 from ketfit.measurement.base import Measurement
-from ketfit.measurement.likelihood import Likelihood
 from ketfit.measurement.product import Product
 from ketfit.measurement.split_rows import SplitRows
 
 Cost = Callable[[Array], tuple[Array, Array]]
-_FLOOR = 1e-100
+_FLOOR = 1e-100  # keeps the logarithm finite at a model's exact zeros
+# Rough costs, which decide between two routes to the same number.
+_CALL_OVERHEAD = 3000  # of the calls to NumPy
+_ROW_OVERHEAD = 8  # of gathering a row
+_PRODUCT_SPEED = 16  # how much faster a matrix product runs than a gather
+_MATRIX_PASSES = 5  # over the d × d matrix
 
 
 class FactorCost:
-    """ln Tr(H A A†) - Σ f_k ln Tr(E_k A A†), which is -L/N up to a constant; see `Likelihood`.
+    """ln Tr(H A A†) - Σ f_k ln Tr(E_k A A†), which is -L/N up to a constant; see `StateLikelihood`.
 
     Calling it with factors (batch, d, rank) gives the costs, and gradients ∂/∂Re A + i ∂/∂Im A.
     """
 
-    def __init__(self, measurement: Measurement, counts: Array, coverage: Array | None, by_amplitudes: bool) -> None:
+    def __init__(
+        self, measurement: Measurement, counts: Array, coverage: Array | None, by_amplitudes: bool = False
+    ) -> None:
         self._measurement = measurement
         self._coverage = coverage
-        self._amplitudes = None
         self._frequencies = counts / counts.sum(dtype=float)
+        self._amplitudes = None
         if by_amplitudes:
-            assert isinstance(measurement, Product)
             seen = np.flatnonzero(counts)
-            bras = [np.asarray(qubit.bras) for qubit in measurement.qubits]
-            table = measurement.index(seen)
-            self._amplitudes = SplitRows(bras, table)
+            self._amplitudes = amplitude_map(measurement, seen)
             self._frequencies = self._frequencies[seen]
 
     def __call__(self, factor: Array) -> tuple[Array, Array]:
@@ -59,23 +62,23 @@ class FactorCost:
         return -logs, 2 * (along * unit - pull) / norm
 
 
-def cost_by_matrices(likelihood: Likelihood) -> Cost:
-    """The cost of factors by way of their d × d matrices, for any likelihood of a state."""
-    if likelihood.counting is None:
-        return FactorCost(likelihood.measurement, likelihood.counts[0], likelihood.coverage, by_amplitudes=False)
-
-    def cost(factor: Array) -> tuple[Array, Array]:
-        rho = gram(factor)
-        return -likelihood.log_likelihood(rho) / likelihood.total, -2 * likelihood.counted_pull(rho) @ factor
-
-    return cost
+def amplitude_map(measurement: Measurement, rows: Array) -> SplitRows:
+    """From a ket to its amplitude in each of `rows`, for a measurement that has `bras`."""
+    assert isinstance(measurement, Product) and measurement.bras is not None
+    return SplitRows(measurement.bras, measurement.index(rows))
 
 
 def amplitudes_are_faster(measurement: Measurement, seen: int, rank: int) -> bool:
-    """Whether to work out the amplitude of each of `seen` rows, and never form the d × d matrix."""
-    if not isinstance(measurement, Product) or any(qubit.bras is None for qubit in measurement.qubits):
+    """Whether to work out the amplitude of each of `seen` rows, and never form the d × d matrix.
+
+    Both costs are in units of one row of a grid.
+    """
+    bras = measurement.bras
+    if bras is None:
         return False
-    qubits = len(measurement.dims)
     dimension = measurement.dimension
-    by_rows = rank * (3000 + seen * (8 + 2 ** (qubits // 2)) + min(seen, 6 ** ((qubits + 1) // 2)) * dimension // 16)
-    return by_rows < min(prod(measurement.shape), seen * dimension) + 5 * dimension**2
+    left_halves = min(seen, 6 ** ((len(bras) + 1) // 2))
+    each_row = _ROW_OVERHEAD + 2 ** (len(bras) // 2)
+    by_amplitudes = rank * (_CALL_OVERHEAD + seen * each_row + left_halves * dimension // _PRODUCT_SPEED)
+    by_matrix = min(prod(map(len, bras)), seen * dimension) + _MATRIX_PASSES * dimension**2
+    return by_amplitudes < by_matrix

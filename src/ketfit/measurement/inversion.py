@@ -1,6 +1,6 @@
 """The dual frame of a measurement: least-squares inversion, and what the settings leave open."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,14 +8,15 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.measurement.base import LinearMap, Measurement
 from ketfit.measurement.matrices import Matrices
-from ketfit.measurement.product import Grid, Product
-from ketfit.measurement.qubit import QubitEffects
-from ketfit.quantum.conventions import PAULIS
+from ketfit.measurement.product import Grid
 from ketfit.quantum.metrics import expectation, hermitian_part
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
 
 _DIRECT_OPERATIONS = 2**32  # rows × d⁴ up to which a pseudo-inverse is quick
-_MAX_ITERATIONS = 3000
+_MAX_ITERATIONS = 3000  # conjugate gradients need about √(condition number)
+_FLAT = 1e-9  # a singular value this far below the largest is rounding
+_SOLVED = 1e-26  # the squared residual over the first: double precision gives no less
+_DIVERGED = 1e8  # the squared residual over the least so far
 _OPEN = 1e-6  # the share of an operator that may lie outside the measured span by rounding
 
 
@@ -34,9 +35,8 @@ class Frame:
         Σ w_k p_k = Tr(Oρ). Rows that were not measured must be zero going in, and ignored coming out.
         """
         measurement = self.measurement
-        if self.is_full_grid:
-            assert isinstance(measurement, Grid)
-            return Grid([_with_born(qubit, qubit.inverse_born.T / 2) for qubit in measurement.qubits])
+        if self.measured is None and measurement.exact_dual is not None:
+            return measurement.exact_dual
         rows = measurement.rows
         entries = measurement.dimension**2
         if rows * entries * min(rows, entries) > _DIRECT_OPERATIONS or self._has_diagonal_gram:
@@ -46,16 +46,11 @@ class Frame:
         packed = np.linalg.pinv(design, rtol=1e-10).T.reshape(effects.shape)
         return Matrices(((1 + 1j) * packed + (1 - 1j) * packed.mT) / 2, measurement.dims)
 
-    @property
-    def is_full_grid(self) -> bool:
-        return isinstance(self.measurement, Grid) and self.measured is None
-
     @cached_property
     def is_complete(self) -> bool:
         """Whether the settings determine every matrix."""
-        if self.is_full_grid:
-            assert isinstance(self.measurement, Grid)
-            return all(np.trace(q.inverse_born @ q.born) > 3.5 for q in self.measurement.qubits)
+        if self.measured is None and isinstance(self.measurement, Grid):
+            return all(np.linalg.matrix_rank(qubit.born, rtol=_FLAT) == 4 for qubit in self.measurement.qubits)
         return bool(np.abs(self._unseen).max() < _OPEN)
 
     def determines(self, observable: Array) -> bool:
@@ -80,7 +75,7 @@ class Frame:
 
     @property
     def _has_diagonal_gram(self) -> bool:
-        bases = self.measurement.bases if isinstance(self.measurement, Product) else ""
+        bases = self.measurement.bases
         return bases != "" and not bases.strip("XYZT")
 
 
@@ -95,13 +90,10 @@ class _IterativeDual(LinearMap):
         self._frame = frame
         self._measurement = frame.measurement
         self._inverse_diagonal = None
-        product = frame.measurement
-        if isinstance(product, Product):
-            squared = product.with_qubits([_with_born(qubit, qubit.born**2) for qubit in product.qubits])
-            diagonal = squared.transpose(frame.masked(np.ones(product.rows)))
-            self._inverse_diagonal = np.divide(
-                1, diagonal, np.zeros_like(diagonal), where=diagonal > 1e-14 * diagonal[0]
-            )
+        diagonal = frame.measurement.gram_diagonal(frame.masked(np.ones(frame.measurement.rows)))
+        if diagonal is not None:
+            measured = diagonal > 1e-14 * diagonal[0]
+            self._inverse_diagonal = np.divide(1, diagonal, np.zeros_like(diagonal), where=measured)
 
     def forward(self, rho: Array) -> Array:
         return self._measurement.forward(self._solve(rho))
@@ -124,7 +116,7 @@ class _IterativeDual(LinearMap):
         size = least = first = float(expectation(residual, direction))
         for _ in range(_MAX_ITERATIONS):
             # The residual grows without bound where the right side lies outside the measured span.
-            if not 1e-26 * first < size < 1e8 * least:
+            if not _SOLVED * first < size < _DIVERGED * least:
                 break
             image = self._measurement.adjoint(self._frame.masked(self._measurement.forward(direction)))
             curvature = expectation(direction, image)
@@ -140,8 +132,3 @@ class _IterativeDual(LinearMap):
                 best = solution
                 least = size
         return best
-
-
-def _with_born(qubit: QubitEffects, born: Array) -> QubitEffects:
-    """Hermitian operators with the Born matrix `born`, in the settings of `qubit`."""
-    return replace(qubit, effects=np.tensordot(born, PAULIS, 1))

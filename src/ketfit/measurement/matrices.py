@@ -1,10 +1,15 @@
 """Effects given as whole matrices: joint measurements and qudits."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import numpy as np
 
-from ketfit.arrays import Array, frozen
+from ketfit.arrays import Array, frozen, trace
 from ketfit.devices import compiled
 from ketfit.measurement.base import Measurement
+
+_FAINT = 1e-4  # the trace below which the likelihood's floor on probabilities would start to matter
 
 
 class Matrices(Measurement):
@@ -28,6 +33,20 @@ class Matrices(Measurement):
 
     def matrices(self) -> Array:
         return self.effects
+
+    def label(self, row: int, inputs: int, together: bool) -> tuple[str, str]:
+        return (f"group {self.setting[row]}", f"row {row}") if together else (f"row {row}", "")
+
+    def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        return {}, {"effects": self.effects, "settings": self.setting}
+
+    @property
+    def batch_key(self) -> Hashable:
+        return self.effects.tobytes(), self.setting.tobytes()
+
+    def rescaled(self) -> Measurement:
+        sizes = trace(self.effects)
+        return Matrices(self.effects / sizes[:, None, None], self.dims) if sizes.min() < _FAINT else self
 
     def forward(self, rho: Array) -> Array:
         return _forward(rho, self._design)

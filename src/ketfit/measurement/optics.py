@@ -1,6 +1,8 @@
 """Wave plates and polarisers. Angles are in degrees from H."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,3 +35,29 @@ def analyser_angles(bloch: Array) -> tuple[Array, Array]:
     x, y, z = np.moveaxis(bloch, -1, 0)
     azimuth = np.degrees(np.arctan2(x.round(12) + 0.0, z.round(12) + 0.0)) / 2
     return azimuth, azimuth + np.degrees(np.arctan2(y, np.hypot(x, z))) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class PlateAngles:
+    """`angles`, shape (..., plates + 1): of the plates in the `order` that the light meets them, then the polariser.
+
+    With `mirrored` the lab has the other handedness, which conjugates what they select.
+    """
+
+    order: tuple[str, ...]
+    angles: Array
+    mirrored: bool = False
+
+    def kets(self, retardances: Mapping[str, float] = RETARDANCES) -> Array:
+        plates = [(self.angles[..., place], retardances[name]) for place, name in enumerate(self.order)]
+        kets = analysed_ket(self.angles[..., -1], plates)
+        return kets.conj() if self.mirrored else kets
+
+    def __getitem__(self, index: Any) -> "PlateAngles":
+        return replace(self, angles=self.angles[index])
+
+    def with_other_port(self) -> "PlateAngles":
+        """Each row of `angles`, and after it the row for the light that the polariser reflects."""
+        both = np.repeat(self.angles, 2, axis=0)
+        both[1::2, -1] += 90
+        return replace(self, angles=both)

@@ -1,21 +1,26 @@
 """Effects that are products of one-qubit effects: a full grid of them, or a list of rows."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from ketfit.arrays import Array, unique_rows
 from ketfit.devices import on_host
-from ketfit.measurement.base import Measurement, Weigh
+from ketfit.limits import require_memory
+from ketfit.measurement.base import Measurement, Relaid, Weigh
 from ketfit.measurement.qubit import QubitEffects
 from ketfit.measurement.split_rows import SplitRows, product_rows
 from ketfit.quantum.kronecker import Kronecker, interleaved
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
 
 _BLOCK_ROWS = 6**6  # a block's probabilities stay in the processor's cache
+_SMALL_GRID = 6**5  # costs next to nothing, however few of its rows were measured
+_GRID_PER_ROW = 4  # a grid with up to so many rows for each listed one is no larger than the list
+_LARGEST_SPARSE_GRID = 6**10  # half a gigabyte of counts
 
 
 class Product(Measurement):
@@ -52,6 +57,34 @@ class Product(Measurement):
     def transpose(self, weights: Array) -> Array:
         """The transpose of `apply`."""
 
+    @property
+    def bras(self) -> list[Array] | None:
+        bras = [qubit.bras for qubit in self.qubits if qubit.bras is not None]
+        return bras if len(bras) == len(self.qubits) else None
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        return self.with_qubits([qubit.with_born(qubit.born**2) for qubit in self.qubits]).transpose(weights)
+
+    def label(self, row: int, inputs: int, together: bool) -> tuple[str, str]:
+        settings, outcomes = self.settings_and_outcomes(np.array([row]))
+        names = [qubit.names[setting] for qubit, setting in zip(self.qubits, settings[0], strict=True)]
+        setting = "".join([*names[:inputs], " → " if inputs else "", *names[inputs:]])
+        return setting, "".join(map(str, outcomes[0, inputs:])) if self.bases else ""
+
+    def outcome_numbers(self, inputs: int) -> Array:
+        """Each row's outcome, read as a binary number."""
+        bits = self.settings_and_outcomes(np.arange(self.rows))[1][:, inputs:]
+        return bits @ 2 ** np.arange(bits.shape[1])[::-1]
+
+    def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        description: dict[str, Any] = {"qubits": [{"names": q.names, "sizes": q.sizes} for q in self.qubits]}
+        arrays = {"effects": np.concatenate([qubit.effects for qubit in self.qubits])}
+        for number, qubit in enumerate(self.qubits):
+            if qubit.plates is not None:
+                description["qubits"][number] |= {"plates": qubit.plates.order, "mirrored": qubit.plates.mirrored}
+                arrays[f"angles_{number}"] = qubit.plates.angles
+        return description, arrays
+
     def forward(self, rho: Array) -> Array:
         return self.apply(to_pauli(rho))
 
@@ -73,6 +106,8 @@ class Grid(Product):
 
     The map is applied a factor at a time, so it costs a few operations a row.
     """
+
+    has_single_precision = True
 
     def __init__(self, qubits: Sequence[QubitEffects]) -> None:
         super().__init__(qubits)
@@ -116,6 +151,19 @@ class Grid(Product):
 
     def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Grid":
         return Grid(qubits)
+
+    @property
+    def batch_key(self) -> Hashable:
+        return tuple((qubit.sizes, qubit.effects.tobytes()) for qubit in self.qubits)
+
+    @cached_property
+    def exact_dual(self) -> "Grid":
+        return Grid([qubit.dual for qubit in self.qubits])
+
+    def marginal(self, qubits: Sequence[int], counts: Array) -> tuple[Measurement, Array]:
+        tensor = np.moveaxis(counts.reshape(self.shape), qubits, range(len(qubits)))
+        others = tuple(range(len(qubits), tensor.ndim))
+        return Grid([self.qubits[q] for q in qubits]), tensor.sum(others, float).ravel()
 
     def apply(self, coefficients: Array) -> Array:
         return self._born.apply(coefficients)
@@ -189,14 +237,42 @@ class Rows(Product):
     def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Rows":
         return Rows(qubits, self.table)
 
-    def with_unseen_outcomes(self) -> "Rows":
-        """Every outcome of the settings that these rows have."""
+    def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        description, arrays = super().packed()
+        return description, arrays | {"rows": self.table}
+
+    def marginal(self, qubits: Sequence[int], counts: Array) -> tuple[Measurement, Array]:
+        product, places = row_places([self.qubits[q] for q in qubits], self.table[:, qubits])
+        return product, np.bincount(places, counts, product.rows)
+
+    def with_every_outcome(self) -> Relaid | None:
+        outcomes = prod(max(qubit.sizes) for qubit in self.qubits)
+        rows = min(prod(self.shape), (int(self.setting.max()) + 1) * outcomes)
+        if self._grid_is_faster(rows):
+            return self._on_grid()
+        if rows == self.rows:
+            return None
+        require_memory(rows * (64 + 4 * len(self.dims)), f"listing all {rows:,} outcomes")
         table = unique_rows(self.settings_and_outcomes(np.arange(self.rows))[0])[0]
         for q, qubit in enumerate(self.qubits):
             sizes = np.array(qubit.sizes)[table[:, q]]
             table = np.repeat(table, sizes, axis=0)
-            table[:, q] = qubit.first[table[:, q]] + np.arange(len(table)) - np.repeat(sizes.cumsum() - sizes, sizes)
-        return Rows(self.qubits, unique_rows(table)[0])
+            outcome = np.arange(len(table)) - np.repeat(sizes.cumsum() - sizes, sizes)
+            table[:, q] = qubit.first[table[:, q]] + outcome
+        whole = Rows(self.qubits, unique_rows(table)[0])
+        return None if whole.rows == self.rows else Relaid(whole, whole.find(self.table))
+
+    def faster(self) -> Relaid | None:
+        return self._on_grid() if self._grid_is_faster(self.rows) else None
+
+    def _grid_is_faster(self, rows: int) -> bool:
+        """A listed row costs about 2ⁿ operations, and a row of the grid a few."""
+        return prod(self.shape) <= min(_LARGEST_SPARSE_GRID, rows * self.dimension)
+
+    def _on_grid(self) -> Relaid:
+        grid = Grid(self.qubits)
+        require_memory(4 * grid.workspace, "a table of all outcomes")
+        return Relaid(grid, grid.find(self.table))
 
     @cached_property
     def _born(self) -> SplitRows:
@@ -207,3 +283,12 @@ class Rows(Product):
 
     def transpose(self, weights: Array) -> Array:
         return self._born.adjoint(weights)
+
+
+def row_places(qubits: Sequence[QubitEffects], table: Array) -> tuple[Product, Array]:
+    """The full grid if that is not much larger than `table`, or else a list of its rows; and where each lies."""
+    if prod(map(len, qubits)) <= max(_SMALL_GRID, _GRID_PER_ROW * len(table)):
+        grid = Grid(qubits)
+        return grid, grid.find(table)
+    distinct, place = unique_rows(table)
+    return Rows(qubits, distinct), place

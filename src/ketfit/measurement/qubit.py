@@ -6,6 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from ketfit.arrays import Array, frozen
+from ketfit.measurement.optics import PlateAngles
 from ketfit.quantum.conventions import KET_LETTERS, KETS, PAULIS, projector
 
 BASIS_LETTERS = "XYZTF"
@@ -28,11 +29,13 @@ class QubitEffects:
 
     `effects` has shape (m, 2, 2). They come setting by setting: the setting `names[s]` owns the next
     `sizes[s]` of them, one per outcome. A projector counted alone is a setting with one outcome.
+    `plates` has the angles behind each effect, where wave plates selected it.
     """
 
     effects: Array
     names: tuple[str, ...]
     sizes: tuple[int, ...]
+    plates: PlateAngles | None = None
 
     def __len__(self) -> int:
         return len(self.effects)
@@ -74,7 +77,22 @@ class QubitEffects:
         return np.eye(len(self.sizes))[:, self.setting]
 
     def conjugated(self) -> "QubitEffects":
-        return replace(self, effects=self.effects.conj())
+        plates = None if self.plates is None else replace(self.plates, mirrored=not self.plates.mirrored)
+        return replace(self, effects=self.effects.conj(), plates=plates)
+
+    def with_born(self, born: Array) -> "QubitEffects":
+        """Hermitian operators with the Born matrix `born`, in the same settings."""
+        return replace(self, effects=np.tensordot(born, PAULIS, 1))
+
+    @cached_property
+    def dual(self) -> "QubitEffects":
+        """Operators Q_k with Σ Tr(E_k ρ) Q_k = ρ, as far as the effects show ρ."""
+        return self.with_born(self.inverse_born.T / 2)
+
+    @property
+    def has_whole_settings(self) -> bool:
+        """Whether the effects of each setting sum to the identity."""
+        return np.allclose(self.membership @ self.born, [1, 0, 0, 0], atol=1e-6)
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.models.boltzmann import log_cosh_sum
+from ketfit.quantum.space import spin_count
 
 # Spreads of the random start. Wider ones make the restarts differ more, and start each from a more lopsided state.
 _BIAS_SPREAD = 0.1  # a and c: every basis state starts with a like weight
@@ -69,10 +70,6 @@ class Purification(NamedTuple):
         log_size, phase = (linear + log_cosh_sum(fields)) / 2
         size = jnp.exp(log_size - jax.lax.stop_gradient(log_size.max()))  # at most 1, so it cannot overflow
         return size * jax.lax.complex(jnp.cos(phase), jnp.sin(phase))
-
-
-def spin_count(dims: tuple[int, ...]) -> int:
-    return sum((size - 1).bit_length() for size in dims)
 
 
 def _spins(dims: tuple[int, ...]) -> Array:

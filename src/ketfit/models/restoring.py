@@ -3,19 +3,28 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ketfit.arrays import Array, numeric
+import numpy as np
+
+from ketfit.arrays import Array, dagger, numeric
 from ketfit.models.chain import ChainState
 from ketfit.models.sampled import PositiveState, POVMState
 from ketfit.models.state import FactorState, MatrixState, State
 from ketfit.quantum.mps import Chain
 
+_ROUNDING = 1e-6
+
 
 def restore_state(kind: str, dims: tuple[int, ...], arrays: Mapping[str, Array], weights: dict[str, Array]) -> State:
     """Raises KeyError or ValueError if the arrays do not belong together."""
     if kind == MatrixState.kind:
-        return MatrixState(dims, numeric("rho", arrays["rho"]).astype(complex))
+        state = MatrixState(dims, numeric("rho", arrays["rho"]).astype(complex))
+        if abs(state.matrix.trace() - 1) > _ROUNDING or np.abs(state.matrix - dagger(state.matrix)).max() > _ROUNDING:
+            raise ValueError("in rho, which must be Hermitian with trace 1")
+        return state
     if kind == FactorState.kind:
-        return FactorState(dims, numeric("factor", arrays["factor"]))
+        if abs(np.linalg.norm(numeric("factor", arrays["factor"])) - 1) > _ROUNDING:
+            raise ValueError("in the factor, which must have norm 1")
+        return FactorState(dims, arrays["factor"])
     if kind == ChainState.kind:
         chain = Chain.from_arrays(arrays)
         if len(chain) != len(dims):

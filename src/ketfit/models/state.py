@@ -11,12 +11,11 @@ import numpy as np
 
 from ketfit.arrays import Array, dagger, frozen, gram
 from ketfit.errors import DataError
-from ketfit.limits import require_memory
+from ketfit.limits import DENSE_QUBITS, require_memory
 from ketfit.measurement.base import Measurement
-from ketfit.measurement.factor_cost import amplitudes_are_faster
-from ketfit.measurement.product import Grid, Product
+from ketfit.measurement.factor_cost import amplitude_map, amplitudes_are_faster
+from ketfit.measurement.product import Grid
 from ketfit.measurement.qubit import BASIS_LETTERS, basis_effects
-from ketfit.measurement.split_rows import SplitRows
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS, pauli_matrix
 from ketfit.quantum.mps import MPS
@@ -62,6 +61,11 @@ class State(ABC):
     @abstractmethod
     def sample(self, bases: Array, rng: np.random.Generator) -> Array:
         """One outcome for each row of `bases`, shape (shots, n), which indexes BASIS_LETTERS."""
+
+    @property
+    def has_matrix(self) -> bool:
+        """Whether the whole matrix is at hand, or cheap to form."""
+        return prod(self.dims) <= 2**DENSE_QUBITS
 
     def purity_of(self, qubits: Sequence[int]) -> Reading:
         return Reading(float(metrics.purity(self.reduced(qubits))))
@@ -111,6 +115,10 @@ class MatrixState(_Enumerated):
 
     def arrays(self) -> dict[str, Array]:
         return {"rho": self.matrix}
+
+    @property
+    def has_matrix(self) -> bool:
+        return True
 
     def fidelity(self, target: Array | MPS) -> Reading:
         return Reading(float(metrics.fidelity(self.matrix, as_array(target))))
@@ -163,9 +171,7 @@ class FactorState(_Enumerated):
     def probabilities(self, measurement: Measurement) -> Array:
         if not amplitudes_are_faster(measurement, measurement.rows, self.factor.shape[1]):
             return measurement.forward(self.matrix)
-        assert isinstance(measurement, Product)
-        bras = [np.asarray(qubit.bras) for qubit in measurement.qubits]
-        rows = SplitRows(bras, measurement.index(np.arange(measurement.rows)))
+        rows = amplitude_map(measurement, np.arange(measurement.rows))
         return (np.abs(rows.apply(self.factor.T)) ** 2).sum(axis=0)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Forms of a channel, and its figures of merit.
 
-The Choi matrix is J = Σ |i⟩⟨j| ⊗ E(|i⟩⟨j|), with the input first and trace d. Input and output have one size.
+The Choi matrix is J = Σ |i⟩⟨j| ⊗ E(|i⟩⟨j|), with the input first and trace d.
+Where a function takes a `size`, that is the input's, and the output may have another.
 """
 
 from math import isqrt
@@ -10,6 +11,10 @@ import numpy as np
 from ketfit.arrays import Array, dagger
 from ketfit.quantum.metrics import expectation
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
+
+_ROUNDING = 1e-13  # relative to the largest eigenvalue
+_LARGE_ENTRY = 0.7  # of the largest: below 1, so that noise does not decide between equal entries
+_MOST_ASCENT_STEPS = 1000  # only a channel with no leading Kraus operator needs more than a few
 
 
 def choi_ket(operator: Array) -> Array:
@@ -23,29 +28,29 @@ def choi_of_kraus(kraus: Array) -> Array:
     return vectors.T @ vectors.conj()
 
 
-def kraus_of_choi(choi: Array) -> Array:
-    """Orthogonal Kraus operators, largest first, shape (rank, d, d)."""
+def kraus_of_choi(choi: Array, size: int) -> Array:
+    """Orthogonal Kraus operators, largest first, shape (rank, output, input)."""
     values, vectors = np.linalg.eigh(choi)
-    kept = np.flatnonzero(values > 1e-13 * values[-1])[::-1]
-    size = isqrt(len(choi))
-    return np.array([without_phase(k.reshape(size, size).T) for k in (vectors * np.sqrt(values.clip(0))).T[kept]])
+    kept = np.flatnonzero(values > _ROUNDING * values[-1])[::-1]
+    kets = (vectors[:, kept] * np.sqrt(values[kept])).T
+    return np.array([without_phase(ket.reshape(size, -1).T) for ket in kets])
 
 
 def without_phase(matrix: Array) -> Array:
     """`matrix` times the phase that makes its first large entry positive."""
-    entry = matrix.flat[(np.abs(matrix) > 0.7 * np.abs(matrix).max()).argmax()]
+    entry = matrix.flat[(np.abs(matrix) > _LARGE_ENTRY * np.abs(matrix).max()).argmax()]
     return matrix * abs(entry) / entry
 
 
-def trace_output(matrix: Array) -> Array:
-    """Tr_out: shape (..., d², d²) to (..., d, d)."""
-    size = isqrt(matrix.shape[-1])
-    return matrix.reshape(*matrix.shape[:-2], size, size, size, size).trace(axis1=-3, axis2=-1)
+def trace_output(matrix: Array, size: int) -> Array:
+    """Tr_out, of shape (..., size, size)."""
+    sides = (size, matrix.shape[-1] // size)
+    return matrix.reshape(*matrix.shape[:-2], *sides, *sides).trace(axis1=-3, axis2=-1)
 
 
-def transmissions(choi: Array) -> Array:
+def transmissions(choi: Array, size: int) -> Array:
     """The chances of getting through, from the best input to the worst."""
-    return np.linalg.eigvalsh(trace_output(choi))[::-1]
+    return np.linalg.eigvalsh(trace_output(choi, size))[::-1]
 
 
 def on_input(operator: Array, matrix: Array) -> Array:
@@ -55,26 +60,46 @@ def on_input(operator: Array, matrix: Array) -> Array:
 
 def apply_channel(choi: Array, rho: Array) -> Array:
     """E(ρ) = Tr_in[(ρᵀ ⊗ I) J]."""
-    return np.einsum("ij,iajb->ab", rho, choi.reshape((len(rho),) * 4))
+    return np.einsum("ij,iajb->ab", rho, choi.reshape((len(rho), len(choi) // len(rho)) * 2))
 
 
 def chi_matrix(choi: Array) -> Array:
     """χ with E(ρ) = Σ χ_mn P_m ρ P_n, for the Pauli strings in the order II, IX, ...; its trace is 1."""
-    basis = choi_ket(from_pauli(np.eye(len(choi)))) / isqrt(len(choi))
+    basis = _pauli_kets(len(choi))
     return basis.conj() @ choi @ basis.T
 
 
-def pauli_transfer(choi: Array) -> Array:
+def pauli_transfer(choi: Array, size: int) -> Array:
     """The real matrix R_ij = Tr(P_i E(P_j)) / d."""
-    size = isqrt(len(choi))
-    input_transposed = choi.reshape((size,) * 4).swapaxes(0, 2).reshape(choi.shape)
-    return to_pauli(input_transposed).reshape(len(choi), -1).T / size
+    input_transposed = _input_transposed(choi, size)
+    return to_pauli(input_transposed).reshape(size**2, -1).T / size
+
+
+def choi_of_chi(chi: Array) -> Array:
+    """The inverse of `chi_matrix`."""
+    basis = _pauli_kets(len(chi))
+    return basis.T @ chi @ basis.conj() * len(chi)
+
+
+def choi_of_pauli_transfer(transfer: Array) -> Array:
+    """The inverse of `pauli_transfer`."""
+    output, size = (isqrt(side) for side in transfer.shape)
+    return _input_transposed(from_pauli(transfer.T.ravel()), size) / output
+
+
+def _input_transposed(choi: Array, size: int) -> Array:
+    return choi.reshape((size, len(choi) // size) * 2).swapaxes(0, 2).reshape(choi.shape)
+
+
+def _pauli_kets(count: int) -> Array:
+    """The Choi kets of the Pauli strings over d, as rows."""
+    return choi_ket(from_pauli(np.eye(count))) / isqrt(count)
 
 
 def unitarity(choi: Array) -> Array:
     """The squared norm of E between traceless matrices, over d² - 1: 1 for a unitary, and p² for depolarising by p."""
     size = isqrt(choi.shape[-1])
-    inputs = trace_output(choi)
+    inputs = trace_output(choi, size)
     outputs = choi.reshape(*choi.shape[:-2], size, size, size, size).trace(axis1=-4, axis2=-2)
     margins = (expectation(inputs, inputs) + expectation(outputs, outputs)) / size
     return (expectation(choi, choi) - margins + (inputs.trace(axis1=-2, axis2=-1).real / size) ** 2) / (size**2 - 1)
@@ -88,11 +113,11 @@ def polar(matrix: Array) -> Array:
 
 def nearest_unitary(choi: Array) -> Array:
     """The unitary of greatest process fidelity, by ascent from the leading Kraus operator."""
-    unitary = polar(kraus_of_choi(choi)[0])
-    for _ in range(1000):
+    unitary = polar(kraus_of_choi(choi, isqrt(len(choi)))[0])
+    for _ in range(_MOST_ASCENT_STEPS):
         previous = unitary
         unitary = polar((choi @ choi_ket(unitary)).reshape(unitary.shape).T)
-        if np.abs(unitary - previous).max() < 1e-12:
+        if np.abs(unitary - previous).max() < 10 * _ROUNDING:
             break
     return without_phase(unitary)
 

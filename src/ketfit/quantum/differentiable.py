@@ -5,15 +5,20 @@ from typing import Any
 import numpy as np
 
 from ketfit.arrays import namespace
+from ketfit.devices import usual_promotion
 from ketfit.errors import DataError
 from ketfit.quantum import metrics
+from ketfit.toolkits.incoming import plain
 
 
+@usual_promotion()
 def fidelity(a: Any, b: Any) -> Any:
     """The squared fidelity of two states, each a unit ket (d,) or a density matrix (d, d).
 
     Its gradient is finite at pure states and at I/d.
     """
+    a = plain(a, as_state=True)
+    b = plain(b, as_state=True)
     xp = namespace(a, b)
     a, b = sorted(_checked(xp.asarray(a), xp.asarray(b)), key=xp.ndim, reverse=True)
     if a.ndim == 1:
@@ -28,8 +33,11 @@ def fidelity(a: Any, b: Any) -> Any:
     return metrics.fidelity(a, stop_gradient(b)) + varying_b - stop_gradient(varying_b)
 
 
+@usual_promotion()
 def expectation(state: Any, observable: Any) -> Any:
     """⟨ψ|O|ψ⟩ for a unit ket (d,), or Tr(Oρ) for a density matrix (d, d), with O Hermitian."""
+    state = plain(state, as_state=True)
+    observable = plain(observable)
     xp = namespace(state, observable)
     state, observable = _checked(xp.asarray(state), xp.asarray(observable))
     return metrics.fidelity(observable, state) if state.ndim == 1 else metrics.expectation(state, observable)

@@ -1,16 +1,15 @@
-"""Named gates, random unitaries, and the checks on a gate that a user gives."""
+"""Named gates and random unitaries."""
 
 import re
 from functools import reduce
 
 import numpy as np
 
-from ketfit.arrays import Array, numeric
-from ketfit.errors import DataError, expected, whole_number
+from ketfit.arrays import Array
+from ketfit.errors import DataError, expected, option, whole_number
 from ketfit.limits import require_memory
-from ketfit.quantum.channels import choi_ket, choi_of_kraus, is_unitary, polar
+from ketfit.quantum.channels import polar
 from ketfit.quantum.conventions import PAULIS
-from ketfit.quantum.states import TYPED, checked_state
 
 _FIXED = {
     **dict(zip("ixyz", PAULIS, strict=True)),
@@ -47,7 +46,7 @@ def named_gate(text: str, dimension: int | None) -> Array:
         require_memory(32 * size**2, f"the gate {text[:40]}")
         return reduce(np.kron, parts)
     if dimension is None:
-        raise DataError(f"the gate {name} comes in every size; say how many qubits, with --qubits")
+        raise DataError(f"the gate {name} comes in every size; say how many qubits, as with {option('qubits', 2)}")
     require_memory(48 * dimension**2, f"the gate {name}")
     return np.eye(dimension, dtype=complex) if name == "identity" else np.fft.ifft(np.eye(dimension), norm="ortho")
 
@@ -59,33 +58,6 @@ def _one_gate(text: str) -> Array | None:
         half = float(rotation[2]) / 2
         return np.cos(half) * PAULIS[0] - 1j * np.sin(half) * _FIXED[rotation[1]]
     return _FIXED.get(_ALIASES.get(name, name))
-
-
-def checked_gate(values: object, dimension: int | None) -> Array:
-    """A unitary (d, d), Kraus operators (k, d, d) or a Choi matrix (d², d²), as a unit ket or state of size d².
-
-    With no `dimension` to settle it, a square matrix must be unitary.
-    """
-    array = numeric("the gate", values).astype(complex)
-    size = dimension or (array.shape[-1] if array.ndim else 0)
-    if size >= 2 and array.shape == (size, size):
-        if not is_unitary(array, TYPED * size):
-            advice = "" if dimension else ". If it is a Choi matrix, say how many qubits, with --qubits"
-            raise DataError(f"expected a {size} × {size} matrix to be unitary, and it is not{advice}")
-        return choi_ket(polar(array)) / np.sqrt(size)
-    require_memory(64 * size**4, "the gate's Choi matrix")
-    if size >= 2 and array.ndim == 3 and array.shape[1:] == (size, size):
-        array = choi_of_kraus(array)
-    elif size < 2 or array.shape != (size**2, size**2):
-        raise DataError(
-            f"expected a unitary of shape ({size}, {size}), Kraus operators (k, {size}, {size}) or a Choi matrix "
-            f"({size**2}, {size**2}), got shape {array.shape}"
-        )
-    elif is_unitary(array, TYPED * size):
-        raise DataError(f"expected a gate of dimension {size}, got a unitary of dimension {size**2}")
-    if not array.trace().real > 0:
-        raise DataError("expected a Choi matrix, got a matrix whose trace is not positive")
-    return checked_state(array / array.trace().real)
 
 
 def random_unitary(dimension: int, *, seed: int = 0) -> Array:

@@ -7,12 +7,13 @@ from math import prod
 import numpy as np
 
 from ketfit.arrays import Array, dagger, from_spectrum, gram, numeric, trace
-from ketfit.errors import DataError, expected, number_between, one_of, whole_number
+from ketfit.errors import DataError, expected, number_between, one_of, option_name, whole_number
 from ketfit.limits import require_memory
 from ketfit.quantum.chain_states import ising_state
 from ketfit.quantum.conventions import PAULIS, ket, ket_letters, projector
 from ketfit.quantum.metrics import hermitian_part
 from ketfit.quantum.mps import MPS
+from ketfit.toolkits.incoming import plain
 
 _BELL = {
     "bell": (1, 0, 0, 1),
@@ -107,7 +108,7 @@ def named_chain(text: str, qubits: int) -> MPS:
 
 def checked_state(values: object, dimension: int | None = None) -> Array:
     """A user's ket, normalised, with shape (d,); or density matrix, with shape (d, d)."""
-    array = numeric("the state", values).astype(complex)
+    array = numeric("the state", plain(values, as_state=True)).astype(complex)
     array = array.ravel() if array.ndim == 2 and 1 in array.shape else array
     size = dimension or (len(array) if array.ndim else 0)
     if size < 2 or array.shape not in ((size,), (size, size)):
@@ -146,7 +147,7 @@ def random_state(qubits: int, *, rank: int = 1, seed: int = 0) -> Array:
 
 def checked_noise(noise: object, model: object) -> tuple[str, float]:
     """A user's noise model, and its strength."""
-    return one_of("noise_model", model, NOISE_MODELS), number_between("noise", noise, 0, 1)
+    return one_of(option_name("noise_model"), model, NOISE_MODELS), number_between("noise", noise, 0, 1)
 
 
 def noise_operators(model: str, strength: float) -> Array:

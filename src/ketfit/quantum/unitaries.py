@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ketfit.arrays import Array, dagger, namespace, numeric
+from ketfit.devices import usual_promotion
 from ketfit.errors import DataError
 from ketfit.quantum.channels import is_unitary
+from ketfit.toolkits.incoming import plain
 
 _UNITARY_TOLERANCE = 1e-5
 """On the entries of U†U - I. It admits a matrix that was computed in single precision."""
@@ -30,6 +32,7 @@ class GivensAngles(NamedTuple):
     omegas: Any
 
 
+@usual_promotion()
 def givens_unitary(thetas: Any, phis: Any, omegas: Any) -> Any:
     """U = diag(e^(iω)) L_(N-1) ... L_1 L_0, the rectangular mesh of Clements et al., shape (N, N).
 
@@ -129,6 +132,7 @@ def givens_angles(unitary: object) -> GivensAngles:
     return GivensAngles(thetas[order], phis[order], np.angle(phases))
 
 
+@usual_promotion()
 def alternating_unitary(a: Any, b: Any, ts: Any, taus: Any) -> Any:
     """U = e^(-iBτ_L) e^(-iAt_L) ... e^(-iBτ_1) e^(-iAt_1), after Lloyd and Maity, for Hermitian A and B.
 
@@ -147,6 +151,8 @@ def alternating_unitary(a: Any, b: Any, ts: Any, taus: Any) -> Any:
     >>> np.allclose(kf.alternating_unitary(x, z, [np.pi / 2], [0.0]), -1j * x)
     True
     """
+    a = plain(a)
+    b = plain(b)
     xp = namespace(a, b, ts, taus)
     energies_a, modes_a = namespace(a).linalg.eigh(a)
     energies_b, modes_b = namespace(b).linalg.eigh(b)

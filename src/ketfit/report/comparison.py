@@ -5,8 +5,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from ketfit.report import common, text
-from ketfit.report.common import data_record
 from ketfit.results.comparison import Comparison, Row
+from ketfit.results.records import data_record
 
 _COLUMNS = {
     "kl": ("Mean KL", ".2e"),

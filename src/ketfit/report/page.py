@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, get_args
 
-from ketfit.data.counts import Source
+from ketfit.data.provenance import Source
 from ketfit.errors import printable
 from ketfit.files.outputs import BLANK_CHECKSUM, PAGE, replacing
 from ketfit.files.reading import FilePath
@@ -79,13 +79,13 @@ def _page(result: Reportable, target: Any, up_to_z: bool = False) -> _Page:
         if isinstance(result, UnitaryFit) or result.goodness_of_fit().p_value is None
         else result.goodness_of_fit().worst
     )
-    local = isinstance(result, StateFit) and not result.is_small
+    local = isinstance(result, StateFit) and not result.has_matrix
     seen, fitted = ("z.4f", "z.4f") if local else (",.10g", ",.1f")
     cells = [[row.label, f"{row.observed:{seen}}", f"{row.expected:{fitted}}", f"{row.sigma:+z.1f}"] for row in worst]
     return _Page(
         _title(shown.title, source),
         [verdict],
-        [remark for remark in shown.remarks() if not remark.startswith((verdict.text, "The fit is flagged"))],
+        [remark for remark in shown.remarks() if remark not in verdict.covers],
         images,
         provenance,
         figures,
@@ -116,15 +116,15 @@ def _plots(fit: StateFit | ProcessFit | UnitaryFit) -> list["Axes"]:
     from ketfit.report import plots
 
     drawn = []
-    if isinstance(fit, UnitaryFit) or fit.is_small:
+    if isinstance(fit, UnitaryFit) or fit.has_matrix:
         drawn += [plots.plot_matrix(fit, part=part) for part in ("real", "imag")]
-    if not isinstance(fit, UnitaryFit) and fit.is_small:
-        drawn += [plots.plot_eigenvalues(fit), *([plots.plot_residuals(fit)] if fit.statistics else [])]
-    if isinstance(fit, ProcessFit) and fit.data.qubits:
+    if not isinstance(fit, UnitaryFit) and fit.has_matrix:
+        drawn += [plots.plot_eigenvalues(fit), *([plots.plot_residuals(fit)] if fit.inference.intervals else [])]
+    if isinstance(fit, ProcessFit) and fit.data.qubits and fit.is_square:
         drawn.append(plots.plot_pauli_transfer(fit))
     if isinstance(fit, StateFit) and fit.data.qubits == 2 and fit.is_determined:
         drawn.append(plots.plot_chsh(fit))
-    if isinstance(fit, StateFit) and not fit.is_small:
+    if isinstance(fit, StateFit) and not fit.has_matrix:
         drawn += [plots.plot_local_check(fit)] if fit.goodness_of_fit().p_value is not None else []
         drawn += [plots.plot_correlations(fit)] if fit.is_determined else []
     return drawn if fit.history is None else [*drawn, plots.plot_history(fit)]

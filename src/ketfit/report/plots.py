@@ -16,6 +16,7 @@ from ketfit.quantum.conventions import pauli_name, qubit_dims
 from ketfit.report.canvas import BLUE, GREEN, ORANGE, RED, axes, chsh_frame, saved
 from ketfit.report.common import takes
 from ketfit.report.text import basis_label
+from ketfit.results.cautions import NEGATIVE
 from ketfit.results.comparison import Comparison
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
@@ -59,6 +60,8 @@ def plot_pauli_transfer(
     fit: ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
 ) -> Axes:
     """The Pauli transfer matrix, with inputs as columns."""
+    if not fit.is_square:
+        raise DataError("this plot needs an output of the size of the input")
     ax = axes(ax, _SQUARE)
     _heat_map(ax, fit.pauli_transfer, 1, lambda index: pauli_name(index, fit.data.inputs))
     ax.set(title="Pauli transfer matrix", xlabel="input", ylabel="output")
@@ -73,7 +76,7 @@ def plot_eigenvalues(
     ax = axes(ax, _WIDE)
     values = fit.solution.state.spectrum
     places = np.arange(1, len(values) + 1)
-    colours = np.where(values < -1e-10, RED, BLUE)
+    colours = np.where(values < -NEGATIVE, RED, BLUE)
     if len(values) <= _LABELLED:
         bars = ax.bar(places, values, color=colours)
         ax.bar_label(bars, [f"{value:z.3f}" for value in values], fontsize=8 if len(values) <= 8 else 6)

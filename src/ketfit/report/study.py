@@ -8,6 +8,7 @@ import numpy as np
 from ketfit.errors import one_of
 from ketfit.files.outputs import PLOT, STUDY_TABLE, replacing, require_writable
 from ketfit.files.reading import FilePath
+from ketfit.files.text import csv_text
 from ketfit.report import common, text
 from ketfit.report.comparison import comparison_cells, comparison_record, row_record
 from ketfit.results.study import Study
@@ -32,7 +33,7 @@ _STYLES: dict[str, tuple[str, Any]] = {
 def study_summary(study: Study) -> str:
     blocks = []
     for name, panel in study.panels.items():
-        heading = f"{_title(study, name)}: {common.describe_data(panel.comparison.data)}"
+        heading = f"{_title(study, name)}: {panel.comparison.data}"
         verdicts = [("Pure", panel.comparison.pure.text), ("Positive real", panel.comparison.positive_real.text)]
         blocks.append(f"{heading}\n{text.table(comparison_cells(panel.comparison.rows))}\n{text.fields(verdicts)}")
     bell = study.bell
@@ -77,7 +78,7 @@ def save_study(study: Study, folder: FilePath, suffix: str = "png", *, overwrite
     ]
     table = Path(folder, _TABLE)
     with replacing(table, STUDY_TABLE, overwrite) as file:
-        file.write(common.csv_text({name: [row[name] for row in rows] for name in rows[0]}).encode())
+        file.write(csv_text({name: [row[name] for row in rows] for name in rows[0]}).encode())
     return [*paths, table]
 
 

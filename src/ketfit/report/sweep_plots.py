@@ -12,9 +12,10 @@ from ketfit.arrays import Array, numeric
 from ketfit.errors import DataError, one_of, printable
 from ketfit.files.reading import FilePath
 from ketfit.report.canvas import BLUE, GREEN, ORANGE, RED, axes, saved
-from ketfit.report.common import Record, takes
-from ketfit.report.sweep import QUANTITIES, swept_parameter, table_arrays
+from ketfit.report.common import takes
+from ketfit.results.records import Record
 from ketfit.results.sweep import Sweep
+from ketfit.results.sweep_table import QUANTITIES, swept_parameter, table_arrays
 
 _LABELLED = 30
 _SERIES = {

@@ -1,48 +1,30 @@
-"""Any fit, ready to show: the same parts feed the terminal, JSON and the HTML page."""
+"""Any fit, ready to show: the same parts feed the terminal and the HTML page."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ketfit.errors import DataError
 from ketfit.quantum.conventions import PAULI_LETTERS, qubit_dims
 from ketfit.report import common, text
-from ketfit.report.common import Record, available, estimate_record, matrix_record, target_name
+from ketfit.report.common import target_name
 from ketfit.report.text import Fields
 from ketfit.report.verdict import Verdict, of_counts, of_pairs
-from ketfit.results.estimate import Estimate
 from ketfit.results.process_fit import ProcessFit
+from ketfit.results.records import Assessment, available
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 
 
-@dataclass(frozen=True)
-class View(ABC):
-    fit: Any
-    target: Any = None
-    up_to_z: bool = False
+class View(Assessment, ABC):
     title: ClassVar[str]
-
-    @property
-    def _rotation(self) -> dict[str, bool]:
-        return {"up_to_z": True} if self.up_to_z else {}
-
-    def _fidelity(self, fit: Any = None) -> Estimate | None:
-        return None if self.target is None else (fit or self.fit).fidelity(self.target, **self._rotation)
 
     def _beside_fidelity(self) -> Fields:
         """The phases that were allowed for, and the fidelity with no apparatus applied."""
-        extras = self._extras()
-        if extras["z_phases"] is not None:
-            yield "Z phases", ", ".join(f"{phase:z.4f}" for phase in extras["z_phases"]) + " rad, allowed for above"
-        if extras["raw_fidelity"] is not None:
-            yield "Raw fidelity", f"{extras['raw_fidelity']:.4f} as fitted with no apparatus applied"
-
-    def _extras(self) -> Record:
-        corrected = not isinstance(self.fit, UnitaryFit) and self.fit.data.raw and self.fit.method.name != "network"
-        raw = self._fidelity(self.fit.uncorrected) if corrected and self.target is not None else None
-        phases = self.fit.z_phases(self.target).tolist() if self.up_to_z else None
-        return {"z_phases": phases, "raw_fidelity": raw and raw.fitted}
+        phases = self.z_phases()
+        if phases is not None:
+            yield "Z phases", ", ".join(f"{phase:z.4f}" for phase in phases) + " rad, allowed for above"
+        raw = self.raw_fidelity()
+        if raw is not None:
+            yield "Raw fidelity", f"{raw:.4f} as fitted with no apparatus applied"
 
     def verdict(self) -> Verdict:
         return of_counts(self.fit)
@@ -56,15 +38,6 @@ class View(ABC):
     @abstractmethod
     def matrix(self) -> str: ...
 
-    @abstractmethod
-    def record(self) -> Record:
-        """The fields that docs/command.md lists. Whatever does not apply, or is not finite, is None."""
-
-    def remarks(self) -> list[str]:
-        """The fit's own warnings, and any that the target adds."""
-        hint = None if self.target is None or self.up_to_z else self.fit.convention_hint(self.target)
-        return [*self.fit.warnings, *filter(None, [hint])]
-
     def summary(self, with_warnings: bool = True) -> str:
         blocks = [
             text.fields([*self.provenance(), ("Verdict", self.verdict().text), *self._worst()]),
@@ -75,7 +48,8 @@ class View(ABC):
         return "\n\n".join(filter(None, blocks))
 
     def _worst(self) -> Fields:
-        if not isinstance(self.fit, UnitaryFit) and (goodness := self.fit.goodness_of_fit()).flagged:
+        goodness = None if isinstance(self.fit, UnitaryFit) else self.fit.goodness_of_fit()
+        if goodness is not None and goodness.flagged and goodness.worst:
             yield "Worst settings", ", ".join(f"{row.label} ({row.sigma:+.1f}σ)" for row in goodness.worst)
 
 
@@ -85,14 +59,14 @@ class StateView(View):
 
     def figures(self) -> Fields:
         fit = self.fit
-        fidelity = self._fidelity()
+        fidelity = self.of_target(fit.fidelity)
         if fidelity:
             yield "Fidelity", fidelity.text(remark=f"to {target_name(self.target)}")
             yield from self._beside_fidelity()
         purity = available(fit.purity)
         if purity:
             yield "Purity", purity.text()
-        if not fit.is_small:
+        if not fit.has_matrix:
             return
         yield "Entropy", fit.entropy().text(remark="bits")
         if fit.data.qubits == 1:
@@ -108,83 +82,58 @@ class StateView(View):
             yield "Eigenvalues", text.leading(fit.eigenvalues)
 
     def matrix(self) -> str:
-        return text.complex_matrix("ρ", self.fit.rho, self.fit.data.dims) if self.fit.is_small else ""
-
-    def record(self) -> Record:
-        fit = self.fit
-        small = self.fit.is_small
-        pair = self.fit.data.qubits == 2
-        return {
-            **common.fit_record(fit),
-            "rho": matrix_record(fit.rho) if small else None,
-            "eigenvalues": fit.eigenvalues.tolist() if small else None,
-            "fidelity": estimate_record(self._fidelity()),
-            **self._extras(),
-            "purity": estimate_record(available(fit.purity)),
-            "entropy": estimate_record(fit.entropy() if small else None),
-            **{f"bloch_{x.lower()}": estimate_record(fit.expect(x) if fit.data.qubits == 1 else None) for x in "XYZ"},
-            "concurrence": estimate_record(fit.concurrence() if pair else None),
-            "chsh": estimate_record(fit.chsh() if pair else None),
-            "chsh_max": estimate_record(fit.chsh_max() if pair else None),
-            "warnings": self.remarks(),
-        }
+        return text.complex_matrix("ρ", self.fit.rho, self.fit.data.dims) if self.fit.has_matrix else ""
 
 
-class _GateView(View):
-    def _average(self) -> Estimate | None:
-        return None if self.target is None else self.fit.average_fidelity(self.target, **self._rotation)
-
-    def _fidelities(self, spec: str) -> Fields:
-        fidelity = self._fidelity()
-        if fidelity and (average := self._average()):
-            yield "Fidelity", fidelity.text(spec, f"process, to {target_name(self.target)}")
-            yield "", average.text(spec, "average gate")
-            yield from self._beside_fidelity()
-
-    def _fidelity_records(self) -> Record:
-        found = {"fidelity": self._fidelity(), "average_fidelity": self._average()}
-        return {name: estimate_record(estimate) for name, estimate in found.items()} | self._extras()
-
-
-class ProcessView(_GateView):
+class ProcessView(View):
     fit: ProcessFit
     title = "Process tomography"
 
     def figures(self) -> Fields:
         fit = self.fit
-        yield from self._fidelities(".4f")
-        yield "Unitarity", fit.unitarity().text()
+        yield from self._fidelities()
+        if fit.counts_leakage:
+            yield "Survival", fit.survival().text(remark="of the shots do not leak")
+        if fit.is_square:
+            yield "Unitarity", fit.unitarity().text()
         if fit.is_determined:
             yield "Kraus weights", text.leading(fit.solution.state.spectrum)
             if fit.method.lossy:
                 yield "Transmissions", text.leading(fit.transmissions)
 
+    def _fidelities(self) -> Fields:
+        fit = self.fit
+        fidelity = self.of_target(fit.fidelity)
+        if fidelity is None:
+            return
+        condition = ", conditional on no loss"
+        yield (
+            "Fidelity",
+            fidelity.text(remark=f"process, to {target_name(self.target)}" + condition * fit.is_conditional),
+        )
+        average = self.of_target(fit.average_fidelity) if fit.is_square else None
+        if average is not None:
+            yield "", average.text(remark="average gate" + condition * fit.is_conditional)
+        conditional = self.of_target(fit.conditional_fidelity) if fit.method.lossy and not fit.is_conditional else None
+        if conditional is not None:
+            yield "", conditional.text(remark=f"process{condition}")
+        yield from self._beside_fidelity()
+
     def matrix(self) -> str:
         fit = self.fit
-        nearest = text.complex_matrix("U", fit.nearest_unitary, fit.data.dims[fit.data.inputs :])
-        nearest = f"Nearest unitary, at process fidelity {fit.fidelity(fit.nearest_unitary).fitted:.4f}\n{nearest}"
+        if not fit.is_square:
+            return ""
+        nearest = text.complex_matrix("U", fit.nearest_unitary, fit.data.space.output_dims)
+        fidelity = fit.conditional_fidelity(fit.nearest_unitary).fitted
+        nearest = f"Nearest unitary, at process fidelity {fidelity:.4f}\n{nearest}"
         if fit.data.qubits != 1:
             return nearest
         return "\n".join(
             ["Pauli transfer matrix", *text.real_matrix("", fit.pauli_transfer, PAULI_LETTERS), "", nearest]
         )
 
-    def record(self) -> Record:
-        fit = self.fit
-        return {
-            **common.fit_record(fit),
-            "choi": matrix_record(fit.choi),
-            "pauli_transfer": fit.pauli_transfer.tolist() if fit.data.qubits in (1, 2, 3) else None,
-            "nearest_unitary": matrix_record(fit.nearest_unitary),
-            "transmissions": fit.transmissions.tolist() if fit.method.lossy else None,
-            **self._fidelity_records(),
-            "unitarity": estimate_record(fit.unitarity()),
-            "purity": estimate_record(fit.purity()),
-            "warnings": self.remarks(),
-        }
 
-
-class UnitaryView(_GateView):
+class UnitaryView(View):
     fit: UnitaryFit
     title = "Unitary learning"
 
@@ -195,7 +144,10 @@ class UnitaryView(_GateView):
         fit = self.fit
         if fit.pairs.source:
             yield "File", fit.pairs.source.name
-        yield "Data", f"{len(fit.pairs):,} pairs of kets, dimension {len(fit.unitary):,}"
+        yield (
+            "Data",
+            f"{len(fit.pairs):,} pairs of kets, dimension {len(fit.unitary):,}" + ", simulated" * fit.pairs.simulated,
+        )
         yield (
             "Conventions",
             "kets as rows; "
@@ -206,7 +158,11 @@ class UnitaryView(_GateView):
 
     def figures(self) -> Fields:
         fit = self.fit
-        yield from self._fidelities(".10f")
+        fidelity = self.of_target(fit.fidelity)
+        average = self.of_target(fit.average_fidelity)
+        if fidelity is not None and average is not None:
+            yield "Fidelity", fidelity.text(".10f", f"process, to {target_name(self.target)}")
+            yield "", average.text(".10f", "average gate")
         yield "On the pairs", f"{fit.training_fidelity:.10f} mean fidelity"
         if fit.held_out_fidelity is not None:
             yield (
@@ -217,31 +173,7 @@ class UnitaryView(_GateView):
     def matrix(self) -> str:
         return text.complex_matrix("U", self.fit.unitary, qubit_dims(len(self.fit.unitary)))
 
-    def remarks(self) -> list[str]:
-        return list(self.fit.warnings)
-
-    def record(self) -> Record:
-        fit = self.fit
-        size = len(self.fit.unitary)
-        matrix = matrix_record(fit.unitary)
-        return {
-            "file": fit.pairs.source and fit.pairs.source.name,
-            "sha256": fit.pairs.source and fit.pairs.source.sha256,
-            "qubits": size.bit_length() - 1 if size.bit_count() == 1 else None,
-            "dims": (size,),
-            "pairs": len(fit.pairs),
-            **{name: getattr(fit, name) for name in ("method", "options", "seed", "converged", "determined")},
-            **{name: getattr(fit, name) for name in ("training_fidelity", "held_out_fidelity", "held_out_pairs")},
-            "unitary": matrix,
-            "angles": matrix and {name: values.tolist() for name, values in fit.angles._asdict().items()},
-            **self._fidelity_records(),
-            "warnings": self.remarks(),
-        }
-
 
 def view(fit: object, target: Any = None, up_to_z: bool = False) -> View:
-    if up_to_z and (target is None or isinstance(fit, UnitaryFit)):
-        raise DataError("--up-to-z needs a target, and a fit to counts")
-    if isinstance(fit, UnitaryFit):
-        return UnitaryView(fit, target)
-    return (ProcessView if isinstance(fit, ProcessFit) else StateView)(fit, target, up_to_z)
+    kind = UnitaryView if isinstance(fit, UnitaryFit) else ProcessView if isinstance(fit, ProcessFit) else StateView
+    return kind(fit, target, up_to_z)

@@ -4,15 +4,18 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.errors import for_user, option
 from ketfit.estimators.base import Solution
 from ketfit.measurement.product import Product
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import ket_letters, pauli_name
 from ketfit.statistics.goodness import GoodnessOfFit
 from ketfit.targets.states import Target, is_label, part_of_target
-from ketfit.toolkits.outgoing import mirrored
+from ketfit.toolkits.order import mirrored
 
-_NAMED_STRINGS = 15
+NEGATIVE = 1e-10  # an eigenvalue further below zero is not rounding
+_CLEAR_GAIN = 0.05  # in fidelity: more than shot noise or a small misalignment gives to another reading
+_NAMED_STRINGS = 15  # all those of two qubits
 _WITH_BOTH_REVERSED = {None: "both", "none": "both", "both": "none", "outcomes": "bases", "bases": "outcomes"}
 
 
@@ -24,16 +27,14 @@ def unconverged(solution: Solution) -> str | None:
     else:
         cause = f"the log-likelihood may be {solution.gap:.3g} nats below its maximum, and the tolerance is "
         cause += f"{solution.tolerance:.3g}"
-    return (
-        f"Not converged after {solution.iterations:,} steps: {cause}. Allow more steps with --max-iterations, or "
-        "ask for less with --tolerance."
-    )
+    advice = f"Allow more steps with {option('max_iterations', ...)}, or ask for less with {option('tolerance', ...)}"
+    return f"Not converged after {solution.iterations:,} steps: {cause}. {advice}."
 
 
 def unphysical(eigenvalues: Array | None) -> str:
     if eigenvalues is None:
         return "This model does not enforce positivity, so it may predict impossible values."
-    negative = int((eigenvalues < -1e-10).sum())
+    negative = int((eigenvalues < -NEGATIVE).sum())
     return (
         f"The estimate is not a physical state: it has {negative} negative eigenvalue{'s' * (negative > 1)}, "
         f"down to {eigenvalues[-1]:.3g}. The method mle always gives a state."
@@ -43,9 +44,10 @@ def unphysical(eigenvalues: Array | None) -> str:
 def flagged(goodness: GoodnessOfFit) -> str | None:
     if not goodness.flagged:
         return None
-    if goodness.dispersion == 1:
+    if goodness.dispersion == 1 and not goodness.of_repeats:
         return "The fit is flagged: the counts do not follow this model."
-    return f"The fit is flagged: the counts scatter {goodness.dispersion**0.5:.3g} times more than shot noise allows."
+    what = "repeated rows" if goodness.of_repeats else "the counts"
+    return f"The fit is flagged: {what} scatter {goodness.dispersion**0.5:.3g} times more than shot noise allows."
 
 
 def uncounted(data: Counts) -> str | None:
@@ -75,32 +77,36 @@ def unmeasured(data: Counts, name_them: bool) -> str:
 
 def part_hint(rho: Array, data: Counts, target: Target, state: Array) -> str | None:
     """A name such as ghz, or a target for a reordering of all qubits, could stand for the part or for the whole."""
-    if data.part is None or (other := part_of_target(data, target)) is None:
+    if data.subset is None or (other := part_of_target(data, target)) is None:
         return None
     as_read, as_whole = (float(metrics.fidelity(rho, each)) for each in (state, other))
-    if as_whole < as_read + 0.05:
+    if as_whole < as_read + _CLEAR_GAIN:
         return None
-    reordered = len(data.dims) == data.part.out_of
+    reordered = len(data.factors) == data.subset.out_of
     return (
         f"The fidelity is {as_read:.4f} to the target as a state of the chosen qubits, but would be {as_whole:.4f} if "
-        f"it described all {data.part.out_of} as measured. For that, "
-        + ("leave out --qubits." if reordered else "give it as a file, such as `ketfit simulate --truth` writes.")
+        f"it described all {data.subset.out_of} as measured. For that, "
+        + (
+            for_user("leave out --qubits.", "fit the data as measured.")
+            if reordered
+            else "give it as a matrix, or a file of one."
+        )
     )
 
 
 def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> str | None:
     """Reversing every label or flipping the handedness leaves the likelihood as it is. Only a target can tell."""
     readings = [(False, True, rho.conj())]
-    if len(data.dims) - data.inputs > 1 and data.dims == data.dims[::-1]:
-        turned = mirrored(rho, data.dims, data.inputs)
+    if len(data.factors) - data.inputs > 1 and data.factors == data.factors[::-1]:
+        turned = mirrored(rho, data.factors, data.inputs)
         readings += [(True, False, turned), (True, True, turned.conj())]
     as_read = best = float(metrics.fidelity(rho, state))
     found = None
     for reverses, conjugates, matrix in readings:
         fidelity = float(metrics.fidelity(matrix, state))
         # One change is preferred to two unless the second gains as clearly as the first.
-        margin = 0.05 if reverses and conjugates and found else 1e-9
-        if fidelity > max(best + margin, as_read + 0.05, as_read + (1 - as_read) / 3):
+        margin = _CLEAR_GAIN if reverses and conjugates and found else 1e-9
+        if fidelity > max(best + margin, as_read + _CLEAR_GAIN, as_read + (1 - as_read) / 3):
             best = fidelity
             found = (reverses, conjugates)
     if found is None:
@@ -113,14 +119,15 @@ def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> s
 
 
 def _remedy(data: Counts, target: Target, reverses: bool, conjugates: bool) -> str:
-    measurement = (data.raw or data).measurement
+    measurement = data.setup.nominal.measurement
     if not isinstance(measurement, Product) or (data.source is None and measurement.qubits[-1].names[0][0] == "["):
         return "Check that the effects and the target follow the same convention."
-    options = [f"--reverse {_WITH_BOTH_REVERSED[data.conventions.reverse]}"] * reverses
-    if not measurement.bases and data.conventions.reverses_bases and reverses:
-        options = ["--reverse none"]
+    options = []
+    if reverses:
+        undoes = not measurement.bases and data.conventions.reverses_bases
+        options.append(option("reverse", "none" if undoes else _WITH_BOTH_REVERSED[data.conventions.reverse]))
     if conjugates and is_label(target):  # its R and L would flip together with the data's
-        options.append(f"--target {ket_letters(target).translate(str.maketrans('RL', 'LR'))}")
+        options.append(option("target", ket_letters(target).translate(str.maketrans("RL", "LR"))))
     elif conjugates:
-        options.append(f"--handedness {'plus' if data.conventions.conjugates else 'minus'}")
-    return f"If that is the lab's convention, use {' '.join(options)}"
+        options.append(option("handedness", "plus" if data.conventions.conjugates else "minus"))
+    return f"If that is the lab's convention, use {for_user(' ', ' and ').join(options)}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ketfit.data.counts import Counts
+from ketfit.results.display import Displayed
 from ketfit.results.state_fit import StateFit
 from ketfit.statistics.assumptions import Verdict
 
@@ -32,8 +33,16 @@ class Row:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
-    """Iterate for the rows, or index by a method's name. `skipped` says why each other method does not apply."""
+class Comparison(Displayed):
+    """The result of `compare`. Iterate for the rows, or index by a method's name.
+
+    `skipped` says why each other method does not apply. `pure` and `positive_real` are the verdicts on those
+    assumptions, and `floor` is the least probability that any outcome was given.
+
+    >>> import ketfit as kf
+    >>> [row.method for row in kf.compare(kf.simulate("bell"), methods=["linear", "mle"])]
+    ['linear', 'mle']
+    """
 
     data: Counts
     rows: tuple[Row, ...]
@@ -52,12 +61,5 @@ class Comparison:
     def __getitem__(self, method: str) -> Row:
         return {row.method: row for row in self.rows}[method]
 
-    def _repr_html_(self) -> str:
-        from ketfit.report.page import fragment
-
-        return fragment(self)
-
     def __repr__(self) -> str:
-        from ketfit.report.comparison import comparison_summary
-
-        return comparison_summary(self)
+        return str(self)

@@ -1,15 +1,18 @@
-"""How any fit shows itself."""
+"""How any result shows itself."""
+
+from types import ModuleType
+
+
+def showing() -> ModuleType:
+    """The one import that runs against the layers: `report` lies below this one, and is loaded only on use."""
+    from ketfit.report import showing
+
+    return showing
 
 
 class Displayed:
-    """`report` lies below this layer, so it is imported only when a fit is shown."""
-
     def __str__(self) -> str:
-        from ketfit.report.views import view
+        return showing().as_text(self)
 
-        return view(self).summary()
-
-    def _repr_html_(self) -> str:
-        from ketfit.report.page import fragment
-
-        return fragment(self)
+    def _repr_html_(self) -> str | None:
+        return showing().as_html(self)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from math import hypot
 from typing import Any
 
 from ketfit.statistics.intervals import Interval
 
+_WORTH_SHOWING = 1e-3  # a difference between `value` and `fitted` that a reader would notice
 _FIELDS = ("value", "low", "high", "fitted", "reason", "determined", "systematic", "sampling_error")
 
 
@@ -13,8 +15,14 @@ class Estimate:
     """`value` is the best estimate, and `low` and `high` bound a 95% interval; or they are None, for `reason`.
 
     `fitted` is the plain value for the fitted state, never clipped; the rest is worked out when first asked for.
-    `determined` is False where the settings do not fix the quantity. `systematic` is the half-width that a stated
+    `determined` is False, and `value` None, where the settings do not fix the quantity.
+    `systematic` is the half-width that a stated
     angle error has added, in quadrature. `sampling_error` is that of `fitted` itself, for a model that is sampled.
+
+    >>> import ketfit as kf
+    >>> fidelity = kf.fit_state(kf.simulate("bell", noise=0.2)).fidelity("bell")
+    >>> fidelity.low < 0.85 < fidelity.high
+    True
     """
 
     def __init__(
@@ -33,10 +41,11 @@ class Estimate:
     _work: tuple[Callable[[], Interval], Callable[[], bool]]
 
     @property
-    def value(self) -> float:
-        value = self._interval.value
-        if value is not None:
-            return value
+    def value(self) -> float | None:
+        if not self.determined:
+            return None
+        if self._interval.value is not None:
+            return self._interval.value
         low, high = self._limits if self.low is None or self.high is None else (self.low, self.high)
         return float(min(max(self.fitted, low), high))
 
@@ -74,12 +83,35 @@ class Estimate:
             rising(self.fitted), (rising(self._limits[0]), rising(self._limits[1])), interval, self._work[1]
         )
 
+    def combined(self, other: "Estimate", rising: Callable[[float, float], float]) -> "Estimate":
+        """The estimate of a smooth rising function of two quantities whose errors are independent."""
+
+        def interval() -> Interval:
+            if self.low is None or self.high is None or other.low is None or other.high is None:
+                return Interval(reason=self.reason or other.reason)
+            if self.value is None or other.value is None:
+                return Interval(
+                    None, rising(self.low, other.low), rising(self.high, other.high), self.reason or other.reason
+                )
+            value = rising(self.value, other.value)
+            below = hypot(value - rising(self.low, other.value), value - rising(self.value, other.low))
+            above = hypot(value - rising(self.high, other.value), value - rising(self.value, other.high))
+            return Interval(value, value - below, value + above, None, self.systematic)
+
+        low, high = map(rising, self._limits, other._limits)
+        return Estimate(
+            rising(self.fitted, other.fitted), (low, high), interval, lambda: self.determined and other.determined
+        )
+
     def at_least(self, other: Callable[[], "Estimate"]) -> "Estimate":
         """For a quantity that cannot be smaller than another, whose estimate came by a different route."""
 
         def interval() -> Interval:
             own = self._interval
-            if own.value is None or own.high is None or own.value >= (floor := abs(other().value)):
+            if own.value is None or own.high is None:
+                return own
+            floor = abs(float(other()))
+            if not floor > own.value:
                 return own
             return own._replace(value=floor, high=max(own.high, floor))
 
@@ -103,19 +135,19 @@ class Estimate:
         return hash(self.fitted)
 
     def __float__(self) -> float:
-        return self.value if self.determined else float("nan")
+        return float("nan") if self.value is None else self.value
 
     def text(self, spec: str = ".4f", remark: str = "") -> str:
         """The value and its interval, any `remark`, and what else a reader should know of it."""
         if not self.determined:
             return format(self, spec) + f" ({remark})" * bool(remark)
-        asides = [f"fitted {self.fitted:{spec}}"] * (abs(self.value - self.fitted) >= 1e-3)
+        asides = [f"fitted {self.fitted:{spec}}"] * (abs(float(self) - self.fitted) >= _WORTH_SHOWING)
         asides += [f"± {self.systematic:.2g} of it from the angles"] if self.systematic else []
         asides += [f"sampling error {self.sampling_error:.2g}"] if self.sampling_error else []
         return f"{self:{spec}} {remark}".strip() + f" ({', '.join(asides)})" * bool(asides)
 
     def __format__(self, spec: str) -> str:
-        return with_interval(self.value if self.determined else None, self.low, self.high, spec) if spec else str(self)
+        return with_interval(self.value, self.low, self.high, spec) if spec else str(self)
 
     def __str__(self) -> str:
         return self.text()

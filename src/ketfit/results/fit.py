@@ -11,24 +11,23 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, whole_number
 from ketfit.estimators.base import Method, Solution
-from ketfit.estimators.dense.mle import MLE, batch_size
-from ketfit.estimators.gates.channel import ChannelMLE
+from ketfit.estimators.dense.mle import batch_size
 from ketfit.executors import Executor, in_order
 from ketfit.files.reading import FilePath
-from ketfit.limits import DENSE_QUBITS, require_memory
-from ketfit.models.state import MatrixState, Reading
+from ketfit.limits import require_memory
+from ketfit.models.state import Reading
 from ketfit.quantum.z_rotations import best_z_phases
 from ketfit.results import cautions
 from ketfit.results.display import Displayed
 from ketfit.results.estimate import Estimate
+from ketfit.results.inference import Inference, Refit, inference_for
 from ketfit.results.storage import save_fit
 from ketfit.statistics.experiment import Experiment
-from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms, goodness_of_model, least_likely
+from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
 from ketfit.statistics.intervals import UNDETERMINED, Interval, Intervals
-from ketfit.toolkits import outgoing as toolkits
+from ketfit.toolkits import outgoing
 
 _UNMEASURED_COVERAGE = "no method of measured coverage is known for this quantity"
-_TOO_LARGE = "it rests on the model, since there are too many qubits for a dense fit"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +42,7 @@ class Fit(Displayed):
     method: Method
     seed: int
     solution: Solution
+    refit: Refit
     statistics: bool = True
 
     @property
@@ -60,15 +60,20 @@ class Fit(Displayed):
         return self.solution.history
 
     @property
-    def is_small(self) -> bool:
-        """Whether the whole matrix is at hand, or cheap to form."""
-        return isinstance(self.solution.state, MatrixState) or self.data.measurement.dimension <= 2**DENSE_QUBITS
+    def has_matrix(self) -> bool:
+        return self.solution.state.has_matrix
+
+    @cached_property
+    def inference(self) -> Inference:
+        if not self.statistics:
+            return Inference("statistics were turned off")
+        return inference_for(self.data, self.method, self.solution, self.seed, self.refit)
 
     @cached_property
     def is_determined(self) -> bool:
         """Whether the settings, with the model's assumptions, fix the result."""
         if self.solution.determined is None:
-            return self.is_small and self.data.frame.is_complete
+            return self.has_matrix and self.data.frame.is_complete
         return self.solution.determined
 
     @cached_property
@@ -76,8 +81,9 @@ class Fit(Displayed):
         """What a reader of this fit should know before quoting it."""
         found = [
             cautions.unconverged(self.solution),
+            self.inference.caution,
             self._own_caution(),
-            None if self.is_determined else cautions.unmeasured(self.data, self.is_small),
+            None if self.is_determined else cautions.unmeasured(self.data, self.has_matrix),
             cautions.uncounted(self.data),
             cautions.flagged(self.goodness_of_fit()),
         ]
@@ -87,56 +93,55 @@ class Fit(Displayed):
     def uncorrected(self) -> Self:
         """The fit by the same method with no apparatus applied."""
         raw = self.data.raw
-        if raw is None:
-            return self
-        return replace(self, data=raw, solution=self.method.solve(raw, self.seed, None))
+        return self if raw is None else replace(self, data=raw, solution=self.refit(raw, self.method))
 
     def to_qiskit(self) -> Any:
         """A `DensityMatrix` or `Choi`, in Qiskit's order: qubit 0 rightmost."""
-        return toolkits.to_qiskit(self.kind, self._matrix, self.data.dims[self.data.inputs :])
+        return outgoing.to_qiskit(
+            self.kind, self._matrix, self.data.space.outputs, self.data.factors[: self.data.inputs]
+        )
 
     def to_qutip(self) -> Any:
         """A `Qobj`: the density matrix, or the superoperator."""
-        return toolkits.to_qutip(self.kind, self._matrix, self.data.dims[self.data.inputs :])
+        return outgoing.to_qutip(self.kind, self._matrix, self.data.space.output_dims, self.data.space.input_dims)
 
     def goodness_of_fit(self) -> GoodnessOfFit:
         """Do the counts scatter about the fit as shot noise would? A good p-value does not vouch for calibration."""
-        return self._goodness
+        return self.inference.goodness
 
     def refits(self, count: int = 100, *, executor: Executor = None) -> Array:
         """Maximum-likelihood fits to `count` simulated repeats of the experiment, shape (count, d, d)."""
-        if self._intervals is None or not self.data.shot_noise:
-            raise DataError("refits need counts of events, and few enough qubits for a dense fit")
+        if not self.data.shot_noise:
+            raise DataError("refits need counts of events")
+        experiment = self.inference.experiment("refits")
         count = whole_number("count", count, 1)
-        measurement = self._intervals.experiment.data.measurement
-        experiment = self._intervals.experiment
-        size = batch_size(self._intervals.experiment.data)
-        require_memory(32 * count * measurement.dimension**2, f"{count:,} refits")
+        require_memory(32 * count * experiment.rho.size, f"{count:,} refits")
+        size = batch_size(experiment.data)
         jobs = [(experiment, min(size, count - start), part) for part, start in enumerate(range(0, count, size))]
         return np.concatenate(in_order(_refitted, jobs, executor))
 
     def residuals(self) -> Array:
         """For each measured row, the signed root of its deviance from this fit: about ±1 under shot noise."""
-        if self._intervals is None:
-            raise DataError(f"residuals are not available: {self._why_no_statistics}")
-        experiment = self._intervals.experiment
+        experiment = self.inference.experiment("residuals")
         counts = experiment.data.counts
-        means = experiment.expected_counts(self.solution.state.matrix)
+        means = experiment.data.means(self.solution.state.matrix)
         return np.copysign(np.sqrt(deviance_terms(counts, means)), counts - means)[experiment.exposure > 0]
 
     def row_labels(self) -> list[str]:
         """The setting and outcome of each of `residuals`."""
         data = self.data.tabulated
-        measured = np.flatnonzero(data.frame.masked(np.ones(data.measurement.rows)))
+        measured = np.flatnonzero(data.noise.exposures(data.counts))
         return [" ".join(data.row_label(int(row))).strip() for row in measured]
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
-        """Write the fit, with its data and options, as an .npz file that `ketfit.load` reads."""
+        """Write the fit, with its data and options, as an .npz file that `ketfit.load` reads.
+
+        Only with `overwrite` does that replace a file other than an earlier fit.
+        """
         save_fit(path, self.kind, self.data, self.method, self.seed, self.solution, overwrite)
 
     def __repr__(self) -> str:
-        dims = self.data.dims[self.data.inputs :]
-        return f"<{type(self).__name__}: {self.method.name}, dims {dims}, converged={self.converged}>"
+        return f"<{type(self).__name__}: {self.method.name}, {self.data.space}, converged={self.converged}>"
 
     @property
     def _matrix(self) -> Array:
@@ -144,51 +149,25 @@ class Fit(Displayed):
 
     def _z_rotated(self, ket: Array) -> tuple[Array, Array]:
         """The phases on the output qubits that suit the fit best, and `ket` with them."""
-        if ket.ndim != 1 or self.data.qubits is None:
-            raise DataError("fidelity up to Z rotations needs qubits, and a pure or unitary target")
-        return best_z_phases(self.solution.state.matrix, ket, range(self.data.inputs, len(self.data.dims)))
+        self.data.space.require_qubits("fidelity up to Z rotations")
+        if ket.ndim != 1:
+            raise DataError("fidelity up to Z rotations needs a pure or unitary target")
+        return best_z_phases(self.solution.state.matrix, ket, range(self.data.inputs, len(self.data.factors)))
 
     def _own_caution(self) -> str | None:
         return None
-
-    @cached_property
-    def _intervals(self) -> Intervals | None:
-        """None where there are too many qubits for a dense fit."""
-        if not self.is_small or not self.statistics:
-            return None
-        data = self.method.as_fitted(self.data) if isinstance(self.method, ChannelMLE) else self.data
-        own = isinstance(self.method, MLE) and self.converged and not self._is_restricted and not self.method.tolerance
-        likeliest = self.solution if own else MLE().solve(data, self.seed, None)
-        return Intervals(Experiment(data.tabulated, likeliest.state.matrix, self.seed))
-
-    @property
-    def _is_restricted(self) -> bool:
-        """Whether the method assumes more than quantum mechanics."""
-        return not isinstance(self.solution.state, MatrixState) or getattr(self.method, "rank", None) is not None
-
-    @cached_property
-    def _goodness(self) -> GoodnessOfFit:
-        if self._intervals is None:
-            return self._goodness_with_no_matrix()
-        general = replace(self._intervals.goodness, dispersion=self._intervals.dispersion)
-        if not self._is_restricted or not self.data.shot_noise:
-            return general
-        own = goodness_of_model(self._intervals.experiment, self.solution.state.matrix)
-        return least_likely(replace(own, dispersion=general.dispersion), general)
-
-    def _goodness_with_no_matrix(self) -> GoodnessOfFit:
-        return GoodnessOfFit(None, reason="there are too many qubits" if self.statistics else self._why_no_statistics)
 
     def _linear(self, found: Array | Reading, low: float, high: float, observable: Callable[[], Array]) -> Estimate:
         """The estimate of an expectation value."""
 
         def measured() -> bool:
-            return self.is_small and self.data.determines(observable())
+            return self.has_matrix and self.data.determines(observable())
 
         def interval() -> Interval:
-            if self._intervals is None or (self.is_determined and not measured()):
+            intervals = self.inference.intervals
+            if intervals is None or (self.is_determined and not measured()):
                 return self._no_interval(low, high)
-            return self._intervals.linear(observable(), low, high)
+            return intervals.linear(observable(), low, high)
 
         return _estimate(found, low, high, interval, lambda: self.is_determined or measured())
 
@@ -198,20 +177,15 @@ class Fit(Displayed):
         """The estimate of a quantity that needs the whole matrix. `work` finds its interval, if anything can."""
 
         def interval() -> Interval:
-            if self._intervals is None or not self.data.frame.is_complete:
+            intervals = self.inference.intervals
+            if intervals is None or not self.data.frame.is_complete:
                 return self._no_interval(low, high)
-            return work(self._intervals) if work else Interval(reason=_UNMEASURED_COVERAGE)
+            return work(intervals) if work else Interval(reason=_UNMEASURED_COVERAGE)
 
         return _estimate(found, low, high, interval, lambda: self.is_determined)
 
     def _no_interval(self, low: float, high: float) -> Interval:
-        if not self.is_determined:
-            return Interval(None, low, high, UNDETERMINED)
-        return Interval(reason="it rests on the model's assumptions" if self._intervals else self._why_no_statistics)
-
-    @property
-    def _why_no_statistics(self) -> str:
-        return _TOO_LARGE if self.statistics else "statistics were turned off"
+        return Interval(reason=self.inference.reason) if self.is_determined else Interval(None, low, high, UNDETERMINED)
 
 
 def _refitted(experiment: Experiment, count: int, part: int) -> Array:

@@ -2,116 +2,171 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import isqrt
 
 from ketfit.arrays import Array, frozen
-from ketfit.errors import DataError
+from ketfit.errors import DataError, option
 from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.quantum import channels, metrics
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
+from ketfit.statistics.survival import survival
 from ketfit.targets.gates import Gate, resolve_gate
 from ketfit.targets.states import Target, resolve_state
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ProcessFit(Fit):
-    """The result of `fit_process`."""
+    """The result of `fit_process`. Print it for a summary.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_process(kf.simulate_process("h", noise=0.2, shots=10**6))
+    >>> fit.choi.shape, round(fit.average_fidelity("h").value, 2)
+    ((4, 4), 0.9)
+    """
 
     kind = "process"
     method: ChannelMLE
 
     @property
     def dimension(self) -> int:
-        return isqrt(self.data.measurement.dimension)
+        """That of the input."""
+        return self.data.space.input_size
+
+    @property
+    def is_square(self) -> bool:
+        """Whether the output has the size of the input."""
+        return self.dimension == self.data.space.output_size
+
+    @property
+    def counts_leakage(self) -> bool:
+        """Whether the shots that leaked are known, and so the absolute loss."""
+        return self.data.leaked is not None and self.data.noise.fixes_totals
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether `fidelity` describes only the shots that arrived."""
+        return not self._has_absolute_loss and (self.method.lossy or self.data.leaked is not None)
 
     @cached_property
     def choi(self) -> Array:
         """Σ |i⟩⟨j| ⊗ E(|i⟩⟨j|), input first, with trace d. A lossy channel is scaled to pass its best input whole."""
         state = self.solution.state.matrix
-        scale = 1 / channels.transmissions(state)[0] if self.method.lossy else self.dimension
+        scale = 1 / channels.transmissions(state, self.dimension)[0] if self.method.lossy else self.dimension
         return frozen(state * scale)
 
     @cached_property
     def kraus(self) -> Array:
-        """Orthogonal Kraus operators, largest first, shape (rank, d, d)."""
-        return frozen(channels.kraus_of_choi(self.choi))
+        """Orthogonal Kraus operators, largest first, shape (rank, output, input)."""
+        return frozen(channels.kraus_of_choi(self.choi, self.dimension))
 
     @property
     def chi(self) -> Array:
         """χ with E(ρ) = Σ χ_mn P_m ρ P_n, for the Pauli strings in the order II, IX, IY, IZ, XI, ..."""
-        return channels.chi_matrix(self._qubit_choi("the χ matrix"))
+        self.data.space.require_qubits("the χ matrix")
+        self._require_square("the χ matrix")
+        return channels.chi_matrix(self.choi)
 
     @property
     def pauli_transfer(self) -> Array:
         """The real matrix R_ij = Tr(P_i E(P_j)) / d, in the same order."""
-        return channels.pauli_transfer(self._qubit_choi("the Pauli transfer matrix"))
+        self.data.space.require_qubits("the Pauli transfer matrix")
+        return channels.pauli_transfer(self.choi, self.dimension)
 
     @property
     def transmissions(self) -> Array:
         """The chances of getting through, from the best input to the worst and relative to the best."""
-        return channels.transmissions(self.choi)
+        return channels.transmissions(self.choi, self.dimension)
 
     @cached_property
     def nearest_unitary(self) -> Array:
         """The unitary of greatest process fidelity, up to a global phase."""
+        self._require_square("a unitary")
         return frozen(channels.nearest_unitary(self.choi))
 
     @cached_property
     def log_likelihood(self) -> float:
         """As for a state, with the probabilities Tr[(ρᵀ ⊗ E) J]."""
-        return float(self.method.as_fitted(self.data).likelihood.log_likelihood(self.solution.state.matrix[None])[0])
+        return float(self.method.as_fitted(self.data).log_likelihood(self.solution.state.matrix))
 
     def apply(self, state: Target) -> Array:
         """The density matrix E(ρ)."""
-        given = resolve_state(state, self.data.dims[self.data.inputs :], self.data.conventions)
+        given = resolve_state(state, self.data.factors[: self.data.inputs], self.data.conventions)
         return channels.apply_channel(self.choi, density_matrix(given))
 
     def z_phases(self, gate: Gate) -> Array:
         """φ for each qubit, in radians, such that the channel is closest to `gate` followed by ⊗ diag(1, e^(iφ))."""
-        return self._z_rotated(resolve_gate(gate, self.dimension))[0]
+        return self._z_rotated(self._target(gate))[0]
 
     def fidelity(self, gate: Gate, *, up_to_z: bool = False) -> Estimate:
-        """The process fidelity: the squared fidelity of the two Choi matrices, each over its trace."""
-        target = resolve_gate(gate, self.dimension)
+        """The process fidelity. For a lossy fit whose leaked shots were counted, those count as failures."""
+        conditional = self.conditional_fidelity(gate, up_to_z=up_to_z)
+        if not self._has_absolute_loss:
+            return conditional
+        return conditional.combined(self.survival(), lambda fidelity, share: fidelity * share)
+
+    def conditional_fidelity(self, gate: Gate, *, up_to_z: bool = False) -> Estimate:
+        """That of the shots that arrived: the squared fidelity of the two Choi matrices, each over its trace."""
+        target = self._target(gate)
         target = self._z_rotated(target)[1] if up_to_z else target
         found = self.solution.state.fidelity(target)
-        return (
-            self._nonlinear(found, 0, 1)
-            if target.ndim == 2
-            else self._linear(found, 0, 1, lambda: density_matrix(target))
-        )
+        if target.ndim == 2:
+            return self._nonlinear(found, 0, 1)
+        return self._linear(found, 0, 1, lambda: density_matrix(target))
 
     def average_fidelity(self, gate: Gate, *, up_to_z: bool = False) -> Estimate:
-        """(d F + 1) / (d + 1), for the process fidelity F. To a unitary, it is the mean fidelity over all inputs."""
-        return self.fidelity(gate, up_to_z=up_to_z).mapped(
-            lambda fidelity: channels.average_fidelity(fidelity, self.dimension)
-        )
+        """(d F + s) / (d + 1), for the process fidelity F and the share s of the shots that it counts as arrived.
+
+        To a unitary, it is the mean fidelity over all inputs.
+        """
+        self._require_square("the average fidelity")
+        conditional = self.conditional_fidelity(gate, up_to_z=up_to_z)
+        average = conditional.mapped(lambda fidelity: channels.average_fidelity(fidelity, self.dimension))
+        if not self._has_absolute_loss:
+            return average
+        return average.combined(self.survival(), lambda fidelity, share: fidelity * share)
+
+    def survival(self) -> Estimate:
+        """The chance that a shot does not leak, averaged over all inputs."""
+        if not self.counts_leakage:
+            raise DataError(
+                f"the survival needs whole bases whose leaked shots were read with {option('exclude_leakage')}"
+            )
+        found = survival(self.data.tabulated)
+        assert found.value is not None
+        interval = found if self.statistics and self.is_determined else self._no_interval(0, 1)
+        return Estimate(found.value, (0, 1), lambda: interval, lambda: self.is_determined)
 
     def unitarity(self) -> Estimate:
         """How well the channel keeps states pure: 1 for a unitary, and (1 - p)² for depolarising noise p."""
+        self._require_square("the unitarity")
         return self._nonlinear(channels.unitarity(self.solution.state.matrix * self.dimension), 0, 1)
 
     def purity(self) -> Estimate:
         """The purity of the Choi matrix over its trace."""
-        return self._nonlinear(metrics.purity(self.solution.state.matrix), 1 / self.dimension**2, 1)
+        return self._nonlinear(metrics.purity(self.solution.state.matrix), 1 / len(self.choi), 1)
 
     def convention_hint(self, gate: Gate) -> str | None:
         """A remark if the channel is far closer to `gate` with its qubits reversed or its phases conjugated."""
-        return cautions.convention_hint(self.solution.state.matrix, self.data, None, resolve_gate(gate, self.dimension))
+        return cautions.convention_hint(self.solution.state.matrix, self.data, None, self._target(gate))
 
     @property
     def _matrix(self) -> Array:
         return self.choi
 
+    @property
+    def _has_absolute_loss(self) -> bool:
+        return self.method.lossy and self.counts_leakage
+
+    def _target(self, gate: Gate) -> Array:
+        return resolve_gate(gate, (self.dimension, self.data.space.output_size), self.solution.state.matrix)
+
     def _own_caution(self) -> str | None:
-        if not self.method.lossy:
+        if not self.method.lossy or self.counts_leakage:
             return None
         return "Loss is relative to the best input, since the source rate is unknown. That rate is taken as constant."
 
-    def _qubit_choi(self, purpose: str) -> Array:
-        if self.data.qubits is None:
-            raise DataError(f"{purpose} needs qubits")
-        return self.choi
+    def _require_square(self, purpose: str) -> None:
+        if not self.is_square:
+            raise DataError(f"{purpose} needs an output of the size of the input, and this is {self.data.space}")

@@ -1,10 +1,10 @@
 """A fitted state, and the quantities that follow from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from math import log2, prod, sqrt
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,7 @@ from numpy.typing import ArrayLike
 from ketfit.arrays import Array, checked_subsystems, dagger, numeric
 from ketfit.data.outcomes import checked_bases
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
-from ketfit.estimators.dense.mle import MLE
 from ketfit.limits import require_memory
-from ketfit.measurement.likelihood import summed_logs
-from ketfit.measurement.product import Product
 from ketfit.models.chain import ChainState
 from ketfit.models.state import MatrixState, Reading, Unavailable, as_array
 from ketfit.quantum import metrics
@@ -25,15 +22,25 @@ from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
-from ketfit.statistics.experiment import Experiment
-from ketfit.statistics.goodness import GoodnessOfFit, least_likely
+from ketfit.results.inference import UNCONVERGED, checked_locally
 from ketfit.statistics.intervals import Interval, Intervals, Quantity
-from ketfit.statistics.shadows import LocalCheck, has_shadows, local_check, pauli_interval
+from ketfit.statistics.shadows import LocalCheck
 from ketfit.targets.states import Target, target_for
+from ketfit.toolkits.incoming import pauli_string
+
+_PURE = 1e-12  # a purity this near to 1 is that of a ket
+_HERMITIAN = 1e-8  # relative to the largest entry
+_CHSH_MARGIN = 1.5  # deviations: where two correlations are equal, the best S is biased up by about so much more
 
 
 class StateFit(Fit):
-    """The result of `fit_state`."""
+    """The result of `fit_state`. Print it for a summary; each quantity is an `Estimate`, with its interval.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", noise=0.2, shots=10**6))
+    >>> fit.rho.shape, round(fit.fidelity("bell").value, 2)
+    ((4, 4), 0.85)
+    """
 
     kind = "state"
 
@@ -60,16 +67,11 @@ class StateFit(Fit):
         It is -inf if the estimate gives no positive probability to an outcome that was seen, and NaN if
         a sampled model cannot predict all of the data.
         """
-        if self.is_small:
-            return float(self.data.likelihood.log_likelihood(self.rho[None])[0])
         try:
             probabilities = self.solution.state.probabilities(self.data.measurement)
         except Unavailable:
             return np.nan
-        exposure = self.data.exposure
-        if exposure is not None:
-            probabilities = probabilities * exposure / (probabilities @ exposure)
-        return float(summed_logs(probabilities, self.data.counts))
+        return float(self.data.noise.log_likelihood(probabilities, self.data.counts))
 
     @property
     def eigenvalues(self) -> Array:
@@ -80,11 +82,13 @@ class StateFit(Fit):
     def physical(self) -> bool:
         """Whether `rho` is known to have no negative eigenvalue, beyond rounding."""
         state = self.solution.state
-        return bool(self.eigenvalues[-1] >= -1e-10) if isinstance(state, MatrixState) else state.kind != "povm"
+        return (
+            bool(self.eigenvalues[-1] >= -cautions.NEGATIVE) if isinstance(state, MatrixState) else state.kind != "povm"
+        )
 
     def convention_hint(self, target: Target) -> str | None:
         """A remark if the state is far closer to `target` when that is reversed, conjugated or taken as the whole."""
-        if not self.is_small:
+        if not self.has_matrix:
             return None
         state = as_array(self._target(target))
         return cautions.part_hint(self.rho, self.data, target, state) or cautions.convention_hint(
@@ -93,7 +97,7 @@ class StateFit(Fit):
 
     def sample(self, basis: str | Sequence[int] | None = None, shots: int = 1000, *, seed: int = 0) -> Array:
         """Outcomes drawn from the fitted state, shape (shots, n), in a basis such as "XZT"; all Z by default."""
-        qubits = self._qubits("sampling")
+        qubits = self.data.space.require_qubits("sampling")
         shots = whole_number("shots", shots, 1)
         given = "Z" * qubits if basis is None else basis
         codes = checked_bases(given if isinstance(given, str) else [given])
@@ -120,7 +124,7 @@ class StateFit(Fit):
                 None, 0, 1, "sampling a POVM model for a fidelity has an error exponential in the qubits"
             )
             return Estimate(found.value, (0, 1), lambda: unknown, lambda: False, found.error)
-        if isinstance(state, MPS) or state.ndim == 1 or metrics.purity(state) > 1 - 1e-12:
+        if isinstance(state, MPS) or state.ndim == 1 or metrics.purity(state) > 1 - _PURE:
             return self._linear(found, 0, 1, lambda: density_matrix(as_array(state)))
         return self._nonlinear(found, 0, 1)
 
@@ -140,36 +144,34 @@ class StateFit(Fit):
     def renyi2(self, qubits: Sequence[int] | int) -> Estimate:
         """-log₂ Tr ρ_A², in bits, for the `qubits` A."""
         chosen = self._subsystems(qubits)
-        most = sum(log2(self.data.dims[qubit]) for qubit in chosen)
+        most = sum(log2(self.data.factors[qubit]) for qubit in chosen)
         return self._nonlinear(Reading(-log2(self.solution.state.purity_of(chosen).value)), 0, most)
 
     def correlations(self, pauli: str = "Z") -> Array:
         """The fitted ⟨P_i P_j⟩ - ⟨P_i⟩⟨P_j⟩, shape (n, n), for P one of X, Y and Z."""
-        self._qubits("a correlation map")
+        self.data.space.require_qubits("a correlation map")
         pairs = self.solution.state.pair_expectations(one_of("pauli", str(pauli).lower(), tuple("xyz")).upper())
         means = pairs.diagonal()
         return pairs + np.diag(1 - means) - np.outer(means, means)
 
     def local_check(self, *, held_out: bool = True) -> LocalCheck:
         """The model beside Pauli expectations straight from the shots: those that training held out, if any, or all."""
-        if not has_shadows(self.data):
-            raise DataError("the local check needs counts in whole bases of single qubits")
-        held = self.solution.held_out if held_out else None
-        return local_check(self.solution.state, self.data, self.data.counts if held is None else held)
+        return checked_locally(self.data, self.solution, held_out)
 
-    def expect(self, observable: str | ArrayLike) -> Estimate:
-        """Tr(Oρ), for a Pauli string such as "ZXI" or a Hermitian matrix of shape (d, d)."""
+    def expect(self, observable: Any) -> Estimate:
+        """Tr(Oρ), for a Pauli string such as "ZXI", a Hermitian matrix (d, d), or another toolkit's operator."""
+        observable = pauli_string(observable) or observable
         if isinstance(observable, str):
-            letters = pauli_letters(observable, self._qubits("a Pauli string"))
+            letters = pauli_letters(observable, self.data.space.require_qubits("a Pauli string"))
             found = self.solution.state.expect(letters)
-            if not self.is_small and (direct := pauli_interval(self.data, letters)):
-                shown = direct if self.statistics else Interval(reason=self._why_no_statistics)
-                return Estimate(found.value, (-1, 1), lambda: shown, lambda: True, found.error)
+            direct = None if self.has_matrix else self.inference.of_pauli(letters)
+            if direct is not None:
+                return Estimate(found.value, (-1, 1), lambda: direct, lambda: True, found.error)
             return self._linear(found, -1, 1, lambda: pauli_matrix(letters))
         matrix = numeric("the observable", observable).astype(complex)
         if matrix.shape != self.rho.shape:
             raise expected(f"an observable of shape {self.rho.shape}", matrix.shape)
-        if np.abs(matrix - dagger(matrix)).max() > 1e-8 * np.abs(matrix).max():
+        if np.abs(matrix - dagger(matrix)).max() > _HERMITIAN * np.abs(matrix).max():
             raise DataError("expected an observable, got a matrix that is not Hermitian")
         low, high = np.linalg.eigvalsh(matrix)[[0, -1]]
         return self._linear(metrics.expectation(self.rho, matrix), low, high, lambda: matrix)
@@ -201,7 +203,7 @@ class StateFit(Fit):
     def negativity(self, qubits: Sequence[int] | int = 0) -> Estimate:
         """(‖ρ^Γ‖₁ - 1)/2 between `qubits` and the rest, with Γ the partial transpose; ½ for a Bell state."""
         side = self._subsystems(qubits)
-        dims = self.data.dims
+        dims = self.data.factors
         if len(side) == len(dims):
             raise DataError("negativity needs qubits on both sides of the cut")
         size = prod(dims[part] for part in side)
@@ -216,7 +218,7 @@ class StateFit(Fit):
         fitted = metrics.expectation(self._pair(qubits, "CHSH"), operator)
         bound = float(np.linalg.eigvalsh(operator)[-1])
         pair = self._subsystems((0, 1) if qubits is None else qubits)
-        return self._linear(fitted, -bound, bound, lambda: metrics.embedded(operator, self.data.dims, pair))
+        return self._linear(fitted, -bound, bound, lambda: metrics.embedded(operator, self.data.factors, pair))
 
     def chsh_curve(self, thetas: ArrayLike, qubits: Sequence[int] | None = None) -> Array:
         """The fitted S(θ) at each of `thetas`."""
@@ -227,52 +229,38 @@ class StateFit(Fit):
 
     def chsh_max(self, qubits: Sequence[int] | None = None) -> Estimate:
         """The largest S over all four measurement directions. Above 2, no local model explains it."""
-        return self._of_pair(metrics.chsh_max, qubits, "CHSH", sqrt(8), 1.5).at_least(lambda: self.chsh(qubits=qubits))
+        return self._of_pair(metrics.chsh_max, qubits, "CHSH", sqrt(8), _CHSH_MARGIN).at_least(
+            lambda: self.chsh(qubits=qubits)
+        )
 
     def _of_pair(
         self, quantity: Quantity, qubits: Sequence[int] | None, name: str, high: float, margin: float
     ) -> Estimate:
         """A pair in a larger state gets its interval from that pair's own counts."""
         fitted = quantity(self._pair(qubits, name))
-        if len(self.data.dims) == 2:
+        if len(self.data.factors) == 2:
             return self._nonlinear(fitted, 0, high, lambda intervals: intervals.refitted(quantity, 0, high, margin))
-        if not self.statistics or self.data.exposure is not None or not isinstance(self.data.measurement, Product):
-            return self._nonlinear(fitted, 0, high)
-        data = self.data.reduced(self._subsystems(qubits))
-        method = MLE()
-        if not data.frame.is_complete:
+        of_pair = self.inference.of_qubits(self._subsystems(qubits))
+        if of_pair is None:
             return self._nonlinear(fitted, 0, high)
 
         def interval() -> Interval:
-            alone = Intervals(Experiment(data.tabulated, method.solve(data, self.seed, None).state.matrix, self.seed))
-            return alone.refitted(quantity, 0, high, margin)
+            intervals = of_pair()
+            return Interval(reason=UNCONVERGED) if intervals is None else intervals.refitted(quantity, 0, high, margin)
 
         return Estimate(float(fitted), (0, high), interval, lambda: True)
 
-    def _goodness_with_no_matrix(self) -> GoodnessOfFit:
-        """Held-out shots show overfitting. All shots together show a smaller misfit, though with p erring upwards."""
-        if not self.statistics or not has_shadows(self.data):
-            return super()._goodness_with_no_matrix()
-        checks = [self.local_check(held_out=held).goodness() for held in {False, self.solution.held_out is not None}]
-        worst = least_likely(*checks)
-        return replace(worst, p_value=worst.p_value and min(1.0, len(checks) * worst.p_value))
-
     def _own_caution(self) -> str | None:
-        return None if self.physical else cautions.unphysical(self.eigenvalues if self.is_small else None)
+        return None if self.physical else cautions.unphysical(self.eigenvalues if self.has_matrix else None)
 
     def _target(self, target: Target) -> Array | MPS:
         return target_for(self.data, target)
 
-    def _qubits(self, purpose: str) -> int:
-        if self.data.qubits is None:
-            raise DataError(f"{purpose} needs qubits, and these data have the dimensions {self.data.dims}")
-        return self.data.qubits
-
     def _subsystems(self, qubits: Sequence[int] | int | None) -> list[int]:
-        return checked_subsystems(qubits, len(self.data.dims))
+        return checked_subsystems(qubits, len(self.data.factors))
 
     def _pair(self, qubits: Sequence[int] | None, purpose: str) -> Array:
-        chosen = list(range(len(self.data.dims))) if qubits is None else self._subsystems(qubits)
-        if [self.data.dims[part] for part in chosen] != [2, 2]:
+        chosen = list(range(len(self.data.factors))) if qubits is None else self._subsystems(qubits)
+        if [self.data.factors[part] for part in chosen] != [2, 2]:
             raise DataError(f"{purpose} needs two qubits; in a larger state, name them, as in qubits=(0, 1)")
         return self.reduced(chosen)

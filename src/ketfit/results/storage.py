@@ -4,16 +4,16 @@ docs/formats.md lists the fields. Any change to them needs a new FORMAT_VERSION 
 """
 
 import json
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from ketfit.arrays import Array, numeric
+from ketfit.arrays import Array, numeric, shaped
 from ketfit.data.counts import Counts
-from ketfit.data.packing import pack_counts, shaped, unpack_counts
-from ketfit.errors import DataError, located
+from ketfit.errors import DataError, for_user, located
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.estimators.methods import METHODS
@@ -21,17 +21,23 @@ from ketfit.estimators.neural.methods import Network
 from ketfit.files.numpy_files import Archive, is_npz
 from ketfit.files.outputs import FIT, replacing
 from ketfit.files.reading import FilePath, read_bytes
+from ketfit.formats.saved_counts import Arrays, pack_counts, prefixed, unpack_counts, within
 from ketfit.models.restoring import restore_state
+from ketfit.results.migrations import from_format_1
 from ketfit.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_MIGRATIONS = {1: from_format_1}
+"""Each takes a format to the next."""
+_ROUNDING = 1e-9
 _SOLUTION_FIELDS = ("converged", "iterations", "gap", "tolerance", "sizes", "determined", "notes")
 
 
 def save_fit(
     path: FilePath, kind: str, data: Counts, method: Method, seed: int, solution: Solution, overwrite: bool
 ) -> None:
-    description, arrays = pack_counts(data)
+    description, own = pack_counts(data)
+    arrays = prefixed("data", own)
     header = {
         "method": method.name,
         "options": method.options,
@@ -42,25 +48,31 @@ def save_fit(
         "data": description,
     }
     arrays |= {f"weights_{number}": array for number, array in enumerate(solution.weights.values())}
-    arrays |= {name: array for name in ("history", "held_out") if (array := getattr(solution, name)) is not None}
+    optional = {"history": solution.history, "held_out": solution.held_out}
+    arrays |= {name: array for name, array in optional.items() if array is not None}
     write_archive(path, kind, header, arrays | solution.state.arrays(), overwrite)
 
 
 def write_archive(
     path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array], overwrite: bool
 ) -> None:
-    text = json.dumps({"format": FORMAT_VERSION, "written_by": __version__, "kind": kind, **header})
+    text = json.dumps(
+        {"format": FORMAT_VERSION, "written_by": __version__, "kind": kind, "checksum": _checksum(arrays), **header}
+    )
     with replacing(path, FIT, overwrite) as file:
         np.savez(file, allow_pickle=False, ketfit=text, **arrays)
 
 
 @contextmanager
-def opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Archive]]:
+def opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Arrays]]:
     """The header and arrays of a saved fit. What goes wrong while they are unpacked is reported as damage."""
     content = read_bytes(path)
     with located(path):
-        if not is_npz(content) or "ketfit" not in (archive := Archive(content)):
-            raise DataError("expected a fit saved by ketfit; to fit counts, use `ketfit state` or ketfit.read")
+        archive = Archive(content) if is_npz(content) else None
+        if archive is None or "ketfit" not in archive:
+            raise DataError(
+                f"expected a fit saved by ketfit; to fit counts, use {for_user('`ketfit state`', 'ketfit.read')}"
+            )
         try:
             header = json.loads(archive["ketfit"].item())
             if header["format"] > FORMAT_VERSION:
@@ -68,25 +80,33 @@ def opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Archive]]:
                     f"the fit has format {header['format']}, and this ketfit reads up to {FORMAT_VERSION}; "
                     "upgrade ketfit"
                 )
-            yield header, archive
+            arrays = {name: archive[name] for name in archive if name != "ketfit"}
+            if header["format"] > 1 and header["checksum"] != _checksum(arrays):
+                raise DataError("the saved fit is damaged: its arrays were changed after it was written")
+            for version in range(header["format"], FORMAT_VERSION):
+                header, arrays = _MIGRATIONS[version](header, arrays)
+            yield header, arrays
         except DataError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError) as error:
             raise DataError(f"the saved fit is damaged: {type(error).__name__} {error}") from None
 
 
-def unpack_fit(header: Mapping[str, Any], archive: Archive) -> tuple[Counts, Any, int, Solution]:
-    data = unpack_counts(header["data"], archive)
+def unpack_fit(header: Mapping[str, Any], archive: Arrays) -> tuple[Counts, Any, int, Solution]:
+    data = unpack_counts(header["data"], within("data", archive))
     method: Any = ChannelMLE if header["kind"] == "process" else {**METHODS, Network.name: Network}[header["method"]]
     return data, method(**header["options"]), int(header["seed"]), _unpack_solution(header, archive, data)
 
 
-def _unpack_solution(header: Mapping[str, Any], archive: Archive, data: Counts) -> Solution:
+def _unpack_solution(header: Mapping[str, Any], archive: Arrays, data: Counts) -> Solution:
     fields = header["solution"]
     gap, tolerance = (None if fields[name] is None else float(fields[name]) for name in ("gap", "tolerance"))
     weights = {str(name): numeric(name, archive[f"weights_{k}"]) for k, name in enumerate(header["weights"])}
+    state = restore_state(header["state"], data.factors, archive, weights)
+    if gap is not None and state.spectrum[-1] < -_ROUNDING:
+        raise ValueError("in rho, which is certified and yet not positive")
     return Solution(
-        restore_state(header["state"], data.dims, archive, weights),
+        state,
         bool(fields["converged"]),
         int(fields["iterations"]),
         gap,
@@ -98,3 +118,11 @@ def _unpack_solution(header: Mapping[str, Any], archive: Archive, data: Counts) 
         tuple(map(str, fields["notes"])),
         shaped(archive, "held_out", data.counts.shape) if "held_out" in archive else None,
     )
+
+
+def _checksum(arrays: Arrays) -> int:
+    """A certificate holds only for the matrix and the counts that it was made for."""
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(np.ascontiguousarray(arrays[name]).tobytes(), total)
+    return total

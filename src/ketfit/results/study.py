@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ketfit.arrays import Array
 from ketfit.data.bell import MeasuredCHSH
 from ketfit.results.comparison import Comparison
+from ketfit.results.display import Displayed
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +24,17 @@ class Panel:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
-    """`panels` may hold "pauli", "tetrahedral", and "synthetic": counts drawn from the MLE of the first."""
+class Study(Displayed):
+    """The result of `study`.
+
+    `panels` may hold "pauli", "tetrahedral", and "synthetic": counts drawn from the first's MLE.
+    `thetas` are the angles of the curves, and `bell` is the direct measurement, if there is one.
+
+    >>> import ketfit as kf
+    >>> found = kf.study(tetrahedral=kf.simulate("bell", povm="tetrahedral", noise=0.1), resamples=0)
+    >>> found.panels["tetrahedral"].curves["mle"].shape == found.thetas.shape
+    True
+    """
 
     simulated: bool
     thetas: Array
@@ -32,6 +42,4 @@ class Study:
     bell: MeasuredCHSH | None
 
     def __repr__(self) -> str:
-        from ketfit.report.study import study_summary
-
-        return study_summary(self)
+        return str(self)

@@ -5,32 +5,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError
 from ketfit.executors import Executor
 from ketfit.files.outputs import TABLE, require_writable
 from ketfit.files.reading import FilePath
+from ketfit.results.display import Displayed
 from ketfit.results.state_fit import StateFit
-
-
-class Entry(NamedTuple):
-    """`label` is `key` as text. `saved` is the fit's file in the folder to resume from, and may have been `reused`."""
-
-    key: Hashable
-    label: str
-    fit: StateFit | DataError
-    saved: str | None = None
-    reused: bool = False
+from ketfit.results.sweep_table import Entry, sweep_records, table_arrays, table_format, write_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep:
+class Sweep(Displayed):
     """For each data set in order, its `StateFit`, or the `DataError` that prevented one.
 
     Index it by key: the mapping's own, a path, or a group of qubits such as (3, 4). A whole number is a position,
     unless the keys are numbers themselves. In the methods below, `target` is one state for all, or a mapping from keys.
+
+    >>> import ketfit as kf
+    >>> sweep = kf.fit_many({0.1: kf.simulate("bell", noise=0.1), 0.3: kf.simulate("bell", noise=0.3)})
+    >>> sweep.table("bell")["parameter"]
+    array([0.1, 0.3])
     """
 
     entries: tuple[Entry, ...]
@@ -74,14 +71,10 @@ class Sweep:
 
     def records(self, target: Any = None, *, up_to_z: bool = False, executor: Executor = None) -> list[dict[str, Any]]:
         """For each entry, the command's JSON fields. The resampling behind the intervals uses `executor`."""
-        from ketfit.report.sweep import sweep_records
-
-        return sweep_records(self, target, up_to_z, executor)
+        return sweep_records(self.entries, target, up_to_z, executor)
 
     def table(self, target: Any = None, *, up_to_z: bool = False, executor: Executor = None) -> dict[str, Array]:
         """The columns of the CSV table, as arrays. A missing number is NaN."""
-        from ketfit.report.sweep import table_arrays
-
         return table_arrays(self.records(target, up_to_z=up_to_z, executor=executor))
 
     def write(
@@ -93,17 +86,10 @@ class Sweep:
         executor: Executor = None,
         overwrite: bool = False,
     ) -> None:
-        """One table, as .csv or .jsonl. It replaces no file but an earlier table."""
-        from ketfit.report.sweep import table_format, write_table
-
+        """One table, as .csv or .jsonl. Without `overwrite` it replaces no file but an earlier table."""
         require_writable(path, TABLE, overwrite)
         table_format(path)
         write_table(self.records(target, up_to_z=up_to_z, executor=executor), path, overwrite)
-
-    def __str__(self) -> str:
-        from ketfit.report.sweep import sweep_summary
-
-        return sweep_summary(self.records())
 
     def __repr__(self) -> str:
         failed = sum(isinstance(fit, DataError) for fit in self.fits)

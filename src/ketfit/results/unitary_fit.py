@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ketfit.arrays import Array, frozen, numeric
-from ketfit.data.counts import Source
+from ketfit.arrays import Array, frozen, numeric, shaped
 from ketfit.data.pairs import KetPairs
+from ketfit.data.provenance import Source
+from ketfit.errors import option
 from ketfit.estimators.gates.procrustes import indeterminacy
 from ketfit.files.reading import FilePath
 from ketfit.quantum import channels
-from ketfit.quantum.conventions import qubit_dims
+from ketfit.quantum.conventions import projector, qubit_dims
 from ketfit.quantum.differentiable import fidelity
+from ketfit.quantum.states import TYPED
 from ketfit.quantum.unitaries import GivensAngles, givens_angles
-from ketfit.results.display import Displayed
+from ketfit.results.display import Displayed, showing
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import write_archive
 from ketfit.statistics.intervals import Interval
@@ -24,7 +26,7 @@ from ketfit.targets.gates import Gate, resolve_gate
 from ketfit.toolkits import outgoing as toolkits
 
 _PLAIN_FIELDS = ("method", "options", "seed", "converged", "held_out_pairs", "held_out_fidelity")
-_POOR_FIT = 0.9
+_POOR_FIT = 0.9  # a mean fidelity below which the kets are too noisy, or the gate is not unitary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +36,10 @@ class UnitaryFit(Displayed):
     `held_out_fidelity` is the mean fidelity on `held_out_pairs` pairs of a fit that did not see them; it is None
     where the others do not determine the unitary. `history` follows that fit, with the columns step, loss,
     mean fidelity on its own pairs, and on those held out (NaN if none). `parameters` are those of a parametrisation.
+
+    >>> import ketfit as kf
+    >>> round(kf.fit_unitary(kf.simulate_pairs("cnot")).fidelity("cnot").value, 9)
+    1.0
     """
 
     pairs: KetPairs
@@ -69,7 +75,9 @@ class UnitaryFit(Displayed):
     def warnings(self) -> tuple[str, ...]:
         found = []
         if not self.converged:
-            found.append("Not converged: the loss was still falling. Allow more steps with --max-iterations.")
+            found.append(
+                f"Not converged: the loss was still falling. Allow more steps with {option('max_iterations', ...)}."
+            )
         if self._indeterminacy:
             found.append(
                 f"The pairs do not determine the unitary: {self._indeterminacy}. The matrix is one of many that fit, "
@@ -84,7 +92,8 @@ class UnitaryFit(Displayed):
     def fidelity(self, gate: Gate) -> Estimate:
         """The process fidelity, |Tr(V†U)|² / d² for a unitary V."""
         size = len(self.unitary)
-        fitted = float(fidelity(channels.choi_ket(self.unitary) / size**0.5, resolve_gate(gate, size)))
+        ket = channels.choi_ket(self.unitary) / size**0.5
+        fitted = float(fidelity(ket, resolve_gate(gate, (size, size), projector(ket))))
         reason = "kets carry no shot count" if self.determined else "the pairs do not determine it"
         return Estimate(fitted, (0, 1), lambda: Interval(reason=reason), lambda: self.determined)
 
@@ -101,14 +110,16 @@ class UnitaryFit(Displayed):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the history on a Matplotlib axis, and give that axis."""
-        from ketfit.report.plots import plot_history
-
-        return plot_history(self, ax)
+        return showing().history(self, ax)
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the fit, with its pairs, as an .npz file that `ketfit.load` reads."""
         header = {name: getattr(self, name) for name in _PLAIN_FIELDS}
-        header |= {"source": self.pairs.source and asdict(self.pairs.source), "parameters": list(self.parameters)}
+        header |= {
+            "source": self.pairs.source and asdict(self.pairs.source),
+            "simulated": self.pairs.simulated,
+            "parameters": list(self.parameters),
+        }
         arrays = {f"parameters_{number}": array for number, array in enumerate(self.parameters.values())}
         arrays |= {"inputs": self.pairs.inputs, "outputs": self.pairs.outputs}
         write_archive(path, "unitary", header, {**arrays, "unitary": self.unitary, "history": self.history}, overwrite)
@@ -116,10 +127,18 @@ class UnitaryFit(Displayed):
     @classmethod
     def restored(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> "UnitaryFit":
         source = header["source"] and Source(**header["source"])
-        pairs = KetPairs(numeric("inputs", arrays["inputs"]), numeric("outputs", arrays["outputs"]), source)
+        pairs = KetPairs(
+            numeric("inputs", arrays["inputs"]),
+            numeric("outputs", arrays["outputs"]),
+            source,
+            bool(header.get("simulated")),
+        )
+        unitary = shaped(arrays, "unitary", (pairs.inputs.shape[1],) * 2)
+        if not channels.is_unitary(unitary, TYPED):
+            raise ValueError("in the unitary, which is not one")
         return cls(
             pairs,
-            numeric("unitary", arrays["unitary"]).reshape(pairs.inputs.shape[1], -1),
+            unitary,
             history=arrays["history"].reshape(-1, 4),
             parameters={name: arrays[f"parameters_{number}"] for number, name in enumerate(header["parameters"])},
             **{name: header[name] for name in _PLAIN_FIELDS},

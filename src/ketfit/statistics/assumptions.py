@@ -12,7 +12,9 @@ from ketfit.quantum.states import add_noise
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import deviance_terms
 
-SIGNIFICANCE = 0.001
+SIGNIFICANCE = 0.001  # strict, since a rejection rules out a whole family of methods
+_WHITE_SHARES = np.geomspace(1e-5, 1, 16)  # three to a decade, which finds the best to within a fraction of a nat
+_UNCOUNTED_ALLOWANCE = 1e-6  # of the total: what the solver's own tolerance leaves
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def judge(data: Counts, rho: Array, guesses: list[Array], seed: int) -> tuple[Ve
     from scipy.special import chdtri
 
     def score(matrix: Array) -> float:
-        return float(data.likelihood.log_likelihood(matrix[None])[0])
+        return float(data.log_likelihood(matrix))
 
     rng = np.random.default_rng(seed)
     dimension = len(rho)
@@ -48,7 +50,7 @@ def judge(data: Counts, rho: Array, guesses: list[Array], seed: int) -> tuple[Ve
         starts = [vectors[:, -1], np.sqrt(rho.diagonal().real.clip(0)), *guesses]
         pure = projector(likeliest_ket(data, starts, positive, rng))
         own = score(pure)
-        noisy = max(score(add_noise(pure, "white", share)) for share in np.geomspace(1e-5, 1, 16))
+        noisy = max(score(add_noise(pure, "white", share)) for share in _WHITE_SHARES)
         rivals = [("the MLE", best, dimension**2 - 1 - parameters), ("its mixture with I/d", noisy, 1)]
         contests = [(rival, max(0.0, theirs - own), chdtri(added, SIGNIFICANCE) / 2) for rival, theirs, added in rivals]
         rival, shortfall, allowed = max(contests, key=lambda contest: max(1.0, contest[1] / contest[2]))
@@ -66,7 +68,7 @@ def _weigh(
     data: Counts, found: str, shortfall: float, allowed: float, scatter: float | None
 ) -> tuple[bool | None, str]:
     if not data.shot_noise:
-        allowed = max(allowed * (scatter or 0), 1e-6 * data.total)
+        allowed = max(allowed * (scatter or 0), _UNCOUNTED_ALLOWANCE * data.total)
         if scatter is None and shortfall > allowed:
             return None, f"Cannot tell: {found}, but these values have no known noise."
     elif scatter and allowed < shortfall <= allowed * scatter:

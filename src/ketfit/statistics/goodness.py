@@ -1,21 +1,34 @@
 """Goodness of fit: the deviance, against what shot noise alone would give."""
 
 from dataclasses import dataclass, replace
-from math import erfc, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.data.counts import Counts
 from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.streams import Stream
 
 FLAG_BELOW = 0.01
-_ENOUGH_REFITS = 32
-_SPREAD_ROWS = 2**14
-_SPREAD_REPEATS = 6
-_BOUNDARY_ALLOWANCE = 0.25
-_ALLOWANCE_VARIANCE = 5
+_ENOUGH_REFITS = 32  # to give a variance to a quarter
+_SPREAD_ROWS = 2**14  # with fewer refits, the variance comes from draws of about so many rows
+_SPREAD_SETTINGS = 64  # and at least so many settings,
+_SPREAD_REPEATS = 6  # each drawn so often
+_MODEL_ENTRIES = 2**17  # counts drawn to test a restricted model, which needs no refits
+_MOST_MODEL_REPEATS = 200
+# Near the boundary the refits' source has a little more room than a purer truth, so its refits gain a little more. Both
+# allowances are set so that the cells of benchmarks/interval_coverage.py flag about 1% of sound data.
+_BOUNDARY_ALLOWANCE = 0.25  # of deviance for each parameter
+_ALLOWANCE_VARIANCE = 5  # for each unit of that
+_EXACT_MATCH = 1e-2  # a deviance that is no more than the solver's tolerance leaves,
+_EXACT_MATCH_PER_COUNT = 4e-6  # or so much for each count
+_PLAIN_DEVIATIONS = 1.5  # a χ² within so many deviations of its mean has p above 0.06
+_LEAST_MEAN = 0.25  # of a deviance, which keeps its distribution from collapsing
+_LEAST_VARIANCE = 0.5
+_IMPOSSIBLE = 1e-9  # the mean of an outcome that a fit rules out, so that seeing it is very bad but finite
 _WORST = 5
+_CANDIDATES = 200  # the worst rows, among which the worst settings are sought
 
 
 class Residual(NamedTuple):
@@ -32,7 +45,12 @@ class GoodnessOfFit:
     """`p_value` is the chance of so large a `deviance`, 2 Σ n ln(n / mean), under the model; or None, for `reason`.
 
     `dispersion` is the deviance over its `expected` value if the fit is `flagged`, and 1 otherwise. Intervals
-    widen by its square root. `worst` holds the worst row of each of the worst settings.
+    widen by its square root. `worst` holds the worst row of each of the worst settings. With `of_repeats`
+    the worse scatter was that between rows that came more than once, and the figures are of their χ².
+
+    >>> import ketfit as kf
+    >>> kf.fit_state(kf.simulate("bell", noise=0.1)).goodness_of_fit().flagged
+    False
     """
 
     p_value: float | None
@@ -41,6 +59,7 @@ class GoodnessOfFit:
     dispersion: float = 1.0
     worst: tuple[Residual, ...] = ()
     reason: str | None = None
+    of_repeats: bool = False
 
     @property
     def flagged(self) -> bool:
@@ -50,6 +69,24 @@ class GoodnessOfFit:
 def least_likely(*tests: GoodnessOfFit) -> GoodnessOfFit:
     """The test with the smallest p-value. One that has none comes last."""
     return min(tests, key=lambda test: 2 if test.p_value is None else test.p_value)
+
+
+def least_likely_of_all(*tests: GoodnessOfFit) -> GoodnessOfFit:
+    """The same, with the p-value that allows for having looked at all of them (Bonferroni)."""
+    worst = least_likely(*tests)
+    return worst if worst.p_value is None else replace(worst, p_value=min(1.0, len(tests) * worst.p_value))
+
+
+def with_repeats(of_fit: GoodnessOfFit, data: Counts) -> GoodnessOfFit:
+    """With the scatter between repeated rows, which their sums hide. Their agreement alone says nothing of the fit."""
+    if data.repeats is None or not data.shot_noise or data.repeats.expected < 1:
+        return of_fit
+    chi_square, expected, variance = data.repeats
+    own = _tested(GoodnessOfFit(None, chi_square, of_repeats=True), expected, variance)
+    worst = least_likely_of_all(of_fit, own)
+    if not worst.flagged:
+        return of_fit if of_fit.p_value is None else replace(worst, dispersion=1.0)
+    return replace(worst, dispersion=max(of_fit.dispersion, own.dispersion))
 
 
 def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
@@ -63,13 +100,12 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     found = GoodnessOfFit(None, float(terms.sum()), worst=_worst(experiment, terms, means))
     if not data.shot_noise:
         return replace(found, reason="the values are not counts, so their noise is not known")
-    if _is_saturated(experiment) and terms.sum() < max(1e-2, 4e-6 * data.total):
+    if _is_saturated(experiment) and terms.sum() < max(_EXACT_MATCH, _EXACT_MATCH_PER_COUNT * data.total):
         return replace(found, reason="the settings are no more than the fit needs, which leaves nothing to test with")
     refits = experiment.refits
-    refitted = experiment.expected_counts(refits.states, refits.counts)
+    refitted = data.means(refits.states, refits.counts)
     excess = deviance_terms(refits.counts, refitted).sum(axis=1) - _rough_mean(refitted)
     variance = excess.var(ddof=1) if len(excess) >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
-    # Near the boundary the source still has a little more room than a purer truth, so its refits gain a little more.
     allowance = _BOUNDARY_ALLOWANCE * experiment.parameters * experiment.faint.any()
     variance = variance * (1 + 1 / len(excess)) + _ALLOWANCE_VARIANCE * allowance
     return _tested(found, _rough_mean(means) + excess.mean() + allowance, variance)
@@ -77,13 +113,11 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
 
 def goodness_of_model(experiment: Experiment, rho: Array) -> GoodnessOfFit:
     """Of a state that was fitted under further assumptions. No allowance is made for that fit, so p errs upwards."""
-    means = experiment.expected_counts(rho)
+    means = experiment.data.means(rho)
     terms = deviance_terms(experiment.data.counts, means)
     found = GoodnessOfFit(None, float(terms.sum()), worst=_worst(experiment, terms, means))
-    count = int(np.clip(2**17 // len(means), 1, 200))
-    repeats = deviance_terms(experiment.draw(means, count, np.random.default_rng([experiment.seed, 3])), means).sum(
-        axis=1
-    )
+    count = int(np.clip(_MODEL_ENTRIES // len(means), 1, _MOST_MODEL_REPEATS))
+    repeats = deviance_terms(experiment.draw(means, count, Stream.MODEL_REPEATS.of(experiment.seed)), means).sum(axis=1)
     variance = repeats.var(ddof=1) if count >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
     return _tested(found, repeats.mean(), variance * (1 + 1 / count))
 
@@ -92,12 +126,12 @@ def plainly_fits(experiment: Experiment) -> bool:
     """True only for a deviance so ordinary that no bootstrap is needed to say that it is not flagged."""
     expected = float(_rough_mean(experiment.means)) - experiment.groups - experiment.parameters
     deviance = deviance_terms(experiment.data.counts, experiment.means).sum()
-    return bool(deviance <= max(2.0, expected + 1.5 * np.sqrt(2 * max(0.0, expected))))
+    return bool(deviance <= max(2.0, expected + _PLAIN_DEVIATIONS * np.sqrt(2 * max(0.0, expected))))
 
 
 def deviance_terms(counts: Array, means: Array) -> Array:
     """2 (n ln(n/μ) - n + μ) for each row."""
-    floored = means.clip(1e-9, np.inf)
+    floored = means.clip(_IMPOSSIBLE, np.inf)
     terms = counts / floored
     terms.clip(1e-300, np.inf, out=terms)
     np.log(terms, out=terms)
@@ -109,26 +143,28 @@ def deviance_terms(counts: Array, means: Array) -> Array:
 
 
 def _rough_mean(means: Array) -> Array:
-    """Within a few per cent of the mean deviance of Poisson counts. The bootstrap removes the rest."""
+    """Within a few per cent of the mean deviance of Poisson counts. The bootstrap removes the rest.
+
+    The curve has the exact limits 2μ ln(1/μ) and 1, and its two coefficients shape the bump between them.
+    """
     mu = means.clip(1e-30, 1e6).astype(np.float32)
     return 2 * (mu * np.log1p((0.5 + 0.5 / (1 + mu * (0.8 + 0.14 * mu))) / mu)).sum(axis=-1, dtype=float)
 
 
 def _is_saturated(experiment: Experiment) -> bool:
-    size = len(experiment.rho)
     if experiment.data.frame.is_complete:
-        return experiment.independent_rows <= size**2 - (size if experiment.data.inputs else 1)
+        return experiment.spare_rows <= 0
     return experiment.independent_rows <= experiment.parameters
 
 
 def _unfitted_variance(experiment: Experiment, means: Array) -> float:
     """The variance of the deviance from the true means, from a few repeats of some of the settings."""
     data = experiment.data
-    rng = np.random.default_rng([experiment.seed, 4])
-    together = data.exposure is None and experiment.groups > 1
+    rng = Stream.SPREAD.of(experiment.seed)
+    together = data.noise.fixes_totals and experiment.groups > 1
     table = data.measurement.to_table(means) if together else means[:, None]
     table = table[table.any(axis=1)]
-    chosen = table[rng.permutation(len(table))[: max(64, _SPREAD_ROWS // table.shape[1])]]
+    chosen = table[rng.permutation(len(table))[: max(_SPREAD_SETTINGS, _SPREAD_ROWS // table.shape[1])]]
     if together:
         shots = chosen.sum(axis=1)
         drawn = rng.multinomial(shots.round().astype(np.int64), chosen / shots[:, None], (_SPREAD_REPEATS, len(chosen)))
@@ -138,22 +174,19 @@ def _unfitted_variance(experiment: Experiment, means: Array) -> float:
 
 
 def _tested(found: GoodnessOfFit, mean: float, variance: float) -> GoodnessOfFit:
-    """The tail of the gamma distribution with that mean and variance, which for large counts is χ².
+    """By the tail of the gamma distribution with that mean and variance, which for large counts is χ²."""
+    from scipy.special import gammaincc
 
-    Its cube root is all but normal (Wilson and Hilferty), which spares a small fit the import of SciPy.
-    """
-    mean = max(float(mean), 0.25)
-    variance = max(float(variance), 0.5)
+    mean = max(float(mean), _LEAST_MEAN)
+    scale = max(float(variance), _LEAST_VARIANCE) / mean
     deviance = float(found.deviance or 0)
-    spread = sqrt(variance) / mean / 3
-    sigmas = ((deviance / mean) ** (1 / 3) - 1) / spread + spread
-    found = replace(found, p_value=erfc(sigmas / sqrt(2)) / 2, expected=mean)
+    found = replace(found, p_value=float(gammaincc(mean / scale, deviance / scale)), expected=mean)
     return replace(found, dispersion=max(1.0, deviance / max(1.0, mean))) if found.flagged else found
 
 
 def _worst(experiment: Experiment, terms: Array, means: Array) -> tuple[Residual, ...]:
     data = experiment.data
-    top = np.argpartition(terms, -min(len(terms), 200))[-200:]
+    top = np.argpartition(terms, -min(len(terms), _CANDIDATES))[-_CANDIDATES:]
     residuals: dict[str, Residual] = {}
     for row in top[np.argsort(-terms[top], kind="stable")]:
         setting, outcome = data.row_label(int(row))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.errors import for_user
 from ketfit.quantum import metrics
 from ketfit.statistics.experiment import Experiment
-from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_fit, plainly_fits
+from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_fit, plainly_fits, with_repeats
 from ketfit.statistics.linear_errors import LinearErrors, Moments
 from ketfit.statistics.misalignment import systematic_part
 from ketfit.statistics.open_range import open_range
@@ -18,13 +19,16 @@ from ketfit.statistics.open_range import open_range
 Quantity = Callable[[Array], Array]
 """A function of density matrices, shape (..., d, d)."""
 
-Z = 1.959964
+Z = 1.959964  # the normal quantile of a 95% interval
 # Cai's second-order interval for a count (2005), in units of one event.
 _SKEW_SHIFT = Z**2 / 3 + 1 / 6
 _SKEW_VARIANCE = Z**2 / 18 + 7 / 36
 _REFIT_MARGIN = 1.17
-_LEAST_FREEDOM = 3
-_LEAST_REFITS = 32
+"""A hundred refits give their spread to 7%, and from a state a little off the truth. This makes the 1.96 deviations
+2.3, at which every cell of benchmarks/interval_coverage.py covers."""
+_NEAR_THE_FLOOR = 2  # deviations
+_LEAST_FREEDOM = 3  # with fewer, Student's distribution has no variance
+_LEAST_REFITS = 32  # to give a deviation to an eighth
 UNDETERMINED = "the measured settings do not determine it"
 
 
@@ -44,12 +48,13 @@ class Intervals:
 
     @cached_property
     def goodness(self) -> GoodnessOfFit:
-        return goodness_of_fit(self.experiment)
+        return with_repeats(goodness_of_fit(self.experiment), self.experiment.data)
 
     @cached_property
     def dispersion(self) -> float:
         """How many times the variance exceeds shot noise, where that is significant."""
-        if not self.experiment.data.shot_noise or plainly_fits(self.experiment):
+        data = self.experiment.data
+        if not data.shot_noise or (data.repeats is None and plainly_fits(self.experiment)):
             return 1.0
         return self.goodness.dispersion
 
@@ -71,7 +76,7 @@ class Intervals:
         For the same reason an interval that comes within two deviations of `low` reaches it.
         """
         if not self.experiment.data.shot_noise:
-            return Interval(reason="the values are not counts; give the number of shots, with --shots")
+            return Interval(reason=f"the values are not counts{self._shots_advice}")
         refits = self.experiment.refits
         fitted = float(quantity(self.experiment.rho))
         if len(refits.states) < _LEAST_REFITS:
@@ -81,8 +86,17 @@ class Intervals:
         bias = float(values.mean() - source)
         spread = float(values.std(ddof=1)) * self.dispersion**0.5
         half = abs(bias) * self.dispersion**0.5 + _REFIT_MARGIN * self._quantile * spread + abs(source - fitted)
-        bottom = fitted - half - convex_margin * spread if fitted - half - 2 * spread > low else low
+        bottom = fitted - half - convex_margin * spread if fitted - half - _NEAR_THE_FLOOR * spread > low else low
         return self._finished(fitted - bias, bottom, fitted + half, quantity, low, high)
+
+    @property
+    def _shots_advice(self) -> str:
+        whole_bases = self.experiment.data.noise.fixes_totals
+        return (
+            f"; give the shots behind each basis, with {for_user('--shots', 'Counts.with_shots')}"
+            if whole_bases
+            else ""
+        )
 
     @cached_property
     def _errors(self) -> LinearErrors:
@@ -95,12 +109,14 @@ class Intervals:
         """Student's, where the noise was itself estimated from the scatter."""
         if self.experiment.data.shot_noise and self.dispersion == 1:
             return Z
-        freedom = (self.goodness.expected or 0) if self.experiment.data.shot_noise else self._errors.freedom
-        return Z + 2.37 / (max(freedom, _LEAST_FREEDOM) - 1.1)  # within 1% of the exact quantile
+        freedom = (self.goodness.expected or 0) if self.experiment.data.shot_noise else self.experiment.spare_rows
+        from scipy.special import stdtrit
+
+        return float(stdtrit(max(freedom, _LEAST_FREEDOM), 0.975))
 
     def _closed_form(self, moments: Callable[[], Moments], quantity: Quantity, low: float, high: float) -> Interval:
-        if not self.experiment.data.shot_noise and self._errors.freedom < _LEAST_FREEDOM:
-            reason = "the values are not counts, and too few to show their scatter; give the shots, with --shots"
+        if not self.experiment.data.shot_noise and self.experiment.spare_rows < _LEAST_FREEDOM:
+            reason = f"the values are not counts, and too few to show their scatter{self._shots_advice}"
             return Interval(reason=reason)
         if not self._errors.is_usable:
             return Interval(None, low, high, "the counts are too few to fix the source rate")
@@ -108,7 +124,7 @@ class Intervals:
         centre = min(max(centre, low), high)
         skew = skew * self.dispersion
         half = self._quantile * np.sqrt(variance * self.dispersion + _SKEW_VARIANCE * skew**2)
-        middle = centre + _SKEW_SHIFT * skew
+        middle = min(max(centre + _SKEW_SHIFT * skew, low), high)
         if self.dispersion == 1:
             return self._finished(centre, middle - half, middle + half, quantity, low, high)
         # Under systematic error the linear estimate strays further than the fit, which positivity holds.
@@ -129,7 +145,7 @@ class Intervals:
             calibration = Z * np.linalg.norm(quantity(rho + errors) - quantity(rho - errors)) / 2
             below = np.hypot(below, calibration)
             above = np.hypot(above, calibration)
-        degrees = self.experiment.data.angle_error
+        degrees = self.experiment.data.setup.angle_error
         if degrees:
             systematic = systematic_part(self.experiment, quantity, degrees)
             below = np.hypot(below, systematic)

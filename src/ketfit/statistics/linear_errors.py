@@ -9,11 +9,14 @@ import numpy as np
 from ketfit.arrays import Array, trace
 from ketfit.quantum.metrics import expectation, purity
 from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.streams import Stream
 
-_PSEUDO_EVENTS = 2
-_FEW_SHOTS = 5
-_PURITY_MARGIN = 15
-_PROBE_ENTRIES = 2**15
+_PSEUDO_EVENTS = 2  # what Wilson's interval adds to a count
+_FEW_SHOTS = 5  # at so many in a setting, the fit and the counts weigh equally in a variance
+_PURITY_MARGIN = 15  # shots a setting, below which the purity's variance is doubled; above, the margin falls as 1/shots
+_RATE_ERROR = 0.25  # relative: a rate known less well cannot be divided by
+_PROBE_ENTRIES = 2**15  # in all draws of the error. A large table averages over itself, and needs only one
+_MOST_PROBES = 64
 
 
 class Moments(NamedTuple):
@@ -37,19 +40,10 @@ class LinearErrors:
     @property
     def is_usable(self) -> bool:
         """Whether the rate is known well enough to divide by."""
-        if self.experiment.data.exposure is None:
+        if self.experiment.data.noise.fixes_totals:
             return bool(trace(self.matrix) > 0)
         influence = self._influence(np.eye(len(self.matrix)))
-        return bool(trace(self.matrix) > 0 and influence**2 @ self._variances < 0.25**2)
-
-    @property
-    def freedom(self) -> int:
-        """The rows that are left over to show the scatter."""
-        return (
-            self.experiment.independent_rows
-            - len(self.matrix) ** 2
-            + (len(self.matrix) if self.experiment.data.inputs else 1)
-        )
+        return bool(trace(self.matrix) > 0 and influence**2 @ self._variances < _RATE_ERROR**2)
 
     def expectation(self, observable: Array) -> Moments:
         centre = float(expectation(self.matrix, observable) / trace(self.matrix))
@@ -62,13 +56,11 @@ class LinearErrors:
         """
         rho = self.experiment.rho
         data = self.experiment.data
-        count = int(np.clip(_PROBE_ENTRIES // len(self._variances), 1, 64))
-        noise = np.random.default_rng([self.experiment.seed, 5]).standard_normal(
-            (count, len(self._variances)), np.float32
-        )
+        count = int(np.clip(_PROBE_ENTRIES // len(self._variances), 1, _MOST_PROBES))
+        noise = Stream.PURITY.of(self.experiment.seed).standard_normal((count, len(self._variances)), np.float32)
         noise = noise * np.sqrt(self._variances)
-        if data.exposure is None:
-            noise -= data.measurement.per_row(data.measurement.per_setting(noise)) * self._shares
+        if data.noise.fixes_totals:
+            noise -= data.noise.exposures(noise) * self._shares
         errors = data.frame.dual.adjoint(noise * self._per_count)
         errors -= trace(errors)[:, None, None] * rho
         second = float((self._influence(errors) ** 2 @ self._variances).mean())
@@ -90,8 +82,7 @@ class LinearErrors:
         """How far one more count in each row moves the estimate of Tr(Oρ), shape (..., rows)."""
         data = self.experiment.data
         weights = data.frame.dual.forward(observable)
-        if data.exposure is None:
-            weights -= data.measurement.per_row(data.measurement.per_setting(weights * self._shares))
+        weights = data.noise.centred(weights, self._shares)
         weights *= self._per_count
         return weights
 
@@ -107,8 +98,8 @@ class LinearErrors:
         data = self.experiment.data
         if not data.shot_noise:
             return experiment.means
-        shots = experiment.exposure if data.exposure is None else data.total / data.settings
-        fitted = experiment.expected_counts(experiment.noisier(experiment.rho, _PSEUDO_EVENTS))
+        shots = experiment.exposure if data.noise.fixes_totals else data.total / data.settings
+        fitted = data.means(experiment.noisier(experiment.rho, _PSEUDO_EVENTS))
         return data.counts + (fitted - data.counts) * (_FEW_SHOTS / (shots + _FEW_SHOTS))
 
     @cached_property
@@ -123,5 +114,5 @@ class LinearErrors:
         if data.shot_noise:
             return self._means
         squares = (data.counts - exposure * data.measurement.forward(self.matrix)) ** 2
-        scatter = squares.sum() / max(1, self.freedom)
+        scatter = squares.sum() / max(1, self.experiment.spare_rows)
         return scatter * np.maximum(1, self._means / self._means[exposure > 0].mean()) * (exposure > 0)

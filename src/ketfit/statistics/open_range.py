@@ -3,11 +3,18 @@
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.data.counts import Counts
 from ketfit.estimators.dense.ascent import maximise
-from ketfit.measurement.likelihood import Likelihood
+from ketfit.measurement.likelihood import StateLikelihood
+from ketfit.quantum.metrics import expectation
 from ketfit.statistics.experiment import Experiment
 
-_LARGEST_DIMENSION = 64
+_LARGEST_DIMENSION = 64  # eight fits for each quantity are too slow above six qubits
+_TILTS = np.array([3.0, 9.0, 27.0, 81.0])  # in units of the shot noise. Each gives a bound, and the best is kept
+_STEEPEST_TILT = 0.98  # below 1, so that I - tO stays positive
+_GAP = 0.1  # nats. A fit's gap only loosens the bound, and this much is little beside the region's depth
+_GAP_PER_COUNT = 1e-9
+_MOST_STEPS = 2000
 
 
 def open_range(experiment: Experiment, observable: Array, dispersion: float) -> tuple[float, float]:
@@ -17,29 +24,24 @@ def open_range(experiment: Experiment, observable: Array, dispersion: float) -> 
     data = experiment.data
     size = len(observable)
     low, high = np.linalg.eigvalsh(observable)[[0, -1]]
-    likelihood = data.likelihood
-    if (
-        data.inputs
-        or data.counting
-        or not data.shot_noise
-        or likelihood.whitening is not None
-        or size > _LARGEST_DIMENSION
-        or low == high
-    ):
+    is_plain = data.noise.is_plain and not data.inputs and data.state_likelihood.whitening is None
+    if not is_plain or not data.shot_noise or size > _LARGEST_DIMENSION or low == high:
         return low, high
     allowance = dispersion * chdtri(max(1, min(experiment.independent_rows, size**2 - 1)), 0.05) / 2
-    plain = Likelihood(likelihood.measurement, likelihood.counts, None)
-    floor = plain.log_likelihood(experiment.rho[None])[0] - allowance
+    floor = float(data.log_likelihood(experiment.rho)) - allowance
     unit = (observable - low * np.eye(size)) / (high - low)
-    tilts = np.unique(np.minimum(0.98, np.sqrt(allowance / data.total) * 3.0 ** np.arange(1, 5)))
-    up, down = (min(_upper_bound(plain, side, tilt, floor) for tilt in tilts) for side in (unit, np.eye(size) - unit))
+    tilts = np.unique(np.minimum(_STEEPEST_TILT, np.sqrt(allowance / data.total) * _TILTS))
+    up = min(_upper_bound(data, unit, tilt, floor) for tilt in tilts)
+    down = min(_upper_bound(data, np.eye(size) - unit, tilt, floor) for tilt in tilts)
     return high - (high - low) * min(1, down), low + (high - low) * min(1, up)
 
 
-def _upper_bound(plain: Likelihood, unit: Array, tilt: float, floor: float) -> float:
+def _upper_bound(data: Counts, unit: Array, tilt: float, floor: float) -> float:
     """With G the maximum of L - N ln(1 - t⟨O⟩), any state with L ≥ floor has 1 - t⟨O⟩ ≥ e^((floor - G)/N)."""
-    size = len(unit)
-    total = plain.total[0]
-    tilted = Likelihood(plain.measurement, plain.counts, None, np.eye(size) - tilt * unit)
-    found = maximise(tilted, np.eye(size, dtype=complex)[None], np.array([max(0.1, 1e-9 * total)]), 2000)
-    return float(-np.expm1((floor - tilted.log_likelihood(found.rho)[0] - found.gap[0]) / total) / tilt)
+    identity = np.eye(len(unit), dtype=complex)
+    plain = data.state_likelihood
+    tilted = StateLikelihood(plain.measurement, plain.counts, identity - tilt * unit)
+    found = maximise(tilted, identity[None], np.array([max(_GAP, _GAP_PER_COUNT * data.total)]), _MOST_STEPS)
+    rho = found.rho[0]
+    best = data.log_likelihood(rho) - data.total * np.log1p(-tilt * expectation(rho, unit)) + found.gap[0]
+    return float(-np.expm1((floor - best) / data.total) / tilt)

@@ -8,9 +8,10 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.views import whole_bases
 from ketfit.limits import DENSE_QUBITS
-from ketfit.measurement.likelihood import summed_logs
+from ketfit.measurement.noise.base import TINY, summed_logs
 from ketfit.models.state import MatrixState, State
 
+_ROUNDING = 1e-12
 FLOOR = 1e-6
 """No outcome is given less than this over the dimension, so that one impossible event is not infinitely bad."""
 
@@ -26,26 +27,20 @@ class Prediction(NamedTuple):
 def floor_of(data: Counts) -> float:
     """For many qubits it allows for 4ⁿ outcomes, each of which is rare."""
     dimension = float(data.measurement.dimension)
-    return FLOOR / dimension if dimension <= 2**DENSE_QUBITS else max(1e-300, FLOOR / dimension / dimension)
+    return FLOOR / dimension if dimension <= 2**DENSE_QUBITS else max(TINY, FLOOR / dimension / dimension)
 
 
 def predict(state: State, data: Counts) -> Prediction:
     """Floored probabilities. Where some were negative, they are normalised again so that it gains nothing."""
     data = data.tabulated if isinstance(state, MatrixState) else data
+    noise = data.noise
     probabilities = state.probabilities(data.measurement)
-    floor = floor_of(data)
-    scale = max(1e-300, probabilities.max()) if data.exposure is not None else 1
-    negative = (
-        int(np.count_nonzero(data.frame.masked(probabilities < -1e-12 * scale))) if probabilities.min() < 0 else 0
-    )
-    shares = probabilities.clip(min=floor * scale)
-    if data.counting is not None:
-        shares = data.counting.means(shares, data.counts)
-        shares /= shares.sum()
-    elif data.exposure is not None:
-        shares = shares * data.exposure / (shares @ data.exposure)
-    elif negative or data.coverage is not None:
-        shares /= data.measurement.per_row(data.measurement.per_setting(shares))
+    scale = 1 if noise.fixes_totals else max(TINY, probabilities.max())
+    below_zero = probabilities < -_ROUNDING * scale
+    negative = int(np.count_nonzero(data.frame.masked(below_zero))) if below_zero.any() else 0
+    shares = noise.shares(probabilities.clip(min=floor_of(data) * scale), data.counts)
+    if negative and noise.fixes_totals:
+        shares = shares / noise.exposures(shares)
     return Prediction(data, shares, negative)
 
 
@@ -54,16 +49,13 @@ def mean_kl(state: State, data: Counts) -> tuple[float, int]:
 
     Rows counted one at a time are gathered into bases if all belong to one, and are one distribution if not.
     """
-    bases = None if data.apparatus else whole_bases(data)
-    if (
-        bases is not None
-        and data.exposure is not None
-        and bases.settings * bases.measurement.dimension >= data.settings
-    ):
+    bases = None if data.setup.parts else whole_bases(data)
+    if bases is not None and bases.settings * bases.measurement.dimension >= data.settings:
         data = bases
     data, shares, negative = predict(state, data)
-    seen, groups = (data.frequencies(), data.settings) if data.exposure is None else (data.counts / data.total, 1)
-    return max(0.0, float(summed_logs(seen, seen) - summed_logs(shares, seen)) / groups), negative
+    seen = data.frequencies() if data.noise.fixes_totals else data.counts / data.total
+    divergence = summed_logs(seen, seen) - summed_logs(shares, seen)
+    return max(0.0, float(divergence / seen.sum())), negative
 
 
 def mean_log_likelihood(state: State, data: Counts) -> float:

@@ -17,10 +17,10 @@ from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.statistics.goodness import GoodnessOfFit, Residual
 from ketfit.statistics.intervals import Interval, Z
 
-_LEAST_SHOTS = 20
-_WHOLE_BASES = 32
+_LEAST_SHOTS = 20  # behind a string, for its normal tail to hold
+_WHOLE_BASES = 32  # each costs a pass over the shots
 _WORST = 5
-_MOST_EFFECTS = 64
+_MOST_EFFECTS = 64  # on a qubit: a window of three has the cube of this in cells
 _PARITY_SLACK = 0.02  # so small an error in the parity of all qubits costs about 1% of fidelity
 _MODEL_ERROR = 1.25  # the model has shot noise of its own, from the other shots
 
@@ -51,7 +51,7 @@ class LocalCheck:
 
 def has_shadows(data: Counts) -> bool:
     product = data.measurement
-    counted = data.shot_noise and data.exposure is None
+    counted = data.shot_noise and data.noise.fixes_totals
     return counted and isinstance(product, Product) and max(product.shape) <= _MOST_EFFECTS
 
 
@@ -62,7 +62,7 @@ def pauli_interval(data: Counts, letters: str) -> Interval | None:
     sums = _Shadows(data, data.counts).of_string(letters)
     if sums[0] < _LEAST_SHOTS:
         return None
-    if data.angle_error or (data.confusion is not None and data.confusion.shots is not None):
+    if data.setup.angle_error or data.setup.detection.is_calibrated:
         return Interval(reason="at this size, intervals cannot allow for errors in the calibration")
     _, low, high, _ = _wilson(sums)
     return Interval(None, float(np.clip(low, -1, 1)), float(np.clip(high, -1, 1)))
@@ -71,7 +71,7 @@ def pauli_interval(data: Counts, letters: str) -> Interval | None:
 def local_check(state: State, data: Counts, counts: Array) -> LocalCheck:
     """Every string on three neighbours, on some distant triples, and over each much-used basis, from `counts`."""
     shadows = _Shadows(data, counts)
-    qubits = len(data.dims)
+    qubits = len(data.factors)
     third = qubits // 3
     windows = [list(range(q, min(q + 3, qubits))) for q in range(qubits)]
     windows += [[q, q + third, q + 2 * third] for q in range(third if third > 2 else 0)]

@@ -1,24 +1,22 @@
 """A state as users give it: a name, a ket label, an array, a fit, or a file."""
 
-import io
 import os
-import re
 from collections.abc import Sequence
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ketfit.arrays import Array, gram
+from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError, expected, listed, located
-from ketfit.files.numpy_files import Archive, is_npy, is_npz, load_npy
-from ketfit.files.reading import FilePath, decode, read_bytes
+from ketfit.errors import DataError, expected, located
+from ketfit.files.numpy_files import Archive, is_npz
+from ketfit.files.reading import read_bytes
 from ketfit.quantum.conventions import Conventions
 from ketfit.quantum.metrics import reduced
 from ketfit.quantum.mps import MPS, Chain
 from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_chain, named_state, state_name
+from ketfit.targets.arrays import load_array
 
 _KET_QUBITS = 12
 
@@ -50,22 +48,22 @@ def loaded_target(target: Target) -> Target:
 def target_for(data: Counts, target: Target) -> Array | MPS:
     """`target` for the state behind `data`. Where those are a part, a target of the whole is reduced likewise."""
     try:
-        return _resolve(target, data.dims, data.conventions)
+        return _resolve(target, data.factors, data.conventions)
     except DataError as error:
         state = part_of_target(data, target)
         if state is not None:
             return state
-        if data.part and data.part.out_of != len(data.dims) and "qubit" in error.reason:
-            error.reason += f"; a state of all {data.part.out_of} qubits would do too"
+        if data.subset and data.subset.out_of != len(data.factors):
+            error.reason += f". The target may describe the chosen qubits, or all {data.subset.out_of}"
         raise
 
 
 def part_of_target(data: Counts, target: Target) -> Array | None:
     """The density matrix of the qubits that `data` were reduced to, if `target` can be a state of the whole."""
-    if data.part is None:
+    if data.subset is None:
         return None
-    qubits = data.part.qubits
-    dims = (2,) * data.part.out_of
+    qubits = data.subset.qubits
+    dims = (2,) * data.subset.out_of
     try:
         whole = _resolve(target, dims, data.conventions)
     except DataError:
@@ -104,7 +102,7 @@ def resolve_state(target: Target, dims: Sequence[int] | None, conventions: Conve
         return _sized(chain, dims).ket()
     dimension = prod(dims) if dims else None
     if not isinstance(target, str | os.PathLike):
-        return checked_state(_as_array(target), dimension)
+        return checked_state(getattr(target, "rho", target), dimension)
     if not os.path.exists(target):
         raise expected(f"a state's name ({', '.join(STATE_NAMES)}), a ket label such as HDR, or a file", str(target))
     with located(target):
@@ -115,47 +113,3 @@ def _sized(chain: MPS, dims: Sequence[int] | None) -> MPS:
     if dims and tuple(dims) != (2,) * len(chain):
         raise expected(f"a state of {len(dims)} qubits", f"a chain of {len(chain)}")
     return chain
-
-
-def _as_array(target: Target) -> object:
-    """The numbers of an array, a fit, or a Qiskit or QuTiP state, with qubit 0 leftmost."""
-    package = type(target).__module__.partition(".")[0]
-    if package == "qiskit" and hasattr(target, "reverse_qargs"):
-        return target.reverse_qargs().data
-    if package == "qutip" and hasattr(target, "full"):
-        return (target.dag() if target.isbra else target).full()
-    return getattr(target, "rho", target)
-
-
-def load_array(path: FilePath, usual: tuple[str, ...], as_ket: bool = True) -> Array:
-    """The numbers in a file. Of several arrays, the one with a `usual` name is taken."""
-    content = read_bytes(path)
-    if is_npy(content):
-        return load_npy(content)
-    if is_npz(content):
-        archive = Archive(content)
-        if "ketfit" in archive and "factor" in archive:
-            return gram(archive["factor"])
-        if "site_0" in archive:
-            chain = Chain.from_arrays(archive)
-            return chain.reduced(range(len(chain)))
-        names = [name for name in usual if name in archive] or list(archive)
-        if len(names) != 1:
-            raise expected(f"one array, or one named {' or '.join(usual)}", listed(names) or "none")
-        return archive[names[0]]
-    text = re.sub(r"(?<=[\d.])[ij]", "j", re.sub(r"[,;]", " ", decode(content)))
-    if not re.search(r"(?m)^[^#\n]*\d", text):
-        raise DataError("expected rows of numbers, got no numbers")
-    try:
-        table = np.loadtxt(io.StringIO(text), complex, ndmin=2)
-    except ValueError as error:
-        raise DataError(f"expected rows of numbers, with no headings ({error})") from None
-    twin = Path(path).with_name(Path(path).name.replace("real", "imag"))
-    if twin.name != Path(path).name and twin.is_file():  # QuCumber keeps a matrix as two files
-        imaginary = load_array(twin, usual, as_ket=False)
-        if imaginary.shape != table.shape:
-            raise expected(f"the shape {table.shape} in {twin.name} too", imaginary.shape)
-        return table + 1j * imaginary
-    if as_ket and table.shape[1] == 2 and len(table) > 2 and not table.imag.any():
-        return table @ [1, 1j]  # a column each for the real and imaginary parts
-    return table

@@ -4,36 +4,27 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from ketfit.arrays import Array
+from numpy.typing import NDArray
+
 from ketfit.errors import DataError
-from ketfit.quantum import metrics
+from ketfit.toolkits.order import mirrored
 
 
-def mirrored(matrix: Array, dims: Sequence[int], inputs: int = 0) -> Array:
-    """With the qubits in reverse order, as Qiskit has them; for a Choi matrix, its `inputs` and its outputs."""
-    parts = range(len(dims))
-    return metrics.reduced(matrix, dims, [*parts[:inputs][::-1], *parts[inputs:][::-1]]).copy()
-
-
-def to_qiskit(kind: str, matrix: Array, dims: Sequence[int]) -> Any:
-    """`dims` are those of the state, or of what the gate acts on."""
+def to_qiskit(kind: str, matrix: NDArray[Any], dims: Sequence[int], inputs: Sequence[int] = ()) -> Any:
+    """`dims` are those of the state, or of what comes out of the gate, and `inputs` those that go into a process."""
     info = _toolkit("qiskit.quantum_info")
-    sizes = tuple(dims)
     if kind == "process":
-        return info.Choi(mirrored(matrix, sizes * 2, len(sizes)), sizes, sizes)
-    return (
-        info.DensityMatrix(mirrored(matrix, dims), sizes)
-        if kind == "state"
-        else info.Operator(mirrored(matrix, dims), sizes)
-    )
+        return info.Choi(mirrored(matrix, (*inputs, *dims), len(inputs)), tuple(inputs), tuple(dims))
+    build = info.DensityMatrix if kind == "state" else info.Operator
+    return build(mirrored(matrix, dims), tuple(dims))
 
 
-def to_qutip(kind: str, matrix: Array, dims: Sequence[int]) -> Any:
+def to_qutip(kind: str, matrix: NDArray[Any], dims: Sequence[int], inputs: Sequence[int] = ()) -> Any:
     qutip = _toolkit("qutip")
-    square = [list(dims)] * 2
     if kind == "process":
-        return qutip.to_super(qutip.Qobj(matrix.copy(), dims=[square] * 2, superrep="choi"))
-    return qutip.Qobj(matrix.copy(), dims=square)
+        sides = [list(inputs), list(dims)]
+        return qutip.to_super(qutip.Qobj(matrix.copy(), dims=[sides, sides], superrep="choi"))
+    return qutip.Qobj(matrix.copy(), dims=[list(dims), list(dims)])
 
 
 def _toolkit(name: str) -> Any:

@@ -135,7 +135,7 @@ def train(
         if watch:
             watch(step, best_loss, best_point)
         if progress:
-            progress(step / max_steps, f"step {step}, loss {best_loss:.7g}")
+            progress(min(1.0, step / max_steps), f"step {step}, loss {best_loss:.7g}")
         if not going.any():
             converged = not stepper.refine()
             going = least == least.min()

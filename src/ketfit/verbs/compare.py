@@ -9,10 +9,9 @@ import numpy as np
 
 from ketfit.data.counts import Counts
 from ketfit.data.views import split
-from ketfit.errors import DataError
+from ketfit.errors import DataError, TooLarge
 from ketfit.estimators.base import Method
 from ketfit.estimators.methods import METHODS
-from ketfit.limits import DENSE_QUBITS
 from ketfit.models.state import FactorState
 from ketfit.results.comparison import Comparison, Row
 from ketfit.results.estimate import Estimate
@@ -24,9 +23,6 @@ from ketfit.training.trainer import Progress, checked_progress
 from ketfit.verbs.fitting import checked_data, checked_method, fit_state
 
 HELD_OUT_SHARE = 0.2
-_FOR_FEW = ("linear", "projected", "mle", "rbm-complex", "rbm-purified")
-_FOR_MANY = ("autoregressive", "mps", "purified-mps")
-_MANY_QUBITS = 7
 T = TypeVar("T")
 
 
@@ -38,9 +34,19 @@ def compare(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Fit `data` by each of `methods`, or by all that apply, and test the assumptions "pure" and "positive real".
+    """Fit `data` by several methods, and test the assumptions "pure" and "positive real".
 
     Each method is fitted twice: to all counts, and to four fifths of them, to be scored on the rest.
+
+    Args:
+        data: The counts of one state.
+        target: A state to give each method's fidelity to.
+        methods: Names or method objects; by default all that suit the data.
+        seed, progress: As in `fit_state`.
+
+    >>> import ketfit as kf
+    >>> kf.compare(kf.simulate("bell", noise=0.3), methods=["linear", "mle"]).pure.supported
+    False
     """
     progress = checked_progress(progress)
     data = checked_data(data)
@@ -57,9 +63,13 @@ def compare(
             progress(number / len(chosen), method.name)
         start = time.perf_counter()
         try:
-            fit = fit_state(data, method, seed=seed)
-        except DataError as error:
-            skipped[method.name] = error.reason
+            refusal = method.refusal(data)
+            fit = None if refusal else fit_state(data, method, seed=seed)
+        except TooLarge as error:
+            refusal = error.reason
+            fit = None
+        if fit is None:
+            skipped[method.name] = str(refusal)
         else:
             rows.append(_row(fit, time.perf_counter() - start, target, parts))
     if not rows:
@@ -72,10 +82,7 @@ def compare(
 
 
 def _usual(data: Counts) -> list[str]:
-    """Methods made for few qubits are left out for many, and the other way round."""
-    qubits = data.qubits or 0
-    left_out = _FOR_FEW if qubits > DENSE_QUBITS else _FOR_MANY if qubits < _MANY_QUBITS else ()
-    return [name for name in METHODS if name not in left_out]
+    return [name for name, method in METHODS.items() if (data.qubits or 0) in method.usual_qubits]
 
 
 def _attempt(work: Callable[[], T]) -> T | None:
@@ -90,7 +97,7 @@ def _row(fit: StateFit, seconds: float, target: Target, parts: tuple[Counts, Cou
         return estimate.fitted if estimate and estimate.determined else None
 
     def held_out(kept: Counts, held: Counts) -> float:
-        return mean_log_likelihood(fit.method.solve(kept, fit.seed, None).state, held)
+        return mean_log_likelihood(fit.refit(kept, fit.method).state, held)
 
     kl, negative = _attempt(lambda: mean_kl(fit.solution.state, fit.data)) or (None, None)
     return Row(
@@ -99,9 +106,9 @@ def _row(fit: StateFit, seconds: float, target: Target, parts: tuple[Counts, Cou
         None if parts is None else _attempt(lambda: held_out(*parts)),
         None if target is None else fitted(lambda: fit.fidelity(target)),
         fitted(fit.purity),
-        float(fit.eigenvalues[-1]) if fit.is_small else None,
+        float(fit.eigenvalues[-1]) if fit.has_matrix else None,
         fitted(fit.chsh_max) if fit.data.qubits == 2 else None,
-        None if fit.is_small else fit.goodness_of_fit().p_value,
+        None if fit.has_matrix else fit.goodness_of_fit().p_value,
         negative,
         seconds,
         fit.converged,
@@ -110,7 +117,7 @@ def _row(fit: StateFit, seconds: float, target: Target, parts: tuple[Counts, Cou
 
 
 def _verdicts(data: Counts, fits: list[StateFit], seed: int) -> tuple[Verdict, Verdict]:
-    if not fits[0].is_small:
+    if not fits[0].has_matrix:
         return (Verdict(None, "Cannot tell: the test needs a dense maximum-likelihood fit."),) * 2
     certified = next((fit for fit in fits if fit.gap is not None and fit.converged), None) or fit_state(data, "mle")
     states = [fit.solution.state for fit in fits]

@@ -2,21 +2,25 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 from ketfit.data.counts import Counts
 from ketfit.devices import on_device
-from ketfit.errors import ConvergenceWarning, DataError, number_between, whole_number
+from ketfit.errors import ConvergenceWarning, DataError, number_between, option_name, verb, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import default_method, method_named
 from ketfit.estimators.neural.methods import Network
 from ketfit.files.reading import FilePath
 from ketfit.measurement.product import Product
 from ketfit.results import cautions
+from ketfit.results.inference import Refit
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.storage import opened, unpack_fit
 from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.training.trainer import Progress, checked_progress
+
+_LARGEST_ANGLE_ERROR = 20  # degrees; beyond that an analyser could be taken for another
 
 
 def fit_state(
@@ -30,26 +34,56 @@ def fit_state(
 ) -> StateFit:
     """Estimate the state behind `data`.
 
-    `method` is a name, such as "linear" or "rbm-purified", or an object with options, such as
-    `MLE(tolerance=0.01)`. The default is "mle" up to 10 qubits, and then "purified-mps".
-    `angle_error` is how far each polariser setting may be off, as a standard deviation in
-    degrees; it widens the intervals. `device` may be "gpu".
-    `progress(share_done, text)` is called now and then during a long fit.
+    Args:
+        data: Counts, from `ketfit.read`, `ketfit.simulate` or a `Counts.from_` method.
+        method: A name, such as "linear" or "rbm-purified", or an object with options, such as `MLE(tolerance=0.01)`.
+            The default is "mle" up to 10 qubits, and then "purified-mps".
+        angle_error: How far each polariser setting may be off, as a standard deviation in degrees. It widens the
+            intervals.
+        device: "cpu", or "gpu" with JAX's GPU build.
+        seed: Of everything random, the resampling behind the intervals included.
+        progress: Called now and then during a long fit, as progress(share_done, text).
+
+    Returns:
+        A `StateFit`. Print it for a summary with a verdict, or ask it for `rho` and for any quantity.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.read({"X": {"0": 60, "1": 40}, "Y": {"0": 70, "1": 30}, "Z": {"0": 80, "1": 20}}))
+    >>> fit.converged, round(fit.rho[0, 0].real.item(), 2)
+    (True, 0.8)
+    >>> print(f"{fit.fidelity('H'):.2f}")
+    0.80 [0.71, 0.87]
     """
     data = with_angle_error(checked_data(data), angle_error)
     chosen = checked_method(default_method(data) if method is None else method)
     seed = whole_number("seed", seed)
-    return state_fit(data, chosen, seed, solved(data, chosen, seed, device, progress))
+    return state_fit(data, chosen, seed, solved(data, chosen, seed, device, progress), device)
 
 
-def state_fit(data: Counts, method: Method, seed: int, solution: Solution) -> StateFit:
+def state_fit(data: Counts, method: Method, seed: int, solution: Solution, device: str) -> StateFit:
     """A fit keeps none of the user's code."""
-    return StateFit(data, replace(method, build=None) if isinstance(method, Network) else method, seed, solution)
+    kept = replace(method, build=None) if isinstance(method, Network) else method
+    return StateFit(data, kept, seed, solution, refit_with(seed, device))
+
+
+def refit_with(seed: int, device: str) -> Refit:
+    return partial(solve, seed=seed, device=device)
+
+
+def solve(data: Counts, method: Method, *, seed: int, device: str, progress: Progress | None = None) -> Solution:
+    require_accepted(method, data)
+    with on_device(device):
+        return method.solve(data, seed, progress)
+
+
+def require_accepted(method: Method, data: Counts) -> None:
+    refusal = method.refusal(data)
+    if refusal is not None:
+        raise DataError(refusal)
 
 
 def solved(data: Counts, method: Method, seed: int, device: str, progress: Progress | None) -> Solution:
-    with on_device(device):
-        solution = method.solve(data, seed, checked_progress(progress))
+    solution = solve(data, method, seed=seed, device=device, progress=checked_progress(progress))
     caution = cautions.unconverged(solution)
     if caution:
         warnings.warn(caution, ConvergenceWarning, stacklevel=3)
@@ -62,22 +96,20 @@ def checked_data(data: object, process: bool = False) -> Counts:
             f"expected Counts, got {type(data).__name__}; use ketfit.read for a file, or a ketfit.Counts.from_ method"
         )
     if data.inputs and not process:
-        raise DataError(
-            "these counts have input states, so they describe a process; use `ketfit process` or fit_process"
-        )
+        raise DataError(f"these counts have input states, so they describe a process; use {verb('fit_process')}")
     if process and not data.inputs:
-        raise DataError(
-            "expected a column of input states; for the counts of one state, use `ketfit state` or fit_state"
-        )
+        raise DataError(f"expected a column of input states; for the counts of one state, use {verb('fit_state')}")
     return data
 
 
 def with_angle_error(data: Counts, degrees: float) -> Counts:
-    if not number_between("angle_error", degrees, 0, 20):
+    if not number_between(option_name("angle_error"), degrees, 0, _LARGEST_ANGLE_ERROR):
         return data
     if not isinstance(data.measurement, Product):
-        raise DataError("angle_error needs analysers on single qubits; it has no effect on whole matrices")
-    return replace(data, angle_error=float(degrees))
+        raise DataError(
+            f"{option_name('angle_error')} needs analysers on single qubits; it has no effect on whole matrices"
+        )
+    return replace(data, setup=replace(data.setup, angle_error=float(degrees)))
 
 
 def checked_method(method: str | Method) -> Method:
@@ -85,9 +117,19 @@ def checked_method(method: str | Method) -> Method:
 
 
 def load(path: FilePath) -> StateFit | ProcessFit | UnitaryFit:
-    """Open a fit that `save` or `--out` wrote. Nothing in the file is executed or unpickled."""
+    """Open a saved fit of any released format. Nothing in the file is executed or unpickled.
+
+    Args:
+        path: A file that a fit's `save`, or the command's --out, wrote.
+
+    >>> import ketfit as kf
+    >>> kf.fit_state(kf.simulate("bell")).save("fit.npz")
+    >>> kf.load("fit.npz")
+    <StateFit: mle, 2 qubits, converged=True>
+    """
     with opened(path) as (header, archive):
         if header["kind"] == "unitary":
             return UnitaryFit.restored(header, archive)
-        parts = unpack_fit(header, archive)
-        return ProcessFit(*parts) if header["kind"] == ProcessFit.kind else StateFit(*parts)
+        data, method, seed, solution = unpack_fit(header, archive)
+        kind = ProcessFit if header["kind"] == ProcessFit.kind else StateFit
+        return kind(data, method, seed, solution, refit_with(seed, "cpu"))

@@ -10,7 +10,16 @@ from numpy.typing import ArrayLike
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
-from ketfit.errors import ConvergenceWarning, DataError, expected, number_between, one_of, whole_number
+from ketfit.errors import (
+    ConvergenceWarning,
+    DataError,
+    expected,
+    for_user,
+    number_between,
+    one_of,
+    option_name,
+    whole_number,
+)
 from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.estimators.gates.parametrisations import Givens, Parametrisation
 from ketfit.estimators.gates.procrustes import indeterminacy
@@ -19,7 +28,11 @@ from ketfit.limits import require_memory
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.training.trainer import Progress, checked_progress
-from ketfit.verbs.fitting import checked_data, solved, with_angle_error
+from ketfit.verbs.fitting import checked_data, refit_with, solved, with_angle_error
+
+_RESTARTS = 4  # one of a few random starts nearly always reaches the optimum of a family that holds the gate
+_MOST_HELD_OUT = 0.9
+_EXACT_KETS = 1e-3  # the error that kets are given before a fit has shown theirs
 
 
 def fit_process(
@@ -36,13 +49,22 @@ def fit_process(
 ) -> ProcessFit:
     """The completely positive, trace-preserving channel of greatest likelihood.
 
-    `rank` limits the number of Kraus operators, and 1 learns a unitary; without it the fit is certified, as for
-    a state. `lossy` allows a trace-decreasing channel.
+    Args:
+        data: Counts with input states, from `ketfit.read`, `Counts.from_process` or `simulate_process`.
+        rank: At most so many Kraus operators; 1 learns a unitary. Without it the fit is certified, as for a state.
+        lossy: Allow a channel that loses particles. Every setting must then have had the same source.
+        tolerance, max_iterations: As in `MLE`.
+        angle_error, device, seed, progress: As in `fit_state`.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_process(kf.simulate_process("cnot", noise=0.1))
+    >>> round(fit.fidelity("cnot").value, 1)
+    0.9
     """
     method = ChannelMLE(tolerance, max_iterations, rank, lossy)
     seed = whole_number("seed", seed)
     data = with_angle_error(checked_data(data, process=True), angle_error)
-    return ProcessFit(data, method, seed, solved(data, method, seed, device, progress))
+    return ProcessFit(data, method, seed, solved(data, method, seed, device, progress), refit_with(seed, device))
 
 
 def fit_unitary(
@@ -57,25 +79,38 @@ def fit_unitary(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> UnitaryFit:
-    """The unitary that takes each input ket to its output, up to a phase for each pair. Kets are rows, (pairs, d).
+    """The unitary that takes each input ket to its output, up to a phase for each pair.
 
-    By default it is solved for directly. Given a `parametrisation` ("givens", `Alternating` or `Parametrised`) it is
-    trained, on 1 - mean |⟨out|U|in⟩|², or with `cost="real"` on 1 - mean |Re⟨out|U|in⟩|, which needs true phases.
-    A first fit leaves out the share `held_out` of the pairs, to be scored on them.
+    Args:
+        inputs: Kets as rows, shape (pairs, d); or `KetPairs`.
+        outputs: The same kets after the gate.
+        parametrisation: "givens", `Alternating` or `Parametrised`, to train that family by gradient descent. By
+            default the unitary is solved for directly.
+        cost: "fidelity" trains on 1 - mean |⟨out|U|in⟩|², and "real" on 1 - mean |Re⟨out|U|in⟩|, which needs true
+            phases.
+        held_out: The share of the pairs that a first fit leaves out, to be scored on them.
+        restarts: Random starts for gradient descent; 4 by default.
+        max_iterations: Give up after so many steps.
+        seed, progress: As in `fit_state`.
+
+    >>> import ketfit as kf
+    >>> pairs = kf.simulate_pairs("iswap")
+    >>> kf.fit_unitary(pairs.inputs, pairs.outputs).fidelity("iswap").value > 1 - 1e-9
+    True
     """
     if outputs is None and not isinstance(inputs, KetPairs):
         raise DataError("expected the output kets as well as the inputs")
     pairs = inputs if isinstance(inputs, KetPairs) and outputs is None else KetPairs.checked(inputs, outputs)
     cost = one_of("cost", cost, COSTS)
     seed = whole_number("seed", seed)
-    steps = whole_number("max_iterations", max_iterations, 1)
+    steps = whole_number(option_name("max_iterations"), max_iterations, 1)
     progress = checked_progress(progress)
     family = _checked_family(parametrisation)
     if family is None and (cost != "fidelity" or restarts is not None):
         raise DataError("cost and restarts have an effect only with a parametrisation, such as givens")
     size = pairs.inputs.shape[1]
     require_memory(200 * size**2 * (1 if family is None else size) + 64 * len(pairs) * (size + 128), "this unitary fit")
-    kept, held = _split(pairs, number_between("held_out", held_out, 0, 0.9), seed)
+    kept, held = _split(pairs, number_between(option_name("held_out"), held_out, 0, _MOST_HELD_OUT), seed)
     history: list[tuple[float, ...]] = []
 
     def watch(step: int, loss: float, unitary: Array) -> None:
@@ -86,7 +121,9 @@ def fit_unitary(
         final = first if held is None else learn_directly(pairs, steps, None)
     else:
         learn = partial(learn_by_gradient, family=family, cost=cost, max_iterations=steps, seed=seed, progress=progress)
-        first = learn(kept, starts=whole_number("restarts", 4 if restarts is None else restarts, 1), watch=watch)
+        first = learn(
+            kept, starts=whole_number("restarts", _RESTARTS if restarts is None else restarts, 1), watch=watch
+        )
         final = first if held is None else learn(pairs, starts=np.asarray(first.point), watch=None)
     fit = UnitaryFit(
         pairs,
@@ -109,7 +146,9 @@ def _checked_family(parametrisation: Parametrisation | str | None) -> Parametris
     if isinstance(parametrisation, Parametrisation | None):
         return parametrisation
     if str(parametrisation).lower() != Givens.name:
-        raise expected("givens, or in Python a ketfit.Alternating or ketfit.Parametrised", str(parametrisation))
+        raise expected(
+            for_user("givens", "givens, a ketfit.Alternating or a ketfit.Parametrised"), str(parametrisation)
+        )
     return Givens()
 
 
@@ -118,4 +157,4 @@ def _split(pairs: KetPairs, share: float, seed: int) -> tuple[KetPairs, KetPairs
     order = np.random.default_rng([seed, 1]).permutation(len(pairs))
     count = int(share * len(pairs) + 1e-9)
     kept = pairs.select(order[count:])
-    return (pairs, None) if not count or indeterminacy(kept, 1e-3) else (kept, pairs.select(order[:count]))
+    return (pairs, None) if not count or indeterminacy(kept, _EXACT_KETS) else (kept, pairs.select(order[:count]))

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError, expected, located, whole_number
+from ketfit.errors import DataError, expected, failure, located, whole_number
+from ketfit.formats.qiskit.experiments import is_experiment
 from ketfit.verbs.fitting import checked_data, with_angle_error
+from ketfit.verbs.reading import Groups
 
 Subsets = str | Iterable[int] | Iterable[Iterable[int] | str] | None
 """The word "pairs" or "singles", one group of qubits, or several."""
@@ -24,26 +26,32 @@ class DataSet(NamedTuple):
     data: Counts | DataError
 
 
-def gathered(
-    datasets: Any, reader: Callable[[Any], Any], qubits: Subsets, angle_error: float, by: str | None = None
-) -> list[DataSet]:
-    """`reader` gives a path's `Counts`, or with `by` those of each value in that column. What fails is an entry too."""
-    alone = isinstance(datasets, Counts | str | os.PathLike)
+class InputEnded(DataError):
+    """The user's generator of data sets raised an exception."""
+
+
+def gathered(datasets: Any, reader: Callable[[Any], Any], qubits: Subsets, angle_error: float) -> Iterator[DataSet]:
+    """`reader` gives the `Counts` or the `Groups` of a path or an experiment. What fails is an entry too."""
+    alone = isinstance(datasets, Counts | str | os.PathLike) or is_experiment(datasets)
     if not alone and not isinstance(datasets, Iterable):
         raise expected("a list of data sets", type(datasets).__name__)
     groups = _checked_groups(qubits)
-    found = list[DataSet]()
-    for key, given in (
-        datasets.items() if isinstance(datasets, Mapping) else enumerate([datasets] if alone else datasets)
-    ):
+    has_keys = isinstance(datasets, Mapping)
+    for key, given in datasets.items() if has_keys else enumerate([datasets] if alone else _to_the_end(datasets)):
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
-        key = _plain(key) if path is None or isinstance(datasets, Mapping) else path
-        keys = () if alone else (key,)
+        key = _plain(key) if path is None or has_keys else path
         label = "" if alone and path is None else str(key)
-        for more, words, data in _pieces(given, path, reader, groups, angle_error, by):
-            whole = keys + more
-            found.append(DataSet(whole if whole[1:] else (*whole, key)[0], f"{label}{words}".strip() or "0", data))
-    return found
+        for more, words, data in _pieces(given, path, reader, groups, angle_error):
+            keys = more if alone else (key, *more)
+            whole_key = keys if len(keys) > 1 else keys[0] if keys else key
+            yield DataSet(whole_key, f"{label}{words}".strip() or "0", data)
+
+
+def _to_the_end(datasets: Iterable[Any]) -> Iterator[Any]:
+    try:
+        yield from datasets
+    except Exception as error:
+        yield failure("the data sets ended early", error, InputEnded)
 
 
 def _pieces(
@@ -52,7 +60,6 @@ def _pieces(
     reader: Callable[[Any], Any],
     groups: str | list[tuple[int, ...]] | None,
     angle: float,
-    by: str | None,
 ) -> Iterator[tuple[tuple[Hashable, ...], str, Counts | DataError]]:
     """What to add to the key and to the label, and the data."""
 
@@ -63,10 +70,10 @@ def _pieces(
         except DataError as error:
             return error
 
-    content = attempt(reader, path) if path is not None else given
-    is_split = by is not None and not isinstance(content, DataError)
+    content = attempt(reader, given) if path is not None or is_experiment(given) else given
+    is_split = isinstance(content, Groups)
     for value, part in content.items() if is_split else [(None, content)]:
-        keys, words = ((value,), f" ({by} = {value})") if is_split else ((), "")
+        keys, words = ((value,), f" ({content.by} = {value})") if is_split else ((), "")
         data = attempt(with_angle_error, attempt(checked_data, part), angle)
         chosen = attempt(_groups_of, data, groups)
         if groups is None or isinstance(chosen, DataError):
@@ -93,9 +100,9 @@ def _checked_groups(qubits: Any) -> str | list[tuple[int, ...]] | None:
 def _groups_of(data: Counts, groups: str | list[tuple[int, ...]] | None) -> list[tuple[int, ...]] | None:
     if not isinstance(groups, str):
         return groups
-    if len(data.dims) < _GROUP_SIZES[groups]:
+    if len(data.factors) < _GROUP_SIZES[groups]:
         raise DataError("these data have one qubit, and so no pairs")
-    return list(combinations(range(len(data.dims)), _GROUP_SIZES[groups]))
+    return list(combinations(range(len(data.factors)), _GROUP_SIZES[groups]))
 
 
 def _plain(key: Any) -> Hashable:

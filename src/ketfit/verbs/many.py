@@ -9,20 +9,21 @@ from typing import Any, NamedTuple
 
 from ketfit.data.counts import Counts
 from ketfit.devices import on_device
-from ketfit.errors import ConvergenceWarning, DataError, whole_number
+from ketfit.errors import ConvergenceWarning, DataError, failure, whole_number
 from ketfit.estimators.base import Method, Solution
-from ketfit.estimators.dense.mle import MLE, batch_key, batch_size
+from ketfit.estimators.dense.mle import batch_size
 from ketfit.estimators.methods import default_method
 from ketfit.estimators.neural.methods import Network
 from ketfit.executors import Executor, as_finished
 from ketfit.files.reading import FilePath
-from ketfit.formats.reading import read
 from ketfit.results.state_fit import StateFit
 from ketfit.results.storage import opened, save_fit, unpack_fit
-from ketfit.results.sweep import Entry, Sweep
+from ketfit.results.sweep import Sweep
+from ketfit.results.sweep_table import Entry
 from ketfit.training.trainer import Progress, checked_progress
-from ketfit.verbs.fitting import checked_method, state_fit
-from ketfit.verbs.gathering import DataSet, Subsets, gathered
+from ketfit.verbs.fitting import checked_method, require_accepted, state_fit
+from ketfit.verbs.gathering import DataSet, InputEnded, Subsets, gathered
+from ketfit.verbs.reading import read_all
 
 
 class _Job(NamedTuple):
@@ -44,22 +45,39 @@ def fit_many(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Sweep:
-    """Fit each of `datasets`: counts or paths, in a list or by key. One that fails spoils none of the others.
+    """Fit many data sets. One that fails, or whose worker is lost, spoils none of the others.
 
-    `qubits` fits parts of each in place of the whole: "pairs", "singles", one group such as (0, 1), or a list of them.
-    `executor` is any `concurrent.futures` executor or a Dask client; the result does not depend on it. Each
-    finished fit is saved in the folder `resume`, and a later call takes it from there. The rest is as in `fit_state`.
+    Args:
+        datasets: Counts or paths, in a list, by key, or from a generator. A Qiskit experiment with several children
+            gives a fit for each. If a generator raises, its error is the last entry.
+        qubits: Fit parts of each, not the whole: "pairs", "singles", one group such as (0, 1), or a list of them.
+        executor: Any `concurrent.futures` executor, or a Dask client. The result does not depend on it.
+        resume: A folder in which each finished fit is saved, and from which a later call takes it.
+        method, angle_error, device, seed, progress: As in `fit_state`.
+
+    >>> import ketfit as kf
+    >>> kf.fit_many([kf.simulate("bell"), kf.simulate("ghz", 3), "absent.csv"])
+    <Sweep: 2 fitted, 1 failed>
     """
     chosen = None if method is None else checked_method(method)
-    return fit_gathered(
-        gathered(datasets, read, qubits, angle_error),
-        lambda data: chosen or checked_method(default_method(data)),
-        executor,
-        resume,
-        device,
-        seed,
-        progress,
-    )
+
+    def fitted(found: Sequence[DataSet]) -> Sweep:
+        def method_for(data: Counts) -> Method:
+            return chosen or checked_method(default_method(data))
+
+        return fit_gathered(found, method_for, executor, resume, device, seed, progress)
+
+    found: list[DataSet] = []
+    try:
+        found.extend(gathered(datasets, read_all, qubits, angle_error))
+    except KeyboardInterrupt:
+        if resume is not None:  # what a generator has measured so far may exist nowhere else
+            fitted(found)
+        raise
+    sweep = fitted(found)
+    if found and isinstance(found[-1].data, InputEnded):
+        warnings.warn(f"The sweep is incomplete: {found[-1].data}", RuntimeWarning, stacklevel=2)
+    return sweep
 
 
 def fit_gathered(
@@ -87,7 +105,7 @@ def fit_gathered(
         if job.path and not reused:
             # A file of this name that could not be opened is a damaged fit.
             save_fit(job.path, StateFit.kind, job.data, job.method, seed, found, overwrite=True)
-        fit = state_fit(job.data, job.method, seed, found)
+        fit = state_fit(job.data, job.method, seed, found, device)
         entries[job.number] = Entry(key, label, fit, str(job.path) if job.path else None, reused)
 
     for number, (key, label, data) in enumerate(datasets):
@@ -95,6 +113,7 @@ def fit_gathered(
             if isinstance(data, DataError):
                 raise data
             method = method_for(data)
+            require_accepted(method, data)
         except DataError as error:
             entries[number] = Entry(key, label, error)
             continue
@@ -102,7 +121,7 @@ def fit_gathered(
         if job.path and (saved := _saved(job.path)):
             finish(job, saved, reused=True)
         else:
-            waiting[(isinstance(method, MLE) and batch_key(data)) or number].append(job)
+            waiting[method.batch_key(data) or number].append(job)
     # The batches follow from the data alone, so the number of workers cannot change a result.
     batches = [
         group[start : start + size]
@@ -110,12 +129,19 @@ def fit_gathered(
         for size in [batch_size(group[0].data)]
         for start in range(0, len(group), size)
     ]
-    work = [([job.data for job in batch], batch[0].method, seed, device) for batch in batches]
-    for done, solutions in as_finished(_solve, work, executor):
-        for job, found in zip(batches[done], solutions, strict=True):
-            finish(job, found)
-        if progress:
-            progress(len(entries) / len(datasets), f"{len(entries):,} of {len(datasets):,} data sets")
+    while batches:
+        work = [([job.data for job in batch], batch[0].method, seed, device) for batch in batches]
+        singly: list[list[_Job]] = []
+        for done, solutions in as_finished(_solve, work, executor):
+            batch = batches[done]
+            if isinstance(solutions, DataError) and len(batch) > 1:  # one of them may have spoilt the rest
+                singly += [[job] for job in batch]
+                continue
+            for place, job in enumerate(batch):
+                finish(job, solutions if isinstance(solutions, DataError) else solutions[place])
+            if progress:
+                progress(len(entries) / len(datasets), f"{len(entries):,} of {len(datasets):,} data sets")
+        batches = singly
     sweep = Sweep(tuple(entries[number] for number in range(len(datasets))))
     unconverged = sum(isinstance(fit, StateFit) and not fit.converged for fit in sweep)
     if unconverged:
@@ -123,14 +149,14 @@ def fit_gathered(
     return sweep
 
 
-def _solve(batch: list[Counts], method: Method, seed: int, device: str) -> Sequence[Solution | DataError]:
+def _solve(batch: list[Counts], method: Method, seed: int, device: str) -> Sequence[Solution] | DataError:
     try:
         with on_device(device):
-            if isinstance(method, MLE) and len(batch) > 1:
-                return method.solve_batch(batch)
-            return [method.solve(data, seed, None) for data in batch]
+            return method.solve_batch(batch, seed)
     except DataError as error:
-        return [error] * len(batch)
+        return error
+    except Exception as error:
+        return failure("the fit failed", error, DataError)
 
 
 def _folder(path: FilePath | None) -> Path | None:

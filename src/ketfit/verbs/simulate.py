@@ -1,13 +1,21 @@
 """`simulate`: data from a known state."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.photons import PHOTON_MEASUREMENTS, photon_counts, photon_source
-from ketfit.data.simulation import chain_shots, draw, effects_design, generator, is_named, named_design
-from ketfit.errors import DataError, expected, number_between, one_of, whole_number
+from ketfit.data.simulation import (
+    MOST_SHOTS,
+    chain_shots,
+    checked_shots,
+    draw,
+    effects_design,
+    generator,
+    is_named,
+    named_design,
+)
+from ketfit.errors import DataError, expected, number_between, one_of, option, option_name, whole_number
 from ketfit.limits import DENSE_QUBITS, require_memory, require_qubits
 from ketfit.quantum.chain_states import shallow_state
 from ketfit.quantum.mps import MPS
@@ -37,29 +45,35 @@ def simulate(
     noise_model: str = "white",
     seed: int = 0,
 ) -> Counts:
-    """Draw counts from `state`: anything that can be a target, "haar" for `random_state(qubits, seed=seed)`, or
-    "shallow" for `shallow_state(qubits, seed=seed)`.
+    """Draw counts from a known state.
 
-    `povm` is "pauli", "pauli-4" or "tetrahedral", or a list with one of those for each qubit; `shots` are
-    then taken in each basis. `bases` picks some: a list of labels, or how many to draw at random.
-    Above 10 qubits there are too many for all, so without `bases` each of `shots` has a random one.
-    "projectors" counts the 6ⁿ projectors one at a time, with Poisson means shots × probability.
-    An array of shape (outcomes, d, d) is one joint POVM, and one of shape (settings, outcomes, d, d) several.
+    Args:
+        state: Anything that can be a target; "haar" for `random_state(qubits, seed=seed)`; or "shallow" for
+            `shallow_state(qubits, seed=seed)`.
+        qubits: The size, for a state that comes in every size.
+        povm: "pauli", "pauli-4" or "tetrahedral", or a list with one of those for each qubit. "projectors" counts the
+            6ⁿ projectors one at a time, with Poisson means shots × probability. An array of shape (outcomes, d, d)
+            is one joint POVM, and one of shape (settings, outcomes, d, d) several.
+        bases: Only some: a list of labels, or how many to draw at random. Above 10 qubits there are too many for
+            all, so by default each of `shots` then has a random one.
+        shots: In each basis.
+        noise: The strength p of the noise, from 0 to 1.
+        noise_model: "white" gives (1 - p) ρ + p I/d. "depolarising", "dephasing" and "damping" act on each qubit.
+        seed: Of the state, if that is random, and of the counts.
 
-    `noise` is the strength p of the `noise_model`: "white" gives (1 - p) ρ + p I/d, and "depolarising",
-    "dephasing" and "damping" act on each qubit.
+    >>> import ketfit as kf
+    >>> kf.simulate("ghz", 3, shots=100)
+    <Counts: 3 qubits, 2,700 counts in 27 bases (multinomial)>
     """
-    shots = whole_number("shots", shots, 1)
+    shots = checked_shots(shots)
     seed = whole_number("seed", seed)
-    if shots > 10**15:
-        raise expected("at most 1e15 shots", shots)
     rng = generator(seed)
     if is_named(povm):
         chain = long_chain(state, qubits, seed)
         if chain:
             model, strength = checked_noise(noise, noise_model)
             noisy = chain if model == "white" else chain.with_noise(noise_operators(model, strength))
-            return replace(chain_shots(noisy, strength * (model == "white"), povm, bases, shots, rng), simulated=True)
+            return chain_shots(noisy, strength if model == "white" else 0, povm, bases, shots, rng)
         rho = noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed)
         if len(rho).bit_count() != 1:
             raise DataError(f"a state of dimension {len(rho)} is not made of qubits; give povm as an array of effects")
@@ -67,9 +81,9 @@ def simulate(
     elif bases is not None:
         raise DataError("bases has no effect where povm is an array of effects")
     else:
-        design = effects_design(povm, shots)
+        design = effects_design(povm, shots, of_qubits=qubits is not None or _names_qubits(state))
         rho = _noisy(_ideal(state, design.dims, seed), noise, noise_model)
-    return replace(draw(design, rho, rng, shots), simulated=True)
+    return draw(design, rho, rng, shots)
 
 
 def simulate_photons(
@@ -77,33 +91,49 @@ def simulate_photons(
 ) -> Counts:
     """Poisson counts behind a quarter-wave plate and a polariser in each arm, one projector at a time.
 
-    `measurement` is "pauli" (6ⁿ projectors) or "tetrahedral" (4ⁿ), with about `counts` in all; or "bell", with
-    the 16 settings of S(θ) at eleven angles and `counts` for each angle. At every setting each polariser has
-    its own Gaussian error of `angle_error` degrees. `state` is by default `photon_source(0.91)`; a name
-    stands for two qubits.
+    Args:
+        state: By default `photon_source(0.91)`. A name stands for two qubits.
+        measurement: "pauli" (6ⁿ projectors), "tetrahedral" (4ⁿ), or "bell": the 16 settings of S(θ) at eleven angles.
+        counts: About how many in all; for "bell", at each angle.
+        angle_error: In degrees. At every setting each polariser has its own Gaussian error of this size.
+        seed: Of the errors and the counts.
+
+    >>> import ketfit as kf
+    >>> kf.simulate_photons().settings
+    36
     """
     named = isinstance(state, str) and (is_haar(state) or state_name(state))
     rho = photon_source(0.91) if state is None else noisy_state(state, 2 if named else None, seed=seed)
     if len(rho) not in (2, 4, 8, 16, 32, 64):
         raise expected("a state of 1 to 6 photons", f"one of dimension {len(rho)}")
-    data = photon_counts(
+    return photon_counts(
         rho,
         one_of("measurement", measurement, PHOTON_MEASUREMENTS),
-        number_between("counts", counts, 1, 1e15),
-        number_between("angle_error", angle_error, 0, 90),
+        number_between("counts", counts, 1, MOST_SHOTS),
+        number_between(option_name("angle_error"), angle_error, 0, 90),
         generator(seed),
     )
-    return replace(data, simulated=True)
 
 
 def noisy_state(
     state: Target, qubits: int | None = None, *, noise: float = 0.0, noise_model: str = "white", seed: int = 0
 ) -> Array:
-    """The density matrix that `simulate` measures, given the same arguments."""
+    """The density matrix that `simulate` measures.
+
+    Args:
+        state, qubits, noise, noise_model, seed: As in `simulate`.
+
+    >>> import ketfit as kf
+    >>> kf.noisy_state("H", noise=0.2).real
+    array([[0.9, 0. ],
+           [0. , 0.1]])
+    """
     if qubits is None and isinstance(state, str) and (is_haar(state) or _is_shallow(state) or is_state_text(state)):
         qubits = implied_qubits(state) if is_state_text(state) else None
         if qubits is None:
-            raise DataError(f"the state {state} comes in every size; say how many qubits, with --qubits")
+            raise DataError(
+                f"the state {state} comes in every size; say how many qubits, as with {option('qubits', 3)}"
+            )
     if qubits is not None:
         qubits = whole_number("qubits", qubits, 1)
         require_qubits(qubits)
@@ -123,6 +153,10 @@ def long_chain(state: Target, qubits: int | None, seed: int) -> MPS | None:
         return None
     require_qubits(qubits)
     return shallow_state(qubits, seed=seed) if _is_shallow(state) else named_chain(state, qubits)
+
+
+def _names_qubits(state: Target) -> bool:
+    return isinstance(state, str) and is_state_text(state) and implied_qubits(state) is not None
 
 
 def _is_shallow(state: Target) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
-from ketfit.data.simulation import draw, effects_design, generator, is_named, named_design
-from ketfit.errors import DataError, number_between, whole_number
+from ketfit.data.simulation import checked_shots, draw, effects_design, generator, is_named, named_design
+from ketfit.errors import DataError, number_between, option, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.quantum.channels import choi_ket, trace_output, transmissions
 from ketfit.quantum.conventions import ket_letters, words
@@ -30,44 +30,59 @@ def simulate_process(
     noise_model: str = "white",
     seed: int = 0,
 ) -> Counts:
-    """Draw counts from `gate`, or "haar" for `random_unitary(2ⁿ, seed=seed)`, followed by noise.
+    """Draw counts from a known gate, followed by noise.
 
-    `inputs` is a string of ket letters, each prepared on each qubit, or a list of states. The other arguments
-    are those of `simulate`. A lossy channel needs `povm="projectors"`.
+    Args:
+        gate: Any gate, or "haar" for `random_unitary(2ⁿ, seed=seed)`.
+        inputs: A string of ket letters, each prepared on each qubit, or a list of states.
+        povm: As in `simulate`. A lossy channel needs "projectors".
+        qubits, shots, noise, noise_model, seed: As in `simulate`.
+
+    >>> import ketfit as kf
+    >>> kf.simulate_process("h", shots=100).total
+    1200.0
     """
     choi = noisy_channel(gate, qubits, noise=noise, noise_model=noise_model, seed=seed)
     size = isqrt(len(choi))
-    shots = whole_number("shots", shots, 1)
+    shots = checked_shots(shots)
     rng = generator(seed)
     count = size.bit_length() - 1
     if not is_named(povm):
-        each = effects_design(povm, shots)
+        each = effects_design(povm, shots, of_qubits=isinstance(inputs, str) or qubits is not None)
     elif size == 2**count:
         each = named_design(povm, None, count, shots, rng)
     else:
         raise DataError(f"a gate of dimension {size} does not act on qubits; give inputs and povm as arrays")
-    if each.exposure is None and np.abs(trace_output(choi) - np.eye(size)).max() > 1e-6:
-        raise DataError('this channel does not preserve the trace; count its loss with povm="projectors"')
+    if each.noise.fixes_totals and np.abs(trace_output(choi, size) - np.eye(size)).max() > 1e-6:
+        raise DataError(f"this channel does not preserve the trace; count its loss with {option('povm', 'projectors')}")
     states = words(ket_letters(inputs), count) if isinstance(inputs, str) else inputs
     require_memory(100 * len(states) * each.measurement.rows, "simulating this process")
     design = Counts.from_process(states, [each] * len(states), reverse="none")
-    return replace(draw(design.tabulated, choi, rng, shots), notes=(), simulated=True, conventions=each.conventions)
+    return draw(design.tabulated, choi, rng, shots).with_provenance(conventions=each.conventions)
 
 
 def noisy_channel(
     gate: Gate, qubits: int | None = None, *, noise: float = 0.0, noise_model: str = "white", seed: int = 0
 ) -> Array:
-    """The Choi matrix that `simulate_process` measures. A lossy one is scaled to pass its best input whole."""
+    """The Choi matrix that `simulate_process` measures. A lossy one is scaled to pass its best input whole.
+
+    Args:
+        gate, qubits, noise, noise_model, seed: As in `simulate_process`.
+
+    >>> import ketfit as kf
+    >>> kf.noisy_channel("i", noise=0.2).diagonal().real
+    array([0.9, 0.1, 0.1, 0.9])
+    """
     state = _ideal(gate, qubits, seed)
     require_memory(100 * len(state) ** 2, "the gate's Choi matrix")
     size = isqrt(len(state))
     state = density_matrix(state)
     model, strength = checked_noise(noise, noise_model)
     if model == "white":
-        state = (1 - strength) * state + strength * np.kron(trace_output(state), np.eye(size) / size)
+        state = (1 - strength) * state + strength * np.kron(trace_output(state, size), np.eye(size) / size)
     else:
         state = add_noise(state, model, strength, skip=size.bit_length() - 1)
-    return state / transmissions(state)[0]
+    return state / transmissions(state, size)[0]
 
 
 def simulate_pairs(
@@ -75,7 +90,14 @@ def simulate_pairs(
 ) -> KetPairs:
     """Haar-random kets and their images under a unitary, each with a random global phase.
 
-    `noise` is the mean infidelity of an output, from a random error added to it.
+    Args:
+        gate, qubits, seed: As in `simulate_process`.
+        pairs: How many.
+        noise: The mean infidelity of an output, from a random error added to it.
+
+    >>> import ketfit as kf
+    >>> kf.simulate_pairs("cnot", pairs=10).outputs.shape
+    (10, 4)
     """
     unitary = ideal_unitary(gate, qubits, seed)
     count = whole_number("pairs", pairs, 1)
@@ -104,7 +126,7 @@ def _ideal(gate: Gate, qubits: int | None, seed: int) -> Array:
         qubits = whole_number("qubits", qubits, 1)
         require_qubits(qubits)
     if not is_haar(gate):
-        return resolve_gate(gate, qubits and 2**qubits)
+        return resolve_gate(gate, None if qubits is None else (2**qubits, 2**qubits))
     if qubits is None:
-        raise DataError("a random gate comes in every size; say how many qubits, with --qubits")
+        raise DataError(f"a random gate comes in every size; say how many qubits, as with {option('qubits', 2)}")
     return choi_ket(random_unitary(2**qubits, seed=seed)) / 2 ** (qubits / 2)

@@ -1,7 +1,6 @@
 """`study`: the comparison of Neugebauer et al. on a two-photon source, simulated or measured."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from ketfit.data.counts import Counts
 from ketfit.data.photons import photon_counts, photon_source
 from ketfit.data.simulation import draw, resample
 from ketfit.data.views import four_outcomes
-from ketfit.errors import DataError, number_between, whole_number
+from ketfit.errors import DataError, number_between, option_name, whole_number
 from ketfit.estimators.base import Method
 from ketfit.estimators.dense.linear import Linear
 from ketfit.estimators.dense.mle import MLE
@@ -25,6 +24,11 @@ from ketfit.verbs.fitting import checked_data, fit_state
 THETAS = np.linspace(0, np.pi, 181)
 PAULI_PURITY = 0.91
 TETRAHEDRAL_PURITY = 0.87
+# The paper's experiment.
+_PAULI_COUNTS = 60_000
+_TETRAHEDRAL_COUNTS = 27_000
+_BELL_COUNTS = 25_000  # at each angle
+_ANGLE_ERROR = 2.0  # degrees
 _TITLES = {"pauli": "Pauli bases", "tetrahedral": "Tetrahedral POVM", "synthetic": "Pauli bases, drawn from the MLE"}
 _FOUR_OUTCOME_METHODS = (Linear(), RBMPovm(hidden=3), MLE())
 _METHODS = (
@@ -47,27 +51,38 @@ def study(
 ) -> Study:
     """Fit two-qubit data by every estimator, with the paper's network sizes, and predict the CHSH curve from each.
 
-    With no data, all three sets are simulated, with polariser errors of `angle_error` degrees (2 by default).
-    Error bands come from `resamples` refits to counts drawn from the measured frequencies.
+    With no data, all three sets are simulated.
+
+    Args:
+        pauli: Counts in the Pauli bases.
+        tetrahedral: Counts of the tetrahedral POVM.
+        bell: A direct Bell measurement, to set the curves beside.
+        angle_error: The polarisers' error in a simulation, in degrees; 2 by default.
+        resamples: Refits behind each error band, to counts drawn from the measured frequencies.
+        seed, progress: As in `fit_state`.
+
+    >>> import ketfit as kf
+    >>> found = kf.study(tetrahedral=kf.simulate("bell", povm="tetrahedral", noise=0.1), resamples=0)
+    >>> list(found.panels)
+    ['tetrahedral']
     """
     progress = checked_progress(progress)
     rng = np.random.default_rng(whole_number("seed", seed))
     resamples = whole_number("resamples", resamples)
     simulated = pauli is None and tetrahedral is None and bell is None
     if simulated:
-        error = number_between("angle_error", 2.0 if angle_error is None else angle_error, 0, 90)
-        pauli = photon_counts(photon_source(PAULI_PURITY), "pauli", 60_000, error, rng)
-        tetrahedral = photon_counts(photon_source(TETRAHEDRAL_PURITY), "tetrahedral", 27_000, error, rng)
-        bell = photon_counts(photon_source(PAULI_PURITY), "bell", 25_000, error, rng)
+        error = number_between("angle_error", _ANGLE_ERROR if angle_error is None else angle_error, 0, 90)
+        pauli = photon_counts(photon_source(PAULI_PURITY), "pauli", _PAULI_COUNTS, error, rng)
+        tetrahedral = photon_counts(photon_source(TETRAHEDRAL_PURITY), "tetrahedral", _TETRAHEDRAL_COUNTS, error, rng)
+        bell = photon_counts(photon_source(PAULI_PURITY), "bell", _BELL_COUNTS, error, rng)
     elif angle_error is not None:
-        raise DataError("angle_error has an effect only on simulated data")
+        raise DataError(f"{option_name('angle_error')} has an effect only on simulated data")
     sets = {name: checked_data(data) for name, data in (("pauli", pauli), ("tetrahedral", tetrahedral)) if data}
     if not sets or any(data.qubits != 2 or not data.frame.is_complete for data in sets.values()):
         raise DataError("the study needs complete tomography of two qubits, as Pauli or tetrahedral counts")
     measured = None if bell is None else measured_chsh(checked_data(bell))
     if pauli is not None and pauli.shot_noise:
-        design = replace(pauli.tabulated, source=None, notes=())
-        sets["synthetic"] = draw(design, fit_state(pauli).rho, rng)
+        sets["synthetic"] = draw(pauli.tabulated, fit_state(pauli).rho, rng)
     panels = {}
     for number, (name, data) in enumerate(sets.items()):
         if progress:

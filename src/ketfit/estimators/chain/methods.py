@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
-from ketfit.estimators.iterative.options import Resumable
+from ketfit.estimators.iterative.options import MANY_QUBITS, Resumable
+from ketfit.measurement.product import Product
 from ketfit.training.trainer import Progress
 
 
@@ -25,11 +26,20 @@ class PureMPS(Resumable):
     """
 
     name = "mps"
+    usual_qubits = MANY_QUBITS
     bond: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_whole(1, "bond")
+
+    def refusal(self, data: Counts) -> str | None:
+        if isinstance(data.measurement, Product) and data.noise.fixes_totals:
+            return self.why_none_to_hold_out(data)
+        return (
+            f"{self.name} needs whole bases of single qubits, with no apparatus but readout error on each. "
+            "The method mle takes any data"
+        )
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         from ketfit.estimators.chain.training import train_chain

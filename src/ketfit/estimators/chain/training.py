@@ -6,7 +6,6 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError
 from ketfit.estimators.base import Solution
 from ketfit.estimators.chain.visibility import why_open
 from ketfit.estimators.iterative.exact import tolerance_in_nats
@@ -81,13 +80,9 @@ def train_chain(
 ) -> Solution:
     """Start with room to spare, which avoids local optima; change each size while that pays; then converge."""
     product = data.measurement
-    if not isinstance(product, Product) or data.exposure is not None:
-        raise DataError(
-            f"{method.name} needs whole bases of single qubits, with no apparatus but readout error on each. "
-            "The method mle takes any data"
-        )
+    assert isinstance(product, Product)
     search = _Search(data, product, method, seed, progress)
-    qubits = len(data.dims)
+    qubits = len(data.factors)
     largest = _BONDS[-1] if kraus == 1 and search.bras is not None else _LARGEST_MIXED_BOND
     # Half of the qubits, with their ancillas if they have any, can fill no larger bond.
     site_size = 2 if kraus == 1 else 4
@@ -138,7 +133,7 @@ class _Search:
         self._rng = np.random.default_rng(seed)
         self._data = data
         self._method = method
-        self._qubits = len(data.dims)
+        self._qubits = len(data.factors)
         self.margin = self.trainer.margin + 2 * _SEARCH_GAIN * self._qubits  # with what the search leaves unconverged
         self.paulis = _stacked([qubit.born for qubit in product.qubits])
         bras = [qubit.bras for qubit in product.qubits if qubit.bras is not None]

@@ -6,29 +6,36 @@ from math import log
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, trace
 from ketfit.data.counts import Counts
 from ketfit.devices import placed
 from ketfit.estimators.base import Method, Solution, require_dense_memory
 from ketfit.estimators.dense.ascent import eigh, maximise
-from ketfit.estimators.dense.linear import invert
 from ketfit.measurement.likelihood import Likelihood
-from ketfit.measurement.matrices import Matrices
-from ketfit.measurement.product import Grid
 from ketfit.models.state import MatrixState
-from ketfit.quantum.metrics import nearest_spectrum
+from ketfit.quantum.metrics import hermitian_part, nearest_spectrum
 from ketfit.training.trainer import Progress
 
-_LARGEST_BATCH = 256
-_BATCH_ENTRIES = 2**16
+_LARGEST_BATCH = 256  # the slowest fit of a batch holds up the others
+_BATCH_ENTRIES = 2**16  # half a megabyte
+_USUAL_GAP = 1e-6  # nats a count, which puts the fit within a thousandth of the optimum
+_LEAST_GAP = 1e-9  # nats a count: rounding makes a smaller bound slow to reach
+_FIRST_GAP = 0.02  # nats a count at a usual start, from which progress is shown
 _START_NOISE = 0.002  # leaves no outcome impossible
 
 
 @dataclass(frozen=True)
 class MLE(Method):
-    """The state of greatest likelihood. The fit ends once that is proved to within `tolerance` nats.
+    """The state of greatest likelihood, with a proof of how near its maximum it is.
 
-    For N counts the default tolerance is min(1, 1e-6 N), and no less than 1e-9 N.
+    Args:
+        tolerance: The fit ends once it is proved to be within so many nats. For N counts the default is
+            min(1, 1e-6 N), and no less than 1e-9 N.
+        max_iterations: Give up after so many steps.
+
+    >>> import ketfit as kf
+    >>> kf.fit_state(kf.simulate("bell"), kf.MLE(tolerance=1e-4)).gap < 1e-4
+    True
     """
 
     name = "mle"
@@ -43,13 +50,24 @@ class MLE(Method):
         require_dense_memory(data, matrices=40, tables=2)
         return self.climb(data, data.likelihood, progress)
 
-    def solve_batch(self, batch: Sequence[Counts]) -> list[Solution]:
-        """For data sets with one `batch_key`. Each has its own certificate."""
-        likelihood = batch[0].likelihood.with_counts(np.array([data.counts for data in batch], float))
+    @property
+    def finds_the_likeliest(self) -> bool:
+        return self.tolerance is None
+
+    def batch_key(self, data: Counts) -> Hashable | None:
+        key = data.noise.batch_key if batch_size(data) > 1 and data.setup.nominal.measurement.batch_key else None
+        return None if key is None else (data.factors, key)
+
+    def solve_batch(self, batch: Sequence[Counts], seed: int) -> list[Solution]:
+        """Each data set has its own certificate."""
+        if len(batch) == 1:
+            return [self.solve(batch[0], seed, None)]
+        counts = np.array([data.counts for data in batch], float)
+        likelihood = batch[0].likelihood.with_counts(counts)
         tolerances = np.broadcast_to(self.tolerance or default_tolerance(likelihood.total), len(batch))
-        ascent = maximise(likelihood, _starts(batch[0], likelihood), tolerances, self.max_iterations)
+        ascent = maximise(likelihood, _starts(batch[0], likelihood, counts), tolerances, self.max_iterations)
         return [
-            Solution(MatrixState(batch[0].dims, rho), gap <= tolerance, ascent.iterations, gap, tolerance)
+            Solution(MatrixState(batch[0].factors, rho), gap <= tolerance, ascent.iterations, gap, tolerance)
             for rho, gap, tolerance in zip(ascent.rho, ascent.gap.tolist(), tolerances.tolist(), strict=True)
         ]
 
@@ -57,31 +75,20 @@ class MLE(Method):
         tolerance = self.tolerance or float(default_tolerance(np.array(data.total)))
 
         def report(iterations: int, gap: float) -> None:
-            if progress and tolerance < (first := 0.02 * data.total):
+            first = _FIRST_GAP * data.total
+            if progress and tolerance < first:
                 done = log(first / min(max(gap, tolerance), first)) / log(first / tolerance)
                 progress(done, f"step {iterations}, within {gap:.3g} nats")
 
-        ascent = maximise(likelihood, _starts(data, likelihood), np.array([tolerance]), self.max_iterations, report)
+        ascent = maximise(
+            likelihood, _starts(data, likelihood, data.counts[None]), np.array([tolerance]), self.max_iterations, report
+        )
         gap = float(ascent.gap[0])
-        return Solution(MatrixState(data.dims, ascent.rho[0]), gap <= tolerance, ascent.iterations, gap, tolerance)
+        return Solution(MatrixState(data.factors, ascent.rho[0]), gap <= tolerance, ascent.iterations, gap, tolerance)
 
 
 def default_tolerance(total: Array) -> Array:
-    return np.maximum(np.minimum(1, 1e-6 * total), 1e-9 * total)
-
-
-def batch_key(data: Counts) -> Hashable | None:
-    """Equal for data sets whose likelihoods differ only in the counts; None for those that are fitted alone."""
-    measurement = data.measurement
-    if data.counting is not None or not isinstance(measurement, Grid | Matrices) or batch_size(data) == 1:
-        return None
-    layout: Hashable = None
-    if isinstance(measurement, Grid):
-        arrays = [qubit.effects for qubit in measurement.qubits]
-        layout = tuple(q.sizes for q in measurement.qubits)
-    else:
-        arrays = [measurement.effects, measurement.setting]
-    return data.dims, layout, *(x if x is None else x.tobytes() for x in (*arrays, data.exposure, data.coverage))
+    return np.maximum(np.minimum(1, _USUAL_GAP * total), _LEAST_GAP * total)
 
 
 def batch_size(data: Counts) -> int:
@@ -89,16 +96,12 @@ def batch_size(data: Counts) -> int:
     return max(1, min(_LARGEST_BATCH, _BATCH_ENTRIES // (data.measurement.rows + 4 * data.measurement.dimension**2)))
 
 
-def _starts(data: Counts, likelihood: Likelihood) -> Array:
+def _starts(data: Counts, likelihood: Likelihood, counts: Array) -> Array:
     """Factors of the projected linear estimates where those are cheap, and of I/d otherwise."""
     dimension = likelihood.dimension
-    measurement = data.measurement
-    counts = likelihood.counts
-    if isinstance(measurement, Grid) and likelihood.exposure is None and data.setting_totals.all():
-        if len(counts) == 1:
-            linear = invert(data)[None]
-        else:
-            linear = data.frame.dual.adjoint(counts / measurement.per_row(measurement.per_setting(counts)).clip(1e-300))
-        values, vectors = eigh(placed(linear))
-        return vectors * np.sqrt((1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / dimension)[:, None]
-    return placed(np.tile(np.eye(dimension, dtype=complex) / np.sqrt(dimension), (len(counts), 1, 1)))
+    dual = data.measurement.exact_dual if data.noise.fixes_totals else None
+    if dual is None or data.noise.measured(data.counts) is not None:
+        return placed(np.tile(np.eye(dimension, dtype=complex) / np.sqrt(dimension), (len(counts), 1, 1)))
+    linear = hermitian_part(dual.adjoint(data.noise.frequencies(counts)))
+    values, vectors = eigh(placed(linear / trace(linear)[:, None, None]))
+    return vectors * np.sqrt((1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / dimension)[:, None]

@@ -4,20 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ketfit.arrays import Array, gram
+from ketfit.apparatus.source import RatePerBasis
+from ketfit.arrays import Array, gram, trace
 from ketfit.data.counts import Counts
 from ketfit.devices import placed
 from ketfit.errors import expected
 from ketfit.estimators.base import Solution, require_dense_memory
 from ketfit.estimators.dense.mle import MLE, default_tolerance
-from ketfit.measurement.channel_likelihood import ChannelLikelihood
-from ketfit.measurement.factor_cost import cost_by_matrices
-from ketfit.measurement.likelihood import Likelihood
+from ketfit.measurement.noise.poisson import Poisson
 from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import square_root_factor
 from ketfit.training.trainer import ExactSteps, Progress, train
 
-_RANK_RESTARTS = 3
+_ROUGH_GAP = 1e-3  # nats a count, which is enough to show the leading Kraus operators
+_START_DISTANCES = (0.001, 0.017, 0.3)  # from those, relative to their size; the far ones escape a local optimum
+_SMALL_CHOI = 64  # rows, or three qubits: up to here several starts are cheap
+_WINDOW = 10  # steps between looks at the loss
+_GAIN_PER_GAP = 0.1  # a window's gain understates what is left, so it is held to less than a certificate
 
 
 @dataclass(frozen=True)
@@ -37,53 +40,63 @@ class ChannelMLE(MLE):
         if not isinstance(self.lossy, bool):
             raise expected("lossy to be true or false", self.lossy)
 
+    @property
+    def finds_the_likeliest(self) -> bool:
+        return super().finds_the_likeliest and self.rank is None
+
+    @property
+    def restricts_the_state(self) -> bool:
+        return self.rank is not None
+
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         require_dense_memory(data, matrices=48, tables=4)
-        likelihood = self.as_fitted(data).likelihood
+        data = self.as_fitted(data)
         if self.rank is None or self.rank >= data.measurement.dimension:
-            solution = self.climb(data, likelihood, progress)
-            certain = not isinstance(likelihood, ChannelLikelihood) or likelihood.least_rate
-            return solution if certain else replace(solution, gap=None)
-        rough = MLE(1e-3 * data.total).climb(data, likelihood, progress)
-        return self._at_rank(data, likelihood, rough.state.matrix, np.random.default_rng(seed), progress)
+            solution = self.climb(data, data.likelihood, progress)
+            return solution if data.likelihood.is_certain else replace(solution, gap=None)
+        rough = MLE(_ROUGH_GAP * data.total).climb(data, data.likelihood, progress)
+        return self._at_rank(data, rough.state.matrix, np.random.default_rng(seed), progress)
 
     def as_fitted(self, data: Counts) -> Counts:
-        """With loss there is no constraint, so the Choi matrix is fitted as a state, from an unknown source rate."""
+        """With loss there is no constraint, so the Choi matrix is fitted as a state, from one unknown source rate."""
         if not self.lossy:
             return data
-        if data.exposure is None:
-            data = replace(data.tabulated, exposure=data.frame.masked(np.ones(data.tabulated.measurement.rows)))
-        return replace(data, inputs=0, own_rates=False)
+        data = data.tabulated
+        setup = data.setup
+        nominal = setup.nominal
+        if data.leaked is not None and nominal.fixes_totals:  # every shot that was sent is then known
+            nominal = Poisson(
+                nominal.measurement, nominal.exposures(data.counts + data.leaked), shot_noise=data.shot_noise
+            )
+        parts = tuple(part for part in setup.parts if not isinstance(part, RatePerBasis))
+        space = replace(setup.space, lossy=True)
+        return replace(data, setup=replace(setup, space=space, nominal=nominal.with_one_rate(data.counts), parts=parts))
 
-    def _at_rank(
-        self, data: Counts, likelihood: Likelihood, guess: Array, rng: np.random.Generator, progress: Progress | None
-    ) -> Solution:
+    def _at_rank(self, data: Counts, guess: Array, rng: np.random.Generator, progress: Progress | None) -> Solution:
         """L-BFGS from the leading Kraus operators of `guess`, and from near them."""
         assert self.rank is not None
+        likelihood = data.likelihood
         leading = square_root_factor(guess)[:, -self.rank :]
-        spread = np.geomspace(1e-3, 0.3, _RANK_RESTARTS if len(guess) <= 64 else 1)[:, None, None] / np.sqrt(
-            leading.size
-        )
-        starts = leading + spread * rng.normal(size=(len(spread), len(guess), 2 * self.rank)).view(complex)
-        cost = cost_by_matrices(likelihood)
+        distances = np.array(_START_DISTANCES if len(guess) <= _SMALL_CHOI else _START_DISTANCES[:1])
+        noise = rng.normal(size=(len(distances), len(guess), 2 * self.rank)).view(complex) / np.sqrt(leading.size)
+        starts = leading + distances[:, None, None] * noise
+        free_cost = data.state_likelihood.factor_cost()
 
         def objective(points: Array) -> tuple[Array, Array]:
             factor = points.view(complex).reshape(-1, *leading.shape)
             if self.lossy:
-                values, slopes = cost(factor)
+                values, slopes = free_cost(factor)
             else:
                 sigma = gram(placed(factor))
-                values = -likelihood.log_likelihood(likelihood.state(sigma)) / data.total
+                values = -data.log_likelihood(likelihood.state(sigma)) / data.total
                 slopes = 2 * np.array(likelihood.gradient(sigma) @ factor)
             return values, slopes.reshape(len(points), -1).view(float)
 
         starts = starts if self.lossy else likelihood.normalised(starts)
-        stepper = ExactSteps(objective, starts.reshape(len(starts), -1).view(float), min(10, self.max_iterations or 1))
-        tolerance = self.tolerance or 0.1 * float(default_tolerance(np.array(data.total)))
-        found = train(
-            stepper, tolerance=tolerance / data.total, patience=2, max_steps=self.max_iterations or 1, progress=progress
-        )
-        factor = found.point.view(complex).reshape(1, *leading.shape)
-        sigma = gram(factor)
-        choi = (sigma / sigma.trace(axis1=1, axis2=2).real if self.lossy else likelihood.state(sigma))[0]
-        return Solution(MatrixState(data.dims, choi), found.converged, found.steps, None, tolerance, found.history)
+        steps = max(1, self.max_iterations)
+        stepper = ExactSteps(objective, starts.reshape(len(starts), -1).view(float), min(_WINDOW, steps))
+        tolerance = self.tolerance or _GAIN_PER_GAP * float(default_tolerance(np.array(data.total)))
+        found = train(stepper, tolerance=tolerance / data.total, patience=2, max_steps=steps, progress=progress)
+        sigma = gram(found.point.view(complex).reshape(1, *leading.shape))
+        choi = sigma[0] / trace(sigma[0]) if self.lossy else likelihood.state(sigma)[0]
+        return Solution(MatrixState(data.factors, choi), found.converged, found.steps, None, tolerance, found.history)

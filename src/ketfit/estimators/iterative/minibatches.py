@@ -13,7 +13,6 @@ from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
 from ketfit.data.views import split
 from ketfit.devices import jitted, using_jax
-from ketfit.errors import DataError
 from ketfit.estimators.iterative.options import Resumable
 from ketfit.training.gradients import Tree
 from ketfit.training.noisy import NoisySteps
@@ -27,9 +26,6 @@ _HELD_SHARE = 0.1
 
 _MOST_HELD = 10_000
 """Every window evaluates each distinct held-out row, so this bounds the time that judging takes."""
-
-_LEAST_SHOTS = 100
-"""Fewer would leave under ten shots to judge by."""
 
 _MARGIN_NATS = 2.0
 """What a larger model must gain on the held-out shots: a likelihood ratio of e², as for two standard deviations."""
@@ -48,8 +44,6 @@ class Trainer:
     """The trainings of one fit, which share a split of the data, a checkpoint and a history."""
 
     def __init__(self, data: Counts, method: Resumable, seed: int, progress: Progress | None) -> None:
-        if not data.shot_noise or data.total < _LEAST_SHOTS:
-            raise DataError(f"{method.name} needs counts of at least {_LEAST_SHOTS} shots, to hold some out")
         # Few rows are cheap to judge by, however many shots they hold.
         few_rows = data.measurement.rows < _MOST_HELD
         share = _HELD_SHARE if few_rows else min(_HELD_SHARE, _MOST_HELD / data.total)

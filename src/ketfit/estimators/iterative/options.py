@@ -1,13 +1,20 @@
 """The options that all trained models share."""
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ketfit.data.counts import Counts
 from ketfit.errors import expected
 from ketfit.estimators.base import Method
 from ketfit.files.reading import FilePath
+from ketfit.limits import MAX_QUBITS
 from ketfit.training.checkpoint import Checkpoint
+
+MANY_QUBITS = range(7, MAX_QUBITS + 1)
+"""Where a model made for many qubits is worth its training time."""
+
+_LEAST_SHOTS = 100
+"""Fewer would leave under ten shots to judge by."""
 
 PURE_NOTE = "The model assumes a pure state, which overstates the fidelity of a mixed one; `compare` tests that."
 
@@ -52,7 +59,12 @@ class Resumable(Iterative):
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise expected("checkpoint to be the path of a file", self.checkpoint)
 
+    def why_none_to_hold_out(self, data: Counts) -> str | None:
+        if data.shot_noise and data.total >= _LEAST_SHOTS:
+            return None
+        return f"{self.name} needs counts of at least {_LEAST_SHOTS} shots, to hold some out"
+
     def checkpoint_for(self, data: Counts, seed: int) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
-        return Checkpoint(self.checkpoint, self.fingerprint(replace(data, source=None, notes=()), seed))
+        return Checkpoint(self.checkpoint, self.fingerprint(data.with_provenance(source=None, notes=()), seed))

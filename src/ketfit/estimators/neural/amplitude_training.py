@@ -15,20 +15,15 @@ from ketfit.estimators.iterative.exact import train_exactly
 from ketfit.estimators.iterative.options import PURE_NOTE, Trained
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Product
-from ketfit.models.purified import Purification, spin_count
+from ketfit.models.purified import Purification
 from ketfit.models.state import FactorState
+from ketfit.quantum.space import spin_count
 from ketfit.training.gradients import Layout, Tree, chained_objective, evaluate, named_arrays
 from ketfit.training.trainer import Progress
-
-_MOST_ANCILLAS = 6
-"""By default, which allows a rank of 64. One ancilla for each spin allows any rank, but each doubles the work."""
 
 _COUPLED_SPINS = 14
 """The coupled form is the default up to this many spins and ancillas. It fits better, but its hidden units must be
 evaluated for every state of the ancillas too."""
-
-_MOST_SPINS = 22
-"""Every amplitude is listed, and 2²² of them ask for 1 GiB in each restart."""
 
 _HIDDEN_PER_SPIN = 2
 """By default, with one more for each ancilla. More hold more states, and make each step dearer."""
@@ -47,29 +42,22 @@ def train_purification(
     data: Counts,
     method: Trained,
     hidden: int | None,
-    ancillas: int | None,
+    ancillas: int,
     coupled: bool | None,
     seed: int,
     progress: Progress | None,
 ) -> Solution:
-    spins = spin_count(data.dims)
-    if ancillas is None:
-        ancillas = min(spins, _MOST_ANCILLAS)
+    spins = spin_count(data.factors)
     if hidden is None:
         hidden = _HIDDEN_PER_SPIN * spins + ancillas
     if coupled is None:
         coupled = ancillas > 0 and spins + ancillas <= _COUPLED_SPINS
-    if spins + ancillas > _MOST_SPINS:
-        raise DataError(
-            f"{method.name} lists every state of its {spins + ancillas} spins, and takes at most {_MOST_SPINS}. "
-            "The methods mps and purified-mps take any number of qubits"
-        )
     amplitudes = 2 ** (spins + ancillas)
     fields = hidden * (amplitudes if coupled else 2**spins)
     size = _FIELD_BYTES * fields + _AMPLITUDE_BYTES * amplitudes
     require_memory(size * (method.restarts or _RESTARTS), f"{method.name} with {hidden:,} hidden units")
     solution = train_amplitudes(
-        data, method, lambda rng: Purification.random(data.dims, hidden, ancillas, coupled, rng), seed, progress
+        data, method, lambda rng: Purification.random(data.factors, hidden, ancillas, coupled, rng), seed, progress
     )
     if ancillas:
         form = "coupled" if coupled else "uncoupled"
@@ -107,7 +95,7 @@ def train_amplitudes(
         )
         factor = evaluate(_amplitudes, layout, training.point)
     return Solution(
-        FactorState(data.dims, factor / np.linalg.norm(factor)),
+        FactorState(data.factors, factor / np.linalg.norm(factor)),
         training.converged,
         training.steps,
         tolerance=tolerance,
@@ -127,6 +115,6 @@ def _could_fix_a_ket(data: Counts) -> bool:
     measurement = data.measurement
     if not isinstance(measurement, Product):
         return measurement.rows >= 4 * measurement.dimension
-    outcomes = 1 if data.exposure is not None else prod(min(qubit.sizes) for qubit in measurement.qubits)
+    outcomes = prod(min(qubit.sizes) for qubit in measurement.qubits) if data.noise.fixes_totals else 1
     spanning = all(np.linalg.matrix_rank(qubit.born) == 4 for qubit in measurement.qubits)
     return spanning and data.settings * outcomes >= 4 * measurement.dimension

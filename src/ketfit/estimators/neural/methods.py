@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ketfit.data.counts import Counts
-from ketfit.data.views import four_outcomes, reference_basis
+from ketfit.data.views import four_outcomes, reference_basis, why_no_four_outcomes, why_no_reference_basis
 from ketfit.errors import DataError, expected
 from ketfit.estimators.base import Solution
-from ketfit.estimators.iterative.options import Resumable, Trained
+from ketfit.estimators.iterative.options import MANY_QUBITS, Resumable, Trained
 from ketfit.estimators.neural.options import Machine, OutcomeMachine
+from ketfit.limits import MAX_QUBITS
 from ketfit.training.trainer import Progress
 
 _RECURRENT_UNITS = 32
@@ -35,6 +36,9 @@ class RBMComplex(Machine):
     """
 
     name = "rbm-complex"
+
+    def refusal(self, data: Counts) -> str | None:
+        return self.why_too_many_spins(data, ancillas=0)
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         from ketfit.estimators.neural.amplitude_training import train_purification
@@ -73,10 +77,14 @@ class RBMPurified(Machine):
         if not isinstance(self.coupled, bool | None):
             raise expected("coupled to be true or false", self.coupled)
 
+    def refusal(self, data: Counts) -> str | None:
+        return self.why_too_many_spins(data, self.ancillas_for(data, self.ancillas))
+
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         from ketfit.estimators.neural.amplitude_training import train_purification
 
-        return train_purification(data, self, self.hidden, self.ancillas, self.coupled, seed, progress)
+        ancillas = self.ancillas_for(data, self.ancillas)
+        return train_purification(data, self, self.hidden, ancillas, self.coupled, seed, progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,13 +108,17 @@ class RBMPositive(OutcomeMachine):
     """
 
     name = "rbm-positive"
+    usual_qubits = range(MAX_QUBITS + 1)
+
+    def refusal(self, data: Counts) -> str | None:
+        return why_no_reference_basis(data)
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         shots = reference_basis(data)
         from ketfit.estimators.neural.outcome_training import train_machine
 
         note = "The model assumes a pure state with positive amplitudes"
-        if data.settings > (1 if data.exposure is None else data.measurement.dimension):
+        if data.settings > (1 if data.noise.fixes_totals else data.measurement.dimension):
             note += f", and uses only the Z basis: {shots.total / data.total:.1%} of the counts."
         else:
             note += ". The Z basis cannot test that, so whatever involves X or Y rests on it."
@@ -137,6 +149,10 @@ class RBMPovm(OutcomeMachine):
     """
 
     name = "rbm-povm"
+    usual_qubits = range(MAX_QUBITS + 1)
+
+    def refusal(self, data: Counts) -> str | None:
+        return why_no_four_outcomes(data)
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         shots = four_outcomes(data)
@@ -162,11 +178,15 @@ class Autoregressive(Resumable):
     """
 
     name = "autoregressive"
+    usual_qubits = MANY_QUBITS
     hidden: int = _RECURRENT_UNITS
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_whole(1, "hidden")
+
+    def refusal(self, data: Counts) -> str | None:
+        return why_no_four_outcomes(data) or self.why_none_to_hold_out(data)
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
         shots = four_outcomes(data)

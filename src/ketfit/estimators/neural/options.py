@@ -2,8 +2,16 @@
 
 from dataclasses import dataclass
 
+from ketfit.data.counts import Counts
 from ketfit.errors import one_of
 from ketfit.estimators.iterative.options import Resumable, Trained
+from ketfit.quantum.space import spin_count
+
+_MOST_ANCILLAS = 6
+"""By default, which allows a rank of 64. One ancilla for each spin allows any rank, but each doubles the work."""
+
+_MOST_SPINS = 22
+"""Every amplitude is listed, and 2²² of them ask for 1 GiB in each restart."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +21,18 @@ class Machine(Trained):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_whole(1, "hidden")
+
+    def ancillas_for(self, data: Counts, stated: int | None) -> int:
+        return min(spin_count(data.factors), _MOST_ANCILLAS) if stated is None else stated
+
+    def why_too_many_spins(self, data: Counts, ancillas: int) -> str | None:
+        spins = spin_count(data.factors) + ancillas
+        if spins <= _MOST_SPINS:
+            return None
+        return (
+            f"{self.name} lists every state of its {spins} spins, and takes at most {_MOST_SPINS}. "
+            "The methods mps and purified-mps take any number of qubits"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

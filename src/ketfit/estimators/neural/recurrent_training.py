@@ -51,7 +51,7 @@ def train_recurrent(shots: Counts, method: Resumable, hidden: int, seed: int, pr
     """First with weights that all qubits share, then with each qubit's own, if the held-out shots favour that."""
     product = shots.measurement
     assert isinstance(product, Product)
-    qubits = len(shots.dims)
+    qubits = len(shots.factors)
     unit_bytes = _QUBIT_BYTES * qubits + _GATE_BYTES * hidden + _DRAW_BYTES
     require_memory(hidden * unit_bytes, f"{hidden:,} hidden units")
     trainer = Trainer(shots, method, seed, progress)

@@ -1,4 +1,4 @@
-"""The numbers in a table: counts, rates or intensities, their times, and what the apparatus added."""
+"""The numbers in a table: counts, rates or intensities, and what the apparatus added to them."""
 
 from dataclasses import replace
 
@@ -6,107 +6,141 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.analysers import accidentals
-from ketfit.errors import DataError, expected, listed, number_between, quoted
+from ketfit.errors import DataError, expected, listed, number_between, option, option_name, quoted
 from ketfit.formats.assembly import Amounts
 from ketfit.formats.options import ReadOptions
-from ketfit.formats.tables.columns import columns_of
-from ketfit.formats.tables.headings import ROLES
-from ketfit.formats.tables.numbers import numbers
+from ketfit.formats.tables.columns import VALUES, column_of, columns_of, every_column_of, has_role
+from ketfit.formats.tables.headings import STATED
+from ketfit.formats.tables.numbers import NUMBER, numbers
 from ketfit.formats.tables.sheet import Sheet
+from ketfit.formats.tables.times import counting_times, is_of_rank
+from ketfit.formats.tables.units import Unit, unit_of
+from ketfit.limits import MAX_COUNT
 
-_SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "min": 60, "h": 3600}
-_HERTZ = {"hz": 1, "1/s": 1, "/s": 1, "#/s": 1, "cps": 1, "counts/s": 1, "khz": 1e3, "kcps": 1e3}
+_ROUNDED_RATE = 0.1  # a rate times its time this near to a whole number was worked out from that number
+_LOUDEST = 300  # decibels
+_CORRECTED = {"net", "corrected", "corr", "subtracted", "sub"}
 
 
 def value_column(sheet: Sheet) -> tuple[int, str]:
     """The column of counts, else of rates, else of intensities; and which of those it is."""
-    for role in ("counts", "rate", "intensity"):
-        column = sheet.find(ROLES[role])
+    for role in VALUES:
+        column = column_of(sheet, role)
         if column is not None:
             return column, role
-    known = {"time", *(name for names in ROLES.values() for name in names)}
-    spare = [c for c in sheet.spare() if sheet.names[c] not in known and sheet.looks_like(c, r"[-+\d][\d., eE+-]*")]
-    likely = [c for c in spare if "coinc" in sheet.names[c]] or spare
+    free = [c for c in sheet.spare() if sheet.roles[c] is None or has_role([sheet.roles[c]], *VALUES)]
+    spare = [column for column in free if sheet.looks_like(column, NUMBER)]
+    likely = [column for column in spare if "coinc" in sheet.headings[column].name] or spare
     if len(likely) != 1:
-        choices = f"one of {listed([sheet.header[c] for c in likely])}" if likely else "none"
+        names = [sheet.header[column] for column in likely]
         raise DataError(
-            f"expected a column of counts, got {choices}. Name it with --column counts=HEADING", line=sheet.header_line
+            f"expected a column of counts, got {f'one of {listed(names)}' if names else 'none'}. Name it, as with "
+            f"{option('columns', {'counts': 'HEADING'})}",
+            line=sheet.header_line,
         )
-    name = sheet.names[likely[0]]
-    return likely[0], next(
-        (role for role in ("rate", "intensity") if any(word in name for word in ROLES[role])), "counts"
-    )
+    meanings = sheet.headings[likely[0]].meanings
+    return likely[0], next((role for role in ("rate", "intensity") if role in meanings), "counts")
 
 
 def amounts(sheet: Sheet, columns: list[int], role: str, ports: Array | None, options: ReadOptions) -> Amounts:
     """One entry for each cell of `columns`, row by row. `ports`, (cells, n), picks the singles of each."""
     rows = np.repeat(np.arange(len(sheet)), len(columns)) if len(columns) > 1 else slice(None)
-    is_rate = role == "rate" or sheet.units[columns[0]].lower() in _HERTZ
-    clock = None if role == "intensity" else _time_column(sheet)
-    time = None if clock is None else _times(sheet, clock, options)[rows]
-    counted = role != "intensity" and not (is_rate and time is None)
-    values = _not_negative(sheet, columns, options, any_scale=not counted).ravel()
-
-    def seconds() -> Array:
-        return np.ones(len(values)) if time is None or clock is None else time * _unit(sheet, clock, _SECONDS)
-
-    def as_counts(column: int, amount: Array, rate: bool) -> Array:
-        """A column in hertz becomes counts; without a time, such columns stay rates together."""
-        rate = rate or sheet.units[column].lower() in _HERTZ
-        return amount * seconds() * _unit(sheet, column, {"": 1, **_HERTZ}) if rate else amount
-
-    values = as_counts(columns[0], values, is_rate)
-    if is_rate and counted and np.allclose(values, values.round(), rtol=0, atol=0.1):
-        values = values.round()
-    found = Amounts(values, time, counted)
-    if ports is None and (column := sheet.find(ROLES["drift"])) is not None:  # a whole basis has its own rate
-        drift = numbers(sheet, [column], options, any_scale=True)[:, 0]
-        sheet.require(drift > 1e-100, column, "a relative source intensity above zero")
-        found = replace(found, gains=(("source drift", drift[rows]),))
+    kinds = {_kind(sheet, column, role) for column in columns}
+    if len(kinds) > 1:
+        raise DataError(
+            f"expected all outcomes in like units, got {' and '.join(sorted(kinds))}", line=sheet.header_line
+        )
+    (kind,) = kinds
     window = options.use("window")
+    backgrounds = [
+        c for c in every_column_of(sheet, "accidentals") if window is None or "dark" in sheet.headings[c].words
+    ]
+    # A power does not grow with the time for which it is read. If the user says that these values do, they do.
+    is_timed = kind != "intensity" or any(is_of_rank(sheet, c, STATED) for c in every_column_of(sheet, "time"))
+    needs_seconds = kind == "rate" or window is not None or bool(backgrounds) or "dark" in options.given
+    time = counting_times(sheet, options, needs_seconds) if is_timed else None
+    time = None if time is None else time[rows]
+    is_counted = kind == "counts" or (kind == "rate" and time is not None)
+
+    def like_the_values(column: int) -> Array:
+        """A column of singles or accidentals. One that does not say is taken to be of the values' kind."""
+        meanings = sheet.headings[column].meanings
+        own = _kind(sheet, column, "rate" if "rate" in meanings else "counts" if "counts" in meanings else kind)
+        if time is None and (own == "rate") != (kind == "rate"):
+            with sheet.at(None, column):
+                raise DataError(f"to set a rate beside counts, give the counting time, as with {option('time', 1)}")
+        amount = _in_units(sheet, [column], options, any_scale=False)[rows, 0]
+        return amount * time if own == "rate" and time is not None else amount
+
+    stands_alone = not backgrounds and window is None and "dark" not in options.given
+    values = _in_units(sheet, columns, options, any_scale=stands_alone and not is_counted).ravel()
+    if kind == "rate" and time is not None:
+        values = values * time
+        values = values.round() if np.allclose(values, values.round(), rtol=0, atol=_ROUNDED_RATE) else values
+    # The outcomes on one line share their source, and a whole basis has its own rate.
+    found = Amounts(
+        values, time, is_counted, _drift(sheet, rows, options) if ports is None or len(columns) == 1 else ()
+    )
+    chance = [like_the_values(column) for column in backgrounds]
     if window is not None:
-        detectors = columns_of(sheet, "singles")
-        singles = np.transpose([as_counts(c, _not_negative(sheet, [c], options)[rows, 0], is_rate) for c in detectors])
-        qubits = len(detectors) if ports is None else ports.shape[1]
-        if qubits < 2 or len(detectors) != qubits * (1 if ports is None else 2) or (time is None and not is_rate):
-            raise DataError("--window needs a time, and singles for each detector, as singles_a and singles_b")
-        singles = singles if ports is None else np.take_along_axis(singles, 2 * np.arange(qubits) + ports, axis=1)
-        chance = accidentals(singles, number_between("window", window, 0, 1e9), seconds())
-        return replace(found, backgrounds=(("accidentals", chance),))
-    column = sheet.find(ROLES["accidentals"])
-    if column is not None:
-        chance = as_counts(column, _not_negative(sheet, [column], options)[rows, 0], is_rate)
-        return replace(found, backgrounds=(("accidentals", chance),))
-    return found
+        singles = [like_the_values(column) for column in columns_of(sheet, "singles")]
+        chance.append(
+            _from_singles(singles, ports, window, np.ones(len(values)) if kind == "rate" and time is None else time)
+        )
+    if chance and _CORRECTED & set(sheet.headings[columns[0]].words):
+        raise DataError(
+            f"{quoted(sheet.header[columns[0]])} seems to have its background taken off already. Name the raw counts "
+            f"with {option('columns', ...)}, or leave the background out with {option('ignore', ...)}"
+        )
+    return replace(found, accidentals=np.sum(chance, axis=0)) if chance else found
 
 
-def _unit(sheet: Sheet, column: int, factors: dict[str, float]) -> float:
-    unit = sheet.units[column].lower()
-    if unit not in factors:
+def _kind(sheet: Sheet, column: int, role: str) -> str:
+    """Which of VALUES a column holds. Its unit says more than its name."""
+    unit = unit_of(sheet.headings[column].unit)
+    if unit is None or unit.kind == "events":
+        return role
+    if unit.kind in ("time", "angle"):
         with sheet.at(None, column):
-            raise expected(f"one of the units {', '.join(filter(None, factors))}", unit)
-    return factors[unit]
+            raise expected("a unit of counts, of a rate or of a power", sheet.headings[column].unit)
+    return "rate" if unit.kind == "rate" else "intensity"
 
 
-def _not_negative(sheet: Sheet, columns: list[int], options: ReadOptions, any_scale: bool = False) -> Array:
-    values = numbers(sheet, columns, options, any_scale=any_scale)
-    for column, entries in zip(columns, values.T, strict=True):
+def _in_units(sheet: Sheet, columns: list[int], options: ReadOptions, any_scale: bool) -> Array:
+    """Shape (rows, columns), in events, hertz or watts."""
+    units = [unit_of(sheet.headings[column].unit) or Unit("events", 1) for column in columns]
+    in_decibels = any(unit.kind == "decibels" for unit in units)
+    values = numbers(sheet, columns, options, any_scale=any_scale, small=in_decibels)
+    if all(unit.size == 1 for unit in units) and not in_decibels:
+        scaled = values
+    else:
+        scaled = np.column_stack([_linear(entries, unit) for entries, unit in zip(values.T, units, strict=True)])
+    for column, entries in zip(columns, scaled.T, strict=True):
         sheet.require(entries >= 0, column, "a count of zero or more")
-    return values
+    return scaled
 
 
-def _time_column(sheet: Sheet) -> int | None:
-    column = sheet.find(ROLES["time"])
-    return sheet.find(("time",)) if column is None else column
+def _linear(values: Array, unit: Unit) -> Array:
+    return unit.size * (10 ** (values.clip(max=_LOUDEST) / 10) if unit.kind == "decibels" else values)
 
 
-def _times(sheet: Sheet, column: int, options: ReadOptions) -> Array:
-    time = numbers(sheet, [column], options, any_scale=True)[:, 0]
-    if sheet.names[column] == "time" and len(time) >= 6 and (np.diff(time) > 0).all():
-        with sheet.at(None, column):
-            raise DataError(
-                f"expected counting times, but {quoted(sheet.header[column])} rises on every row, like a "
-                "clock. Rename the column to exposure if they are counting times, or to timestamp if not"
-            )
-    sheet.require(time > 1e-100, column, "a counting time above zero")
-    return time
+def _drift(sheet: Sheet, rows: Array | slice, options: ReadOptions) -> tuple[tuple[str, Array], ...]:
+    stated = [column for column in every_column_of(sheet, "drift") if is_of_rank(sheet, column, STATED)]
+    found = column_of(sheet, "drift")
+    gains = []
+    for column in stated or ([] if found is None else [found]):
+        drift = _in_units(sheet, [column], options, any_scale=True)[:, 0]
+        sheet.require(drift > 1 / MAX_COUNT, column, "a relative source intensity above zero")
+        gains.append(("source drift", drift[rows]))
+    return tuple(gains)
+
+
+def _from_singles(singles: list[Array], ports: Array | None, window: object, time: Array | None) -> Array:
+    qubits = len(singles) if ports is None else ports.shape[1]
+    if qubits < 2 or len(singles) != qubits * (1 if ports is None else 2) or time is None:
+        raise DataError(
+            f"{option_name('window')} needs a time, and singles for each detector, as singles_a and singles_b"
+        )
+    each = np.transpose(singles)
+    each = each if ports is None else np.take_along_axis(each, 2 * np.arange(qubits) + ports, axis=1)
+    return accidentals(each, number_between("window", window, 0, MAX_COUNT), time)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.columns import columns_of, has_role
+from ketfit.formats.tables.headings import Heading
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.settings import outcome_codes
 from ketfit.formats.tables.sheet import find_sheet
@@ -12,9 +13,13 @@ from ketfit.quantum.conventions import Conventions
 _ROLES = ("input", "outcome", "counts")
 
 
+def _is_header(headings: list[Heading]) -> bool:
+    return all(has_role([each.role for each in headings], role) for role in _ROLES)
+
+
 def read_calibration(text: str) -> dict[str, Counter[str]] | None:
     """{prepared: {outcome: count}}, if `text` has such a table."""
-    sheet = find_sheet(text, lambda names: all(has_role(names, role) for role in _ROLES), lambda _: False)
+    sheet = find_sheet(text, _is_header, lambda _: False)
     if not sheet:
         return None
     prepared, seen, counts = (columns_of(sheet, role) for role in _ROLES)

@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from ketfit.arrays import Array
-from ketfit.errors import DataError, quoted
+from ketfit.errors import DataError, option, quoted
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.sheet import Sheet
 from ketfit.limits import MAX_COUNT
 
+NUMBER = r"[-+−]?[\d.][\d., eE+-]*"
 _SPACES = "[ \u00a0\u202f\u2009'’]"
 _FRACTION = r"^-?\d+[%s](\d{1,2}|\d{4,})$"
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -62,5 +63,5 @@ def _decimal_mark(sheet: Sheet, columns: Sequence[int], cells: pl.Series, any_sc
     with sheet.at(place % len(sheet), columns[place // len(sheet)]):
         raise DataError(
             f"{quoted(cell)} could be a fraction or have a thousands separator. Say which mark is the "
-            "decimal one, with --decimal point or --decimal comma"
+            f"decimal one, with {option('decimal', 'point')} or {option('decimal', 'comma')}"
         )

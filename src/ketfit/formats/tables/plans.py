@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from ketfit.errors import DataError, one_of, whole_number
+from ketfit.errors import DataError, one_of, option, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.measurement.optics import RETARDANCES, analysed_ket
 from ketfit.quantum.conventions import KET_LETTERS, ket, words
@@ -39,7 +39,7 @@ def plan(
         raise DataError("expected plates to be hwp,qwp or qwp,hwp")
     if minimal and not (projectors or order or process):
         raise DataError(
-            "a minimal plan counts one projector at a time, so add --projectors; whole bases are all needed"
+            f"a minimal plan counts one projector at a time, so add {option('projectors')}; whole bases are all needed"
         )
     letters = _FEWEST if minimal else KET_LETTERS
     if projectors or order:

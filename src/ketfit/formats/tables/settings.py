@@ -1,23 +1,24 @@
 """The columns of a table that say what was measured: labels, pre-rotations or angles."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.data.analysers import Analysers
 from ketfit.data.outcomes import DIGITS, basis_letters, outcome_digits
 from ketfit.data.projectors import projector_letters
 from ketfit.data.tally import letter_codes
-from ketfit.errors import DataError, expected, number_between, one_of
+from ketfit.errors import DataError, expected, one_of, option, option_name
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.bell import are_bloch_angles
 from ketfit.formats.tables.columns import arms_of, columns_of, in_arm_order
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.sheet import Sheet
-from ketfit.measurement.optics import RETARDANCES, analysed_ket, linear_ket
+from ketfit.formats.tables.units import unit_of
+from ketfit.measurement.optics import RETARDANCES, PlateAngles, linear_ket
 from ketfit.measurement.qubit import BASIS_LETTERS
 from ketfit.quantum.conventions import KET_LETTERS, KETS, PAULIS
 
@@ -27,8 +28,11 @@ _ROTATION = r"(?:id?|([-+m]?)r?([xy])([-m]?)(90|180|/2|)([pm]?))"
 ROTATION_LABEL = rf"(?i)(?:{_ROTATION}[ _,:⊗]*)+"
 _OTHER_HAND = (
     "The angles select L where the labels say R. The fit follows the angles. If it is the plates that retard the other "
-    "way, use --handedness minus."
+    "way, use {}."
 )
+_SAME_KET = 0.9  # in fidelity: a label names what its angles select to within 18°
+_MOTOR_JITTER = 0.3  # angles that all lie between this and 2π may be in radians
+_FULL_TURN = 6.3
 _STATED_PLATES = re.compile(r"(?im)^\W*plates\s*[:=]\s*((?:[hq]wp\W*){1,2})")
 
 
@@ -42,8 +46,8 @@ def label_columns(sheet: Sheet) -> list[int]:
         whole = [c for c in found if pattern != ROTATION_LABEL and not sheet.looks_like(c, r"\W*\w\W*")]
         if len(whole) > 1:
             raise DataError(
-                f"expected one column of labels, got {' and '.join(sheet.header[c] for c in whole[:2])}. Name it with "
-                "--column projector=HEADING or --column basis=HEADING",
+                f"expected one column of labels, got {' and '.join(sheet.header[c] for c in whole[:2])}. Name it, as "
+                f"with {option('columns', {'projector' if pattern == KET_LABEL else 'basis': sheet.header[whole[0]]})}",
                 line=sheet.header_line,
             )
         if found:
@@ -106,7 +110,9 @@ def plate_order(sheet: Sheet, options: ReadOptions) -> list[str] | None:
     stated = _STATED_PLATES.search(sheet.preamble)
     given, own = (_plate_names(order) if order else None for order in (options.use("plates"), stated and stated[1]))
     if given and own and given != own:
-        raise DataError(f"--plates says {','.join(given)}, but the file says {','.join(own)}; correct one of the two")
+        raise DataError(
+            f"{option_name('plates')} says {','.join(given)}, but the file says {','.join(own)}; correct one of the two"
+        )
     return given or own
 
 
@@ -115,52 +121,46 @@ def _plate_names(order: Any) -> list[str]:
     return [one_of("each of plates", name, tuple(RETARDANCES)) for name in names]
 
 
-def check_labels(sheet: Sheet, columns: list[int], order: list[str] | None, options: ReadOptions) -> list[str]:
+def check_labels(sheet: Sheet, columns: list[int], selected: Array, options: ReadOptions) -> list[str]:
     """Angles decide what was measured. Ket labels beside them must agree, but for the lab's handedness."""
     sheet.used.update(columns)
     if not columns or not all(sheet.column(c).str.contains(f"^(?:{KET_LABEL})$").all() for c in columns):
         return []
     named = KETS[label_codes(sheet, columns, "kets")]
-    nominal = replace(options, given={**options.given, "retardance": None})
-    selected = angle_kets(sheet, order, nominal)
     if named.shape != selected.shape:
         return []
-    agree, flipped = ((np.abs(np.vecdot(kets, selected)) ** 2 > 0.9).all(axis=1) for kets in (named, named.conj()))
-    if flipped.sum() > agree.sum():
-        agree = flipped
-        remarks = [_OTHER_HAND] * (not options.conventions.conjugates)
-    else:
-        remarks = []
-    sheet.require(
-        agree, columns[0], "the projector that this row's angles select (check them, and the order of the plates)"
-    )
-    return remarks
+    agree, flipped = ((np.abs(np.vecdot(x, selected)) ** 2 > _SAME_KET).all(axis=1) for x in (named, named.conj()))
+    is_flipped = flipped.sum() > agree.sum()
+    what = "the projector that this row's angles select (check them, and the order of the plates)"
+    sheet.require(flipped if is_flipped else agree, columns[0], what)
+    if is_flipped and not options.conventions.conjugates:
+        return [_OTHER_HAND.format(option("handedness", "minus"))]
+    return []
 
 
-def angle_kets(sheet: Sheet, order: list[str] | None, options: ReadOptions) -> Array:
-    """Shape (rows, n, 2): what passes the plates and then the polariser, which is at H unless it has a column."""
+def plate_analysers(sheet: Sheet, order: list[str] | None, options: ReadOptions) -> Analysers:
+    """What passes the plates and then the polariser, which is at H unless it has a column."""
     columns = {part: arms_of(sheet, part) for part in (*RETARDANCES, "polariser")}
     plates = [plate for plate in RETARDANCES if columns[plate]]
     if order is None and len(plates) > 1:
         raise DataError(
-            "the file does not say which plate the light meets first. Use --plates hwp,qwp or --plates qwp,hwp, or put "
-            "a line such as '# plates: qwp, hwp' above the header",
+            f"the file does not say which plate the light meets first. Use {option('plates', 'hwp,qwp')} or "
+            f"{option('plates', 'qwp,hwp')}, or put a line such as '# plates: qwp, hwp' above the header",
             line=sheet.header_line,
         )
+    order = order or plates
     arms = sorted({arm for found in columns.values() for arm in found})
-    if sorted(order or plates) != sorted(plates) or any(found and sorted(found) != arms for found in columns.values()):
-        raise DataError(
-            f"expected an angle of each of {', '.join(order or plates)} in every arm", line=sheet.header_line
-        )
+    if sorted(order) != sorted(plates) or any(found and sorted(found) != arms for found in columns.values()):
+        raise DataError(f"expected an angle of each of {', '.join(order)} in every arm", line=sheet.header_line)
     angles = {part: _degrees(sheet, [found[arm] for arm in arms], options) for part, found in columns.items() if found}
     polariser = angles.get("polariser", np.zeros((len(sheet), len(arms))))
-    retardances = _retardances(options.use("retardance") or {}, plates)
-    return analysed_ket(polariser, [(angles[plate], retardances[plate]) for plate in order or plates])
+    found = PlateAngles(tuple(order), np.stack([*(angles[plate] for plate in order), polariser], axis=-1))
+    return Analysers(found.kets(), found if order else None)
 
 
 def bell_kets(sheet: Sheet, rates: Array, options: ReadOptions) -> Array:
     columns = columns_of(sheet, "angle")
-    units = " ".join(sheet.units[column] for column in columns).lower()
+    units = " ".join(sheet.headings[column].unit for column in columns).lower()
     degrees = _degrees(sheet, columns, options)
     bloch = "bloch" in units or ("pol" not in units and are_bloch_angles(degrees, rates))
     return linear_ket(degrees / 2 if bloch else degrees)
@@ -190,16 +190,22 @@ def _rotated(cell: str, qubits: int | None = None) -> list[Array]:
 
 
 def _degrees(sheet: Sheet, columns: list[int], options: ReadOptions) -> Array:
+    """A column that names no unit has that of the others."""
     values = numbers(sheet, columns, options, small=True)
-    units = [sheet.units[column].lower() for column in columns]
-    if not any("deg" in unit or "rad" in unit or "°" in unit for unit in units) and 0.3 < np.abs(values).max() < 6.3:
-        with sheet.at(None, columns[0]):
-            raise DataError("expected angles in degrees; say which unit these have in the heading, as (rad) or (deg)")
-    return values * [180 / np.pi if "rad" in unit else 1 for unit in units]
+    units = [_angle_unit(sheet.headings[column].unit) for column in columns]
+    stated = {unit for unit in units if unit is not None}
+    if None in units and len(stated) != 1:
+        largest = np.abs(values[:, [unit is None for unit in units]]).max()
+        if _MOTOR_JITTER < largest < _FULL_TURN:
+            with sheet.at(None, columns[units.index(None)]):
+                raise DataError(
+                    "expected angles in degrees; say which unit these have in the heading, as (rad) or (deg)"
+                )
+    usual = stated.pop() if len(stated) == 1 and np.abs(values).max() < _FULL_TURN else 1.0
+    return values * [unit or usual for unit in units]
 
 
-def _retardances(given: object, plates: list[str]) -> dict[str, float]:
-    if not isinstance(given, Mapping):
-        raise expected("retardance in degrees by plate, as {'qwp': 88}", given)
-    stated = {one_of("a plate with a retardance", name, plates): value for name, value in given.items()}
-    return RETARDANCES | {name: number_between(f"the retardance of {name}", v, 1, 360) for name, v in stated.items()}
+def _angle_unit(text: str) -> float | None:
+    """In degrees. The brackets may say more, as in (bloch, rad)."""
+    units = (unit_of(piece) for piece in (text, *re.split(r"[\s,;]+", text)))
+    return next((unit.size for unit in units if unit is not None and unit.kind == "angle"), None)

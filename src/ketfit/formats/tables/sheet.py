@@ -14,6 +14,8 @@ import polars as pl
 from ketfit.arrays import Array
 from ketfit.errors import DataError, expected, located, quoted
 from ketfit.files.reading import SPREADSHEET_ERROR
+from ketfit.formats.tables.headings import Heading, heading
+from ketfit.formats.tables.units import unit_of
 from ketfit.limits import require_memory
 
 T = TypeVar("T")
@@ -21,18 +23,13 @@ T = TypeVar("T")
 MAX_COLUMNS = 20_000
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN_LINES = 100
+_HEADER_WITHIN_CHARACTERS = 2000
+_BROKEN_HEADING = re.compile(r'(?<![^,;\t\n])"[^\W\d][^",;\t\n]*\n[^",;\t\n]+"(?![^,;\t\n])')
+_BETWEEN_CELLS = "\x1f"  # ASCII's unit separator
 _SAMPLE_ROWS = 2000
+_NEARLY_ALL = 0.8
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
-_UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$")
 _FOOTER = r"(?i)^(#|```|:?---|(grand )?(totals?|sums?):?$)"
-
-
-def heading(cell: str) -> tuple[str, str]:
-    """A header cell's name, in lower case with single spaces, and its unit: "Time_bin (ms)" is "time bin", "ms"."""
-    cell = cell.strip().lstrip("#").strip()
-    unit = _UNIT.search(cell[-40:])
-    name = cell[: len(cell) - len(unit[0])] if unit else cell
-    return " ".join(name.lower().replace("_", " ").split()), unit[1].strip() if unit else ""
 
 
 class Sheet:
@@ -44,7 +41,6 @@ class Sheet:
         self.header = [cell.strip() for cell in header]
         self.separator = separator
         self.preamble = preamble
-        self.names, self.units = map(list, zip(*map(heading, header), strict=True))
         self.header_line = max(1, first_line - 1)
         self.used = set[int]()
         self._distinct: dict[int, tuple[list[str], Array]] = {}
@@ -55,17 +51,25 @@ class Sheet:
         skipped = pl.all_horizontal(pl.all() == "") | is_aside | is_header
         kept = cells.select(~skipped).to_series()
         self._every_row = cells
-        if kept.any() and _is_row_of_units(units := cells.row(0)[: len(header)]):
-            self.units = [unit or cell.strip("()[]") for unit, cell in zip(self.units, units, strict=True)]
-            kept[0] = False
+        self.headings = list(map(heading, self.header))
+        if kept.any():
+            top = int(kept.arg_true()[0])
+            units = ["" if cell == name else cell for cell, name in zip(cells.row(top), self.header, strict=False)]
+            if all(map(_is_unit, units)):
+                self.headings = [
+                    own if own.unit or not unit.strip("-") else heading(f"{name} ({unit.strip('()[]')})")
+                    for own, name, unit in zip(self.headings, self.header, units, strict=True)
+                ]
+                kept[top] = False
+        self.roles = [each.role for each in self.headings]
         self._cells = cells if kept.all() else cells.filter(kept)
         self._lines = first_line + np.flatnonzero(kept.to_numpy())
         if not len(self):
             raise DataError("expected rows of counts under the header, got none", line=self.header_line)
         for column in range(len(header), cells.width):
-            extra = self.column(column) != ""
-            if extra.any():
-                row = int(extra.arg_true()[0])
+            is_extra = self.column(column) != ""
+            if is_extra.any():
+                row = int(is_extra.arg_true()[0])
                 with self.at(row, column):
                     raise expected(
                         f"{len(header)} cells, as in the header", f"a further cell {self.column(column)[row]}"
@@ -76,8 +80,19 @@ class Sheet:
 
     def with_rows(self, rows: Array | slice) -> "Sheet":
         other = copy(self)
-        vars(other).update(_cells=self._cells[rows], _lines=self._lines[rows], _distinct={}, used=set(self.used))
+        other._cells = self._cells[rows]
+        other._lines = self._lines[rows]
+        other._distinct = {}
+        other.used = set(self.used)
+        other.roles = list(self.roles)
+        other.headings = list(self.headings)
         return other
+
+    def drop(self, column: int) -> None:
+        """Whatever its heading, the column is not read, and not reported as left over."""
+        self.used.add(column)
+        self.roles[column] = None
+        self.headings[column] = self.headings[column]._replace(name="", role=None)
 
     def hidden_group(self) -> str | None:
         """A first cell that made several whole rows pass for comments or totals."""
@@ -96,22 +111,13 @@ class Sheet:
     def looks_like(self, column: int, pattern: str, varied: bool = False) -> bool:
         """Whether nearly all of the first cells match, so that one typing mistake is still found as such."""
         cells = self.peek(column)
-        return bool(cells.str.contains(f"^(?:{pattern})$").to_numpy().mean() > 0.8 and cells.n_unique() > varied)
+        return bool(
+            cells.str.contains(f"^(?:{pattern})$").to_numpy().mean() > _NEARLY_ALL and cells.n_unique() > varied
+        )
 
     def spare(self, with_index: bool = False) -> list[int]:
         """The columns that no reader has asked for. A first one with no heading is taken for an index."""
         return [c for c in range(len(self.header)) if c not in self.used and (c or self.header[c] or with_index)]
-
-    def find(self, names: Sequence[str]) -> int | None:
-        """The one column that has any of `names`."""
-        found = [column for column, name in enumerate(self.names) if name in names]
-        if len(found) > 1:
-            both = " and ".join(quoted(self.header[column]) for column in found[:2])
-            with self.at(None, found[1]):
-                raise DataError(
-                    f"expected one column of {names[0]}, got both {both}; choose with --column ROLE=HEADING"
-                )
-        return found[0] if found else None
 
     def unused(self) -> list[str]:
         """The headings of the columns that hold something and that no reader has asked for."""
@@ -151,15 +157,20 @@ class Sheet:
                 raise expected(what, self.column(column)[row])
 
 
-def _is_row_of_units(row: Sequence[str]) -> bool:
-    return all(re.fullmatch(r"[(\[].*[)\]]|-?|[mµun]?s|sec|k?Hz|cps|1/s|deg|°|counts?", cell) for cell in row)
+def _is_unit(cell: str) -> bool:
+    """A single letter other than s could be a label."""
+    is_known = unit_of(cell) is not None and (
+        len(cell) > 2 or cell in ("s", "ms", "us", "µs", "μs", "Hz", "mW", "µW", "uW", "°", "%", "#")
+    )
+    return is_known or re.fullmatch(r"[(\[].*[)\]]|-?", cell) is not None
 
 
-def find_sheet(text: str, is_header: Callable[[list[str]], bool], is_label: Callable[[str], bool]) -> Sheet | None:
+def find_sheet(text: str, is_header: Callable[[list[Heading]], bool], is_label: Callable[[str], bool]) -> Sheet | None:
     """The table under the first line whose column names `is_header` accepts.
 
     Failing that, the table that starts where two lines in a row each hold a label and a number.
     """
+    text = _with_headings_on_one_line(text)
     lines = [entry for entry in _first_lines(text) if entry[1].strip(_SEPARATORS)]
     splits = [{separator: _split(line, separator) for separator in _SEPARATORS} for _, line, _ in lines]
 
@@ -171,7 +182,7 @@ def find_sheet(text: str, is_header: Callable[[list[str]], bool], is_label: Call
 
     for (number, _, end), split in zip(lines, splits, strict=True):
         for separator, header in split.items():
-            if len(header) > 1 and is_header([heading(cell)[0] for cell in header]):
+            if len(header) > 1 and is_header(list(map(heading, header))):
                 return sheet(header, separator, number + 1, end)
     for place, (split, following) in enumerate(pairwise(splits)):
         # A decimal comma would also split a row, so commas are tried after semicolons and tabs.
@@ -212,16 +223,43 @@ def _cells(body: str, separator: str, width: int) -> pl.DataFrame:
     """At least `width` columns, and more if some row has more."""
     if separator == " ":
         body = re.sub(r"(?m)^ ", "", re.sub(r"[ \t]+", " ", body))
-    elif ' "' in body:
-        body = re.sub(rf'(?<={re.escape(separator)}) +"', '"', body)
+    if '"' in body:
+        body = _unquoted(body, separator, width)
+        separator = _BETWEEN_CELLS
     with suppress(pl.exceptions.PolarsError):
         return _read_columns(body, separator, width)
-    lines = body.split("\n")
-    with suppress(pl.exceptions.PolarsError):
-        return _read_columns(body, separator, max(width, *(line.count(separator) + 1 for line in lines)))
-    unpaired = next((line for line in lines if line.count('"') % 2), None)
-    near = f" in {quoted(unpaired)}" if unpaired else ""
-    raise DataError(f"expected quotation marks to come in pairs around whole cells, got a stray one{near}")
+    return _read_columns(body, separator, max(width, *(line.count(separator) + 1 for line in body.split("\n"))))
+
+
+def _unquoted(body: str, separator: str, width: int) -> str:
+    """With _BETWEEN_CELLS as the separator. A mark inside a cell, as in 1" iris, is only a character."""
+    lines: list[str] = []
+    rows = csv.reader(body.split("\n"), delimiter=separator, skipinitialspace=True)
+    for row in _rows(rows):
+        spanned = rows.line_num - len(lines)
+        # A note may run over several lines. One that holds whole rows began with a mark that was never closed.
+        if spanned > 1 and any(cell.count(separator) >= max(1, (width - 1) * (spanned - 1)) for cell in row):
+            near = quoted(body.split("\n")[len(lines)])
+            raise DataError(f"expected quotation marks to come in pairs around whole cells, got a stray one in {near}")
+        lines += [_BETWEEN_CELLS.join(row), *[""] * (spanned - 1)]
+    return "\n".join(lines)
+
+
+def _rows(reader: Iterator[list[str]]) -> Iterator[list[str]]:
+    try:
+        yield from reader
+    except csv.Error as error:
+        raise DataError(f"expected quotation marks to come in pairs around whole cells ({error})") from None
+
+
+def _with_headings_on_one_line(text: str) -> str:
+    """A quoted heading may hold a line break. It moves to the start, so that the rows keep their numbers."""
+    broken = _BROKEN_HEADING.search(text, 0, _HEADER_WITHIN_CHARACTERS)
+    if broken is None:
+        return text
+    start = text.rfind("\n", 0, broken.start()) + 1
+    joined = text[start : broken.end()].replace("\n", " ")
+    return _with_headings_on_one_line(f"{text[:start]}\n{joined}{text[broken.end() :]}")
 
 
 def _read_columns(body: str, separator: str, width: int) -> pl.DataFrame:
@@ -229,4 +267,4 @@ def _read_columns(body: str, separator: str, width: int) -> pl.DataFrame:
         raise expected(f"at most {MAX_COLUMNS:,} columns", f"{width:,}")
     require_memory(3 * len(body) + 48 * width * body.count("\n"), "reading this table")
     names = separator.join(f"c{column}" for column in range(width))
-    return pl.read_csv(f"{names}\n{body}".encode(), separator=separator, infer_schema=False)
+    return pl.read_csv(f"{names}\n{body}".encode(), separator=separator, infer_schema=False, quote_char=None)

@@ -1,0 +1,1 @@
+"""How counts scatter about what a state predicts."""

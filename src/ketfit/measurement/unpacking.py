@@ -1,0 +1,58 @@
+"""A measurement from what its `packed` gave."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ketfit.arrays import Array, dagger, shaped
+from ketfit.measurement.base import Measurement
+from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.optics import PlateAngles
+from ketfit.measurement.product import Grid, Rows
+from ketfit.measurement.qubit import QubitEffects
+
+_ROUNDING = 1e-6  # relative to an effect's largest entry
+
+
+def unpack_measurement(
+    description: Mapping[str, Any], arrays: Mapping[str, Array], dims: tuple[int, ...]
+) -> Measurement:
+    """Raises KeyError or ValueError if the parts do not belong together."""
+    if "qubits" not in description:
+        setting = arrays["settings"].astype(np.intp)
+        if setting.min() < 0 or setting.max() >= len(setting):
+            raise ValueError("in the settings")
+        return Matrices(_effects(arrays, len(setting), prod(dims)), dims, setting)
+    ends = np.cumsum([sum(qubit["sizes"]) for qubit in description["qubits"]])
+    pieces = np.split(_effects(arrays, ends[-1], 2), ends[:-1])
+    qubits = [_qubit(number, description, arrays, effects) for number, effects in enumerate(pieces)]
+    if dims != (2,) * len(qubits):
+        raise ValueError("in the number of qubits")
+    if "rows" not in arrays:
+        return Grid(qubits)
+    table = arrays["rows"]
+    if table.dtype.kind not in "iu" or table.ndim != 2 or ((table < 0) | (table >= list(map(len, qubits)))).any():
+        raise ValueError("in the rows")
+    return Rows(qubits, table)
+
+
+def _qubit(number: int, description: Mapping[str, Any], arrays: Mapping[str, Array], effects: Array) -> QubitEffects:
+    own = description["qubits"][number]
+    names = tuple(map(str, own["names"]))
+    sizes = tuple(map(int, own["sizes"]))
+    if len(names) != len(sizes) or min(sizes) < 1:
+        raise ValueError("in the qubits' settings")
+    if "plates" not in own:
+        return QubitEffects(effects, names, sizes)
+    angles = shaped(arrays, f"angles_{number}", (len(effects), len(own["plates"]) + 1))
+    return QubitEffects(effects, names, sizes, PlateAngles(tuple(own["plates"]), angles, bool(own["mirrored"])))
+
+
+def _effects(arrays: Mapping[str, Array], count: int, size: int) -> Array:
+    effects = shaped(arrays, "effects", (count, size, size))
+    slack = _ROUNDING * np.abs(effects).max()
+    if np.abs(effects - dagger(effects)).max() > slack or np.linalg.eigvalsh(effects).min() < -slack:
+        raise ValueError("in the effects, which are not positive")
+    return effects

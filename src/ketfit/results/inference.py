@@ -1,0 +1,140 @@
+"""The one way by which a fit gets its intervals and its verdict: on a dense matrix, from the shots, or not at all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ketfit.data.counts import Counts
+from ketfit.errors import DataError
+from ketfit.estimators.base import Method, Solution
+from ketfit.estimators.dense.mle import MLE
+from ketfit.measurement.product import Product
+from ketfit.models.state import MatrixState
+from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_model, least_likely, least_likely_of_all, with_repeats
+from ketfit.statistics.intervals import Interval, Intervals
+from ketfit.statistics.shadows import LocalCheck, has_shadows, local_check, pauli_interval
+
+Refit = Callable[[Counts, Method], Solution]
+"""Fits other data, or by another method, with the seed and on the device of the first fit."""
+
+_TOO_LARGE = "it rests on the model, since there are too many qubits for a dense fit"
+UNCONVERGED = "the maximum-likelihood fit behind the statistics did not converge"
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """None at all, for `reason`. Its subclasses give what they can, and None for the rest."""
+
+    reason: str
+
+    @property
+    def goodness(self) -> GoodnessOfFit:
+        return GoodnessOfFit(None, reason=self.reason)
+
+    @property
+    def caution(self) -> str | None:
+        """What the fit should warn of."""
+        return None
+
+    @property
+    def intervals(self) -> Intervals | None:
+        """Those of the whole matrix."""
+        return None
+
+    def of_pauli(self, letters: str) -> Interval | None:
+        """An interval straight from the shots, where that is the best to be had."""
+        return None
+
+    def of_qubits(self, qubits: Sequence[int]) -> Callable[[], Intervals | None] | None:
+        """What gives the intervals of a few qubits from their own counts, if those determine their state."""
+        return None
+
+    def experiment(self, purpose: str) -> Experiment:
+        if self.intervals is None:
+            raise DataError(f"{purpose} are not available: {self.reason}")
+        return self.intervals.experiment
+
+
+@dataclass(frozen=True, eq=False)
+class _FromData(Inference):
+    data: Counts
+    solution: Solution
+    seed: int
+    refit: Refit
+
+    def of_qubits(self, qubits: Sequence[int]) -> Callable[[], Intervals | None] | None:
+        if not self.data.noise.fixes_totals or not isinstance(self.data.measurement, Product):
+            return None
+        data = self.data.reduced(qubits)
+        return (lambda: _intervals(data, self.refit(data, MLE()), self.seed)) if data.frame.is_complete else None
+
+
+@dataclass(frozen=True, eq=False)
+class DenseInference(_FromData):
+    """Around the maximum-likelihood matrix, whichever method made the fit."""
+
+    around_likeliest: Intervals
+    is_restricted: bool
+
+    @property
+    def intervals(self) -> Intervals:
+        return self.around_likeliest
+
+    @cached_property
+    def goodness(self) -> GoodnessOfFit:
+        general = replace(self.intervals.goodness, dispersion=self.intervals.dispersion)
+        if not self.is_restricted or not self.data.shot_noise:
+            return general
+        own = goodness_of_model(self.intervals.experiment, self.solution.state.matrix)
+        return least_likely(replace(own, dispersion=general.dispersion), general)
+
+
+class ShotInference(_FromData):
+    """Pauli strings straight from the shots."""
+
+    @cached_property
+    def goodness(self) -> GoodnessOfFit:
+        """Held-out shots show overfitting. All shots together show a smaller misfit, though with p erring upwards."""
+        choices = (False,) if self.solution.held_out is None else (False, True)
+        checks = [checked_locally(self.data, self.solution, held_out).goodness() for held_out in choices]
+        return with_repeats(least_likely_of_all(*checks), self.data)
+
+    def of_pauli(self, letters: str) -> Interval | None:
+        return pauli_interval(self.data, letters)
+
+
+class _Unconverged(Inference):
+    @property
+    def caution(self) -> str:
+        return f"There are no intervals and no verdict: {self.reason}."
+
+
+class _TooLarge(_FromData):
+    @property
+    def goodness(self) -> GoodnessOfFit:
+        return GoodnessOfFit(None, reason="there are too many qubits")
+
+
+def inference_for(data: Counts, method: Method, solution: Solution, seed: int, refit: Refit) -> Inference:
+    """The best way that the size of the state and the kind of data allow. It may refit the data."""
+    if not solution.state.has_matrix:
+        return (ShotInference if has_shadows(data) else _TooLarge)(_TOO_LARGE, data, solution, seed, refit)
+    data = method.as_fitted(data)
+    likeliest = solution if method.finds_the_likeliest and solution.converged else refit(data, MLE())
+    intervals = _intervals(data, likeliest, seed)
+    if intervals is None:
+        return _Unconverged(UNCONVERGED)
+    is_restricted = method.restricts_the_state or not isinstance(solution.state, MatrixState)
+    return DenseInference("it rests on the model's assumptions", data, solution, seed, refit, intervals, is_restricted)
+
+
+def checked_locally(data: Counts, solution: Solution, held_out: bool) -> LocalCheck:
+    if not has_shadows(data):
+        raise DataError("the local check needs counts in whole bases of single qubits")
+    counts = solution.held_out if held_out and solution.held_out is not None else data.counts
+    return local_check(solution.state, data, counts)
+
+
+def _intervals(data: Counts, likeliest: Solution, seed: int) -> Intervals | None:
+    return Intervals(Experiment(data.tabulated, likeliest.state.matrix, seed)) if likeliest.converged else None

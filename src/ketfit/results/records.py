@@ -1,0 +1,172 @@
+"""Any fit beside a target, as the plain values that the JSON output and a sweep's table hold."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from math import isfinite
+from typing import Any
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.errors import DataError, option
+from ketfit.estimators.neural.methods import Network
+from ketfit.models.state import Unavailable
+from ketfit.results.estimate import Estimate
+from ketfit.results.process_fit import ProcessFit
+from ketfit.results.state_fit import StateFit
+from ketfit.results.unitary_fit import UnitaryFit
+from ketfit.statistics.goodness import GoodnessOfFit
+
+Record = dict[str, Any]
+
+_MATRIX_UP_TO = 64  # rows; a larger one belongs in a saved fit
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a fit gives for a `target`, which may be None."""
+
+    fit: Any
+    target: Any = None
+    up_to_z: bool = False
+
+    def __post_init__(self) -> None:
+        if self.up_to_z and (self.target is None or isinstance(self.fit, UnitaryFit)):
+            raise DataError(f"{option('up_to_z')} needs a target, and a fit to counts")
+
+    def of_target(self, quantity: Callable[..., Estimate]) -> Estimate | None:
+        """One of the fit's fidelities."""
+        if self.target is None:
+            return None
+        return quantity(self.target, up_to_z=True) if self.up_to_z else quantity(self.target)
+
+    def z_phases(self) -> list[float] | None:
+        return self.fit.z_phases(self.target).tolist() if self.up_to_z else None
+
+    def raw_fidelity(self) -> float | None:
+        """With no apparatus applied. A fit does not keep the code of a `Network`, so that cannot be fitted again."""
+        fit = self.fit
+        if (
+            self.target is None
+            or isinstance(fit, UnitaryFit)
+            or fit.data.raw is None
+            or isinstance(fit.method, Network)
+        ):
+            return None
+        raw = self.of_target(fit.uncorrected.fidelity) if fit.uncorrected.converged else None
+        return None if raw is None else raw.fitted
+
+    def remarks(self) -> list[str]:
+        """The fit's own warnings, and any that the target adds."""
+        has_hint = self.target is not None and not self.up_to_z and not isinstance(self.fit, UnitaryFit)
+        hint = self.fit.convention_hint(self.target) if has_hint else None
+        return [*self.fit.warnings, hint] if hint else list(self.fit.warnings)
+
+    def record(self) -> Record:
+        """The fields that docs/command.md lists. Whatever does not apply, or is not finite, is None."""
+        if isinstance(self.fit, StateFit):
+            own = _state_record(self.fit)
+        else:
+            own = self._process_record(self.fit) if isinstance(self.fit, ProcessFit) else self._unitary_record(self.fit)
+        return own | {
+            "fidelity": _estimate(self.of_target(self.fit.fidelity)),
+            "z_phases": self.z_phases(),
+            "raw_fidelity": self.raw_fidelity(),
+            "warnings": self.remarks(),
+        }
+
+    def _process_record(self, fit: ProcessFit) -> Record:
+        has_loss = fit.method.lossy or fit.data.leaked is not None
+        is_small = fit.data.qubits is not None and len(fit.choi) <= _MATRIX_UP_TO
+        return _fit_record(fit) | {
+            "choi": _matrix(fit.choi),
+            "pauli_transfer": fit.pauli_transfer.tolist() if is_small else None,
+            "nearest_unitary": _matrix(fit.nearest_unitary) if fit.is_square else None,
+            "transmissions": fit.transmissions.tolist() if fit.method.lossy else None,
+            "average_fidelity": _estimate(self.of_target(fit.average_fidelity) if fit.is_square else None),
+            "conditional_fidelity": _estimate(self.of_target(fit.conditional_fidelity) if has_loss else None),
+            "survival": _estimate(fit.survival() if fit.counts_leakage else None),
+            "unitarity": _estimate(fit.unitarity() if fit.is_square else None),
+            "purity": _estimate(fit.purity()),
+        }
+
+    def _unitary_record(self, fit: UnitaryFit) -> Record:
+        size = len(fit.unitary)
+        source = fit.pairs.source
+        matrix = _matrix(fit.unitary)
+        return {
+            "file": None if source is None else source.name,
+            "sha256": None if source is None else source.sha256,
+            "simulated": fit.pairs.simulated,
+            "qubits": size.bit_length() - 1 if size.bit_count() == 1 else None,
+            "dims": (size,),
+            "pairs": len(fit.pairs),
+            **{name: getattr(fit, name) for name in ("method", "options", "seed", "converged", "determined")},
+            **{name: getattr(fit, name) for name in ("training_fidelity", "held_out_fidelity", "held_out_pairs")},
+            "unitary": matrix,
+            "angles": None if matrix is None else {name: each.tolist() for name, each in fit.angles._asdict().items()},
+            "average_fidelity": _estimate(self.of_target(fit.average_fidelity)),
+        }
+
+
+def available(quantity: Callable[[], Estimate]) -> Estimate | None:
+    """The quantity, unless this kind of state cannot give it."""
+    try:
+        return quantity()
+    except Unavailable:
+        return None
+
+
+def data_record(data: Counts) -> Record:
+    return {
+        "file": None if data.source is None else data.source.name,
+        "sha256": None if data.source is None else data.source.sha256,
+        "simulated": data.simulated,
+        "qubits": data.qubits,
+        "subset": None if data.subset is None else data.subset.qubits,
+        "dims": data.space.output_dims,
+        "counts": data.total,
+        "shot_noise": data.shot_noise,
+        "apparatus": data.apparatus,
+        "conventions": {"reverse": data.conventions.reverse or "none", "handedness": data.conventions.handedness},
+    }
+
+
+def _state_record(fit: StateFit) -> Record:
+    is_pair = fit.data.qubits == 2
+    is_single = fit.data.qubits == 1
+    return _fit_record(fit) | {
+        "rho": _matrix(fit.rho) if fit.has_matrix else None,
+        "eigenvalues": fit.eigenvalues.tolist() if fit.has_matrix else None,
+        "purity": _estimate(available(fit.purity)),
+        "entropy": _estimate(fit.entropy() if fit.has_matrix else None),
+        **{f"bloch_{letter.lower()}": _estimate(fit.expect(letter) if is_single else None) for letter in "XYZ"},
+        "concurrence": _estimate(fit.concurrence() if is_pair else None),
+        "chsh": _estimate(fit.chsh() if is_pair else None),
+        "chsh_max": _estimate(fit.chsh_max() if is_pair else None),
+    }
+
+
+def _fit_record(fit: StateFit | ProcessFit) -> Record:
+    return data_record(fit.data) | {
+        "method": fit.method.name,
+        "options": fit.method.options,
+        "sizes": fit.solution.sizes,
+        "seed": fit.seed,
+        "converged": fit.converged,
+        "gap": fit.gap,
+        "log_likelihood": fit.log_likelihood if isfinite(fit.log_likelihood) else None,
+        "complete": fit.is_determined,
+        "goodness_of_fit": _goodness(fit.goodness_of_fit()),
+    }
+
+
+def _goodness(goodness: GoodnessOfFit) -> Record:
+    return {**asdict(goodness), "flagged": goodness.flagged, "worst": [each._asdict() for each in goodness.worst]}
+
+
+def _estimate(estimate: Estimate | None) -> Record | None:
+    return None if estimate is None else estimate.as_dict()
+
+
+def _matrix(matrix: Array) -> Record | None:
+    return {"real": matrix.real.tolist(), "imag": matrix.imag.tolist()} if len(matrix) <= _MATRIX_UP_TO else None
