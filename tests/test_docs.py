@@ -35,7 +35,9 @@ def test_python_examples(code):
 @pytest.mark.parametrize("script", blocks("sh"))
 def test_commands(script, command):
     lines = [shlex.split(line, comments=True) for line in script.splitlines() if line.startswith("ketfit ")]
-    assert lines
+    targets = re.findall(r"(?m)^make (\w+)", script)
+    assert lines or targets
+    assert all(f"\n{target}:" in (ROOT / "Makefile").read_text() for target in targets)
     for words in lines:
         command(*words[1:])
 
