@@ -112,3 +112,58 @@ def bloch(rho):
 
 def csv(header, rows):
     return "\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n"
+
+
+def plate(angle, retardance):
+    """The Jones matrix of a wave plate, from degrees."""
+    c, s = np.cos(np.radians(angle)), np.sin(np.radians(angle))
+    turn = np.array([[c, -s], [s, c]])
+    return turn @ np.diag([1, np.exp(-1j * np.radians(retardance))]) @ turn.T
+
+
+def behind_plates(qwp, hwp, retardance):
+    """The ket that a quarter-wave plate, a half-wave plate and a polariser at H select."""
+    return (plate(hwp, retardance["hwp"]) @ plate(qwp, retardance["qwp"])).conj().T @ KET["H"]
+
+
+def detected(kets, outcome, mixing):
+    """The effect of seeing `outcome`, bits whose ideal kets are `kets`, behind the matrix mixing[seen, true]."""
+    effect = 0
+    for true in words("01", len(kets)):
+        factors = [outer(k) if a == b else I2 - outer(k) for k, a, b in zip(kets, outcome, true, strict=True)]
+        effect = effect + mixing[int(outcome, 2), int(true, 2)] * kron(factors)
+    return effect
+
+
+def likeliest_rates(signal, background, counts, groups):
+    """Each row's rate r, shared within its group, that makes Poisson means r × signal + background likeliest."""
+    whole = np.bincount(groups, signal)
+    low, high = np.zeros(len(whole)), np.bincount(groups, counts) / whole
+    for _ in range(55):  # bisection on the slope
+        middle = (low + high) / 2
+        rises = np.bincount(groups, counts * signal / (middle[groups] * signal + background)) > whole
+        low, high = np.where(rises, middle, low), np.where(rises, high, middle)
+    return high[groups]
+
+
+def poisson_log_likelihood(means, counts):
+    """Σ n ln μ - Σ μ, less N ln N - N."""
+    return counts @ np.log(means / counts.sum()) + counts.sum() - means.sum()
+
+
+def best_poisson_log_likelihood(matrices, background, counts):
+    """The maximum over all positive A of that for the means Tr(E A) + background."""
+    from scipy.optimize import minimize
+
+    size = matrices.shape[1]
+    scaled = matrices * counts.sum() / np.trace(matrices.sum(axis=0)).real
+
+    def loss(x):
+        factor = x.view(complex).reshape(size, size)
+        means = np.einsum("kab,ba->k", scaled, factor @ factor.conj().T).real + background
+        slope = 2 * np.einsum("k,kab->ab", 1 - counts / means, scaled) @ factor
+        return -poisson_log_likelihood(means, counts) / counts.sum(), slope.ravel().view(float) / counts.sum()
+
+    start = np.eye(size, dtype=complex).ravel().view(float)
+    options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 5000}
+    return -minimize(loss, start, jac=True, method="L-BFGS-B", options=options).fun * counts.sum()

@@ -8,7 +8,7 @@ import numpy as np
 from ketfit.apparatus.base import OptionalPart, Usage, analysers_of
 from ketfit.arrays import Array, numeric, require_all
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError, expected
+from ketfit.errors import DataError, expected, option
 from ketfit.measurement.confusion import Confusion
 from ketfit.measurement.detection import Detection, Stage
 
@@ -26,7 +26,10 @@ class Efficiency(OptionalPart):
     def added_to(cls, data: Counts, value: Any) -> Counts:
         outputs = analysers_of(data, "efficiency").qubits[data.inputs :]
         if any(set(qubit.sizes) != {2} for qubit in outputs):
-            raise DataError("efficiency needs two detectors on each qubit; with one, it is the same for every row")
+            raise DataError(
+                "efficiency needs two detectors on each qubit; with one, it is the same for every row. If the "
+                f"projectors of each basis had detectors of their own, add {option('rate_per_basis')}"
+            )
         values = numeric("efficiency", value, real=True).astype(float)
         require_all(values > 0, "efficiency", values, "above zero")
         qubits = len(outputs)

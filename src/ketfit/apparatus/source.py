@@ -46,11 +46,16 @@ class RatePerBasis(OptionalPart):
     def added_to(cls, data: Counts, value: Any) -> Counts:
         if data.setup.detection.own_rates:
             raise DataError(f"{option(cls.name)} has no effect here: each basis has its own rate already")
+        if data.setup.detection.settled:
+            raise DataError(f"{option(cls.name)} needs the projectors as they were meant; read the counts again")
         grouped = grouped_in_bases(data)
-        if grouped is None or grouped.settings < data.settings or data.setup.detection.mixes_outcomes:
+        if grouped is None or grouped.setup.nominal.settings(grouped.counts) < data.settings:
             raise DataError(
                 f"{option(cls.name)} needs projectors that make up whole bases, such as all of H, V, D, A, R and L"
             )
+        detection = grouped.setup.detection
+        if detection.mixings and any(max(qubit.sizes) > 2 for qubit in detection.product.qubits):
+            raise DataError(f"with crosstalk or readout error, {option(cls.name)} needs two outcomes on each qubit")
         return grouped.with_part(cls())
 
     def applied(self, detection: Detection) -> Detection:
