@@ -21,10 +21,10 @@ def unpack_measurement(
 ) -> Measurement:
     """Raises KeyError or ValueError if the parts do not belong together."""
     if "qubits" not in description:
-        setting = arrays["settings"].astype(np.intp)
-        if setting.min() < 0 or setting.max() >= len(setting):
+        setting = arrays["settings"]
+        if setting.dtype.kind not in "iu" or setting.min() < 0 or setting.max() >= len(setting):
             raise ValueError("in the settings")
-        return Matrices(_effects(arrays, len(setting), prod(dims)), dims, setting)
+        return Matrices(_effects(arrays, len(setting), prod(dims)), dims, setting.astype(np.intp))
     ends = np.cumsum([sum(qubit["sizes"]) for qubit in description["qubits"]])
     pieces = np.split(_effects(arrays, ends[-1], 2), ends[:-1])
     qubits = [_qubit(number, description, arrays, effects) for number, effects in enumerate(pieces)]

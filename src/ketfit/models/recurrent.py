@@ -94,6 +94,11 @@ class RecurrentDistribution:
         self.weights = weights
         self._network = Recurrent(**weights)
 
+    def check_shapes(self, qubits: int) -> None:
+        """Raises TypeError or ValueError if the weights do not fit each other. Nothing is computed."""
+        with using_jax(bits=64):
+            jax.eval_shape(_log_probabilities, self._network, np.zeros((1, qubits), np.uint8))
+
     def log_probability(self, outcomes: Array) -> Array:
         with using_jax(bits=64):
             return in_chunks(partial(_log_probabilities, self._network), outcomes, DRAWS)

@@ -12,6 +12,7 @@ from ketfit.models.state import FactorState, MatrixState, State
 from ketfit.quantum.mps import Chain
 
 _ROUNDING = 1e-6
+_TYPED = 1e-2  # effects may come from angles that were typed with few digits
 
 
 def restore_state(kind: str, dims: tuple[int, ...], arrays: Mapping[str, Array], weights: dict[str, Array]) -> State:
@@ -34,6 +35,11 @@ def restore_state(kind: str, dims: tuple[int, ...], arrays: Mapping[str, Array],
     from ketfit.models.recurrent import RecurrentDistribution
 
     kinds: dict[str, Any] = {each.name: each for each in (AnnealedMachine, RecurrentDistribution)}
-    distribution = kinds[arrays["distribution"].item()](weights)
+    real_weights = {name: numeric(name, array, real=True) for name, array in weights.items()}
+    distribution = kinds[arrays["distribution"].item()](real_weights)
+    distribution.check_shapes(len(dims))
+    effects = numeric("effects", arrays["effects"]).reshape(len(dims), -1, 2, 2)
+    if np.abs(effects.sum(axis=1) - np.eye(2)).max() > _TYPED:
+        raise ValueError("in the effects, which must sum to the identity")
     sampled = PositiveState if kind == PositiveState.kind else {POVMState.kind: POVMState}[kind]
-    return sampled(dims, distribution, arrays["effects"].reshape(len(dims), -1, 2, 2))
+    return sampled(dims, distribution, effects)

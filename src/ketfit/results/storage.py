@@ -13,7 +13,7 @@ import numpy as np
 
 from ketfit.arrays import Array, numeric, shaped
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError, for_user, located
+from ketfit.errors import DataError, TooLarge, for_user, located
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.estimators.methods import METHODS
@@ -23,7 +23,7 @@ from ketfit.files.outputs import FIT, replacing
 from ketfit.files.reading import FilePath, read_bytes
 from ketfit.formats.saved_counts import Arrays, pack_counts, prefixed, unpack_counts, within
 from ketfit.models.restoring import restore_state
-from ketfit.results.migrations import from_format_1
+from ketfit.results.migrations import from_format_1, require_certified
 from ketfit.version import __version__
 
 FORMAT_VERSION = 2
@@ -56,9 +56,8 @@ def save_fit(
 def write_archive(
     path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array], overwrite: bool
 ) -> None:
-    text = json.dumps(
-        {"format": FORMAT_VERSION, "written_by": __version__, "kind": kind, "checksum": _checksum(arrays), **header}
-    )
+    whole = {"format": FORMAT_VERSION, "written_by": __version__, "kind": kind, **header}
+    text = json.dumps(whole | {"checksum": _checksum(whole, arrays)})
     with replacing(path, FIT, overwrite) as file:
         np.savez(file, allow_pickle=False, ketfit=text, **arrays)
 
@@ -73,29 +72,42 @@ def opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Arrays]]:
             raise DataError(
                 f"expected a fit saved by ketfit; to fit counts, use {for_user('`ketfit state`', 'ketfit.read')}"
             )
-        try:
+        with _as_damage():
             header = json.loads(archive["ketfit"].item())
-            if header["format"] > FORMAT_VERSION:
-                raise DataError(
-                    f"the fit has format {header['format']}, and this ketfit reads up to {FORMAT_VERSION}; "
-                    "upgrade ketfit"
-                )
+            is_newer = header["format"] > FORMAT_VERSION
+        if is_newer:
+            raise DataError(
+                f"the fit has format {header['format']}, and this ketfit reads up to {FORMAT_VERSION}; upgrade ketfit"
+            )
+        with _as_damage():
             arrays = {name: archive[name] for name in archive if name != "ketfit"}
-            if header["format"] > 1 and header["checksum"] != _checksum(arrays):
-                raise DataError("the saved fit is damaged: its arrays were changed after it was written")
+            if header["format"] > 1 and header.pop("checksum") != _checksum(header, arrays):
+                raise DataError("it was changed after it was written")
             for version in range(header["format"], FORMAT_VERSION):
                 header, arrays = _MIGRATIONS[version](header, arrays)
             yield header, arrays
-        except DataError:
-            raise
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError) as error:
-            raise DataError(f"the saved fit is damaged: {type(error).__name__} {error}") from None
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except TooLarge:
+        raise
+    except DataError as error:
+        raise DataError(f"the saved fit is damaged: {error.reason}") from None
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise DataError(f"the saved fit is damaged: {type(error).__name__} {error}") from None
 
 
 def unpack_fit(header: Mapping[str, Any], archive: Arrays) -> tuple[Counts, Any, int, Solution]:
     data = unpack_counts(header["data"], within("data", archive))
     method: Any = ChannelMLE if header["kind"] == "process" else {**METHODS, Network.name: Network}[header["method"]]
-    return data, method(**header["options"]), int(header["seed"]), _unpack_solution(header, archive, data)
+    chosen = method(**header["options"])
+    solution = _unpack_solution(header, archive, data)
+    if header["format"] == 1:  # it has no checksum
+        require_certified(chosen.as_fitted(data), solution)
+    return data, chosen, int(header["seed"]), solution
 
 
 def _unpack_solution(header: Mapping[str, Any], archive: Arrays, data: Counts) -> Solution:
@@ -105,6 +117,11 @@ def _unpack_solution(header: Mapping[str, Any], archive: Arrays, data: Counts) -
     state = restore_state(header["state"], data.factors, archive, weights)
     if gap is not None and state.spectrum[-1] < -_ROUNDING:
         raise ValueError("in rho, which is certified and yet not positive")
+    if gap is not None and gap < 0:
+        raise ValueError("in the gap, which must be zero or more")
+    held_out = shaped(archive, "held_out", data.counts.shape) if "held_out" in archive else None
+    if held_out is not None and (np.iscomplexobj(held_out) or (held_out < 0).any() or (held_out > data.counts).any()):
+        raise ValueError("in the held-out counts, which must be a part of the counts")
     return Solution(
         state,
         bool(fields["converged"]),
@@ -116,13 +133,14 @@ def _unpack_solution(header: Mapping[str, Any], archive: Arrays, data: Counts) -
         dict(fields["sizes"]),
         fields["determined"],
         tuple(map(str, fields["notes"])),
-        shaped(archive, "held_out", data.counts.shape) if "held_out" in archive else None,
+        held_out,
     )
 
 
-def _checksum(arrays: Arrays) -> int:
-    """A certificate holds only for the matrix and the counts that it was made for."""
-    total = 0
+def _checksum(header: Mapping[str, Any], arrays: Arrays) -> int:
+    """A certificate holds only for the matrix, the counts and the apparatus that it was made for."""
+    layout = [(name, arrays[name].dtype.str, arrays[name].shape) for name in sorted(arrays)]
+    total = zlib.crc32(json.dumps([header, layout]).encode())
     for name in sorted(arrays):
         total = zlib.crc32(np.ascontiguousarray(arrays[name]).tobytes(), total)
     return total
