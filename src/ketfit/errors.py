@@ -18,7 +18,15 @@ in_command = ContextVar("in_command", default=False)
 
 
 class DataError(ValueError):
-    """Input that ketfit cannot use. `file`, `line` and `column` say where, as far as is known."""
+    """Input that ketfit cannot use. `file`, `line` and `column` say where, as far as is known.
+
+    >>> import ketfit as kf
+    >>> try:
+    ...     kf.read("missing.csv")
+    ... except kf.DataError as error:
+    ...     print(error.file)
+    missing.csv
+    """
 
     def __init__(
         self, reason: str, file: str | None = None, line: int | None = None, column: int | str | None = None
@@ -40,7 +48,14 @@ class TooLarge(DataError):
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit stopped before it met its stopping rule."""
+    """A fit stopped before it met its stopping rule.
+
+    >>> import ketfit as kf
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=kf.ConvergenceWarning):
+    ...     kf.fit_state(kf.simulate("bell"), kf.MLE(max_iterations=1)).converged
+    False
+    """
 
 
 @contextmanager

@@ -12,7 +12,19 @@ from ketfit.toolkits.incoming import plain
 
 @dataclass(frozen=True, eq=False)
 class KetPairs:
-    """Unit kets as rows, shape (pairs, d) each."""
+    """Unit kets as rows, shape (pairs, d) each. `KetPairs.checked` takes any arrays, and normalises them.
+
+    Args:
+        inputs: The kets that were sent in.
+        outputs: The kets that came out, in the same order.
+        source: The file that they were read from, if any.
+        simulated: Whether ketfit made them up.
+
+    >>> import ketfit as kf
+    >>> pairs = kf.KetPairs.checked([[1, 0], [0, 2]], [[0, 1], [1, 0]])
+    >>> len(pairs), pairs.inputs[1].real
+    (2, array([0., 1.]))
+    """
 
     inputs: Array
     outputs: Array

@@ -16,6 +16,13 @@ def fidelity(a: Any, b: Any) -> Any:
     """The squared fidelity of two states, each a unit ket (d,) or a density matrix (d, d).
 
     Its gradient is finite at pure states and at I/d.
+
+    Args:
+        a, b: The states, as arrays of NumPy or JAX, or as objects of another toolkit.
+
+    >>> import ketfit as kf
+    >>> round(float(kf.fidelity([1, 0], [[0.8, 0], [0, 0.2]])), 6)
+    0.8
     """
     a = plain(a, as_state=True)
     b = plain(b, as_state=True)
@@ -35,7 +42,16 @@ def fidelity(a: Any, b: Any) -> Any:
 
 @usual_promotion()
 def expectation(state: Any, observable: Any) -> Any:
-    """⟨ψ|O|ψ⟩ for a unit ket (d,), or Tr(Oρ) for a density matrix (d, d), with O Hermitian."""
+    """⟨ψ|O|ψ⟩ for a unit ket (d,), or Tr(Oρ) for a density matrix (d, d), with O Hermitian.
+
+    Args:
+        state: The ket or the density matrix.
+        observable: O, of shape (d, d).
+
+    >>> import ketfit as kf
+    >>> round(float(kf.expectation([0.8, 0.6], [[1, 0], [0, -1]])), 6)
+    0.28
+    """
     state = plain(state, as_state=True)
     observable = plain(observable)
     xp = namespace(state, observable)

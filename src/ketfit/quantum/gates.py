@@ -61,7 +61,16 @@ def _one_gate(text: str) -> Array | None:
 
 
 def random_unitary(dimension: int, *, seed: int = 0) -> Array:
-    """A Haar-random unitary, shape (dimension, dimension)."""
+    """A Haar-random unitary, shape (dimension, dimension).
+
+    Args:
+        dimension: 2ⁿ for n qubits.
+        seed: The same seed gives the same unitary.
+
+    >>> import ketfit as kf
+    >>> kf.random_unitary(4, seed=1).shape
+    (4, 4)
+    """
     size = whole_number("dimension", dimension, 2)
     require_memory(100 * size**2, f"a unitary of dimension {size:,}")
     return polar(np.random.default_rng(whole_number("seed", seed)).normal(size=(size, 2 * size)).view(complex))

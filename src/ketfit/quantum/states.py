@@ -136,7 +136,17 @@ def density_matrix(state: Array) -> Array:
 
 
 def random_state(qubits: int, *, rank: int = 1, seed: int = 0) -> Array:
-    """A Haar-random ket, shape (2ⁿ,); with `rank` above 1, the matrix G G† / Tr for a Gaussian G."""
+    """A Haar-random ket, shape (2ⁿ,); with `rank` above 1, the matrix G G† / Tr for a Gaussian G.
+
+    Args:
+        qubits: Their number, n.
+        rank: The columns of G.
+        seed: The same seed gives the same state.
+
+    >>> import ketfit as kf
+    >>> kf.random_state(2).shape, kf.random_state(2, rank=3).shape
+    ((4,), (4, 4))
+    """
     dimension = 2 ** whole_number("qubits", qubits, 1)
     rank = whole_number("rank", rank, 1)
     require_memory(32 * dimension * (1 if rank == 1 else dimension + rank), f"a state of {qubits} qubits")

@@ -45,7 +45,18 @@ class _Page:
 def write_report(
     result: Reportable, path: FilePath, target: Any = None, *, up_to_z: bool = False, overwrite: bool = False
 ) -> None:
-    """Write a page with the verdict, the figures of merit, the plots and the provenance. It needs no other file."""
+    """Write a page with the verdict, the figures of merit, the plots and the provenance. It needs no other file.
+
+    Args:
+        result: A fit of a state, a process or a unitary, or a `Comparison`.
+        path: The HTML file to write.
+        target: The state or gate to give the fidelity to.
+        up_to_z: Give that fidelity after the best Z rotation on each qubit.
+        overwrite: Replace a file other than an earlier report.
+
+    >>> import ketfit as kf
+    >>> kf.write_report(kf.fit_state(kf.simulate("H")), "report.html", "H")
+    """
     html = _templates().get_template("page.html").render(page=_page(result, target, up_to_z), checksum=BLANK_CHECKSUM)
     with replacing(path, PAGE, overwrite) as file:
         file.write(html.encode())

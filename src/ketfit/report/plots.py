@@ -38,7 +38,20 @@ def plot_matrix(
     path: FilePath | None = None,
     overwrite: bool = False,
 ) -> Axes:
-    """The "real" or "imag" part of ρ, of the Choi matrix or of the unitary. Both parts share one scale."""
+    """The "real" or "imag" part of ρ, of the Choi matrix or of the unitary. Both parts share one scale.
+
+    Args:
+        fit: Of a state, a process or a unitary.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        part: "real" or "imag".
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", noise=0.1))
+    >>> kf.plots.plot_matrix(fit, part="imag", path="rho.png").get_title()
+    'Im ρ'
+    """
     if isinstance(fit, UnitaryFit):
         name = "U"
         matrix = fit.unitary
@@ -59,7 +72,19 @@ def plot_matrix(
 def plot_pauli_transfer(
     fit: ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
 ) -> Axes:
-    """The Pauli transfer matrix, with inputs as columns."""
+    """The Pauli transfer matrix, with inputs as columns.
+
+    Args:
+        fit: Of a process on qubits.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_process(kf.simulate_process("h"))
+    >>> kf.plots.plot_pauli_transfer(fit).get_title()
+    'Pauli transfer matrix'
+    """
     if not fit.is_square:
         raise DataError("this plot needs an output of the size of the input")
     ax = axes(ax, _SQUARE)
@@ -72,7 +97,19 @@ def plot_pauli_transfer(
 def plot_eigenvalues(
     fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
 ) -> Axes:
-    """The spectrum of ρ, or of the Choi matrix over its trace. Negative values are red."""
+    """The spectrum of ρ, or of the Choi matrix over its trace. Negative values are red.
+
+    Args:
+        fit: Of a state or a process.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", noise=0.1))
+    >>> kf.plots.plot_eigenvalues(fit).get_title()
+    'Eigenvalues'
+    """
     ax = axes(ax, _WIDE)
     values = fit.solution.state.spectrum
     places = np.arange(1, len(values) + 1)
@@ -94,7 +131,19 @@ def plot_eigenvalues(
 def plot_residuals(
     fit: StateFit | ProcessFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
 ) -> Axes:
-    """Each row's signed root deviance; for many rows, their histogram beside the normal curve."""
+    """Each row's signed root deviance; for many rows, their histogram beside the normal curve.
+
+    Args:
+        fit: Of a state or a process.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", noise=0.1))
+    >>> kf.plots.plot_residuals(fit).get_title()
+    'Residuals'
+    """
     ax = axes(ax, _WIDE)
     residuals = fit.residuals()
     unit = "standard deviations of shot noise" if fit.data.shot_noise else "signed root deviance"
@@ -125,7 +174,19 @@ def plot_residuals(
 def plot_local_check(
     fit: StateFit, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
 ) -> Axes:
-    """Pauli strings straight from the shots, with 95% intervals, against the model's values."""
+    """Pauli strings straight from the shots, with 95% intervals, against the model's values.
+
+    Args:
+        fit: Of a state whose qubits were measured in whole bases.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", noise=0.1))
+    >>> kf.plots.plot_local_check(fit).get_title()
+    'Local check'
+    """
     check = fit.local_check()
     ax = axes(ax, _WIDE)
     ax.vlines(check.predicted, check.low, check.high, color="0.85", linewidth=0.5)
@@ -139,7 +200,20 @@ def plot_local_check(
 def plot_correlations(
     fit: StateFit, ax: Axes | None = None, *, pauli: str = "Z", path: FilePath | None = None, overwrite: bool = False
 ) -> Axes:
-    """The connected correlations of one Pauli operator between every two qubits."""
+    """The connected correlations of one Pauli operator between every two qubits.
+
+    Args:
+        fit: Of a state of qubits.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        pauli: "X", "Y" or "Z".
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", noise=0.1))
+    >>> kf.plots.plot_correlations(fit, pauli="X").get_title()
+    'Connected XX correlations'
+    """
     values = fit.correlations(pauli)
     ax = axes(ax, _WIDE)
     np.fill_diagonal(values, 0)
@@ -158,7 +232,20 @@ def plot_chsh(
     path: FilePath | None = None,
     overwrite: bool = False,
 ) -> Axes:
-    """S(θ) with its 95% band, or each estimator's curve, and the classical and quantum bounds."""
+    """S(θ) with its 95% band, or each estimator's curve, and the classical and quantum bounds.
+
+    Args:
+        fit: Of a state, or a `Comparison`.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        qubits: The pair, in a state of more than two.
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate("bell", noise=0.1))
+    >>> kf.plots.plot_chsh(fit).get_title()
+    'CHSH'
+    """
     ax = axes(ax, _WIDE)
     degrees = np.linspace(0, 180, 181)
     chsh_frame(ax)
@@ -183,7 +270,19 @@ def plot_chsh(
 def plot_divergences(
     comparison: Comparison, ax: Axes | None = None, *, path: FilePath | None = None, overwrite: bool = False
 ) -> Axes:
-    """Each estimator's mean KL divergence from the data."""
+    """Each estimator's mean KL divergence from the data.
+
+    Args:
+        comparison: From `compare`.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> comparison = kf.compare(kf.simulate("bell", noise=0.1), methods=["linear", "mle"])
+    >>> kf.plots.plot_divergences(comparison).get_title()
+    'Mean KL divergence'
+    """
     ax = axes(ax, _WIDE)
     rows = [row for row in comparison if row.kl is not None][::-1]
     ax.bar_label(
@@ -205,7 +304,19 @@ def plot_history(
     path: FilePath | None = None,
     overwrite: bool = False,
 ) -> Axes:
-    """The loss against the step; for a unitary, also the infidelity on the training and held-out pairs."""
+    """The loss against the step; for a unitary, also the infidelity on the training and held-out pairs.
+
+    Args:
+        fit: Of a trained model, or of a unitary.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_unitary(kf.simulate_pairs("h"))
+    >>> kf.plots.plot_history(fit).get_title()
+    'Training'
+    """
     history = fit.history
     if history is None:
         raise DataError("this fit was not trained, so it has no history")

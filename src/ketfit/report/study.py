@@ -63,7 +63,19 @@ def study_record(study: Study) -> dict[str, Any]:
 
 @common.takes(Study)
 def save_study(study: Study, folder: FilePath, suffix: str = "png", *, overwrite: bool = False) -> list[Path]:
-    """Write the figures and table.csv into an existing `folder`, and give their paths."""
+    """Write the figures and table.csv into an existing `folder`, and give their paths.
+
+    Args:
+        study: From `ketfit.study`.
+        folder: Where to write them.
+        suffix: "png", "svg" or "pdf".
+        overwrite: Replace files other than those of an earlier study.
+
+    >>> import ketfit as kf
+    >>> found = kf.study(tetrahedral=kf.simulate("bell", povm="tetrahedral", noise=0.1), resamples=0)
+    >>> [path.name for path in kf.plots.save_study(found, ".", "svg")]
+    ['figure-2b.svg', 'table.csv']
+    """
     check_study_folder(folder, suffix, overwrite)
     paths = [Path(folder, f"{_FIGURES[name]}.{suffix}") for name in study.panels]
     for name, path in zip(study.panels, paths, strict=True):
@@ -98,7 +110,20 @@ def plot_predictions(
     path: FilePath | None = None,
     overwrite: bool = False,
 ) -> "Axes":
-    """S(θ) as each estimator predicts it, with bands of one standard deviation, and the direct measurements."""
+    """S(θ) as each estimator predicts it, with bands of one standard deviation, and the direct measurements.
+
+    Args:
+        study: From `ketfit.study`.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        panel: "pauli", "tetrahedral" or "synthetic".
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> found = kf.study(tetrahedral=kf.simulate("bell", povm="tetrahedral", noise=0.1), resamples=0)
+    >>> kf.plots.plot_predictions(found, panel="tetrahedral").get_title()
+    'Tetrahedral POVM'
+    """
     from ketfit.report.canvas import axes, chsh_frame, saved
 
     ax = axes(ax, (7.5, 5))

@@ -38,7 +38,21 @@ def plot_sweep(
     path: FilePath | None = None,
     overwrite: bool = False,
 ) -> Axes:
-    """Fidelity, purity, concurrence and Bloch vector, with intervals: against `x`, the swept parameter, or in order."""
+    """Fidelity, purity, concurrence and Bloch vector, with intervals: against `x`, the swept parameter, or in order.
+
+    Args:
+        sweep: From `fit_many`, or its `records`.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        target: For the fidelity: one state for all, or a mapping from keys.
+        x: The place of each data set on the horizontal axis.
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> sweep = kf.fit_many({noise: kf.simulate("H", noise=noise) for noise in (0.1, 0.3)})
+    >>> kf.plots.plot_sweep(sweep, target="H").get_title()
+    'Across the sweep'
+    """
     table = _table(sweep, target)
     ax = axes(ax, (7, 4))
     labels = table["label"].tolist()
@@ -88,7 +102,21 @@ def plot_pairs(
     path: FilePath | None = None,
     overwrite: bool = False,
 ) -> Axes:
-    """A map of the pairs of one data set, by `quantity`: by default the fidelity, or failing that the concurrence."""
+    """A map of the pairs of one data set, by `quantity`: by default the fidelity, or failing that the concurrence.
+
+    Args:
+        sweep: From `fit_many` with qubits="pairs", or its `records`.
+        ax: The Matplotlib axis to draw on; by default that of a new figure. It is returned.
+        target: For the fidelity: one state for all, or a mapping from keys.
+        quantity: A column of the sweep's table, such as "purity".
+        path: Also save the figure there, as .png, .svg or .pdf.
+        overwrite: Replace a file other than an earlier plot.
+
+    >>> import ketfit as kf
+    >>> sweep = kf.fit_many([kf.simulate("w", 3)], qubits="pairs").without_statistics()
+    >>> kf.plots.plot_pairs(sweep).get_title()
+    'Concurrence of each pair'
+    """
     table = _table(sweep, target)
     ax = axes(ax, (5.4, 4.4))
     pairs = pairs_of(table["subset"].tolist())

@@ -24,9 +24,19 @@ def plan(
 ) -> str:
     """A CSV table with its counts left empty, which `read` takes once they are filled in.
 
-    By default it has every outcome of every Pauli basis. `projectors` lists them one at a time, and `plates`
-    adds each arm's angles, for the plates in the order that the light meets them before a polariser at H.
-    `minimal` keeps only H, V, D and R, as projectors and as inputs, which leaves nothing to test the fit with.
+    By default it has every outcome of every Pauli basis.
+
+    Args:
+        qubits: How many are measured.
+        process: Repeat the table for each input state.
+        projectors: List projectors one at a time.
+        plates: "qwp,hwp" or "hwp,qwp", in the order that the light meets them before a polariser at H. It adds each
+            arm's angles to the projectors.
+        minimal: Keep only H, V, D and R, as projectors and as inputs, which leaves nothing to test the fit with.
+
+    >>> import ketfit as kf
+    >>> kf.plan(1, projectors=True, minimal=True).splitlines()[1:]
+    ['projector,counts', 'H,', 'V,', 'D,', 'R,']
     """
     qubits = whole_number("qubits", qubits, 1)
     require_qubits(qubits)
