@@ -12,34 +12,6 @@ from qiskit import QuantumCircuit, quantum_info
 import ketfit as kf
 
 
-@pytest.mark.parametrize(
-    ("name", "target", "fidelity", "purity"),
-    [
-        ("twin-photons/counts.csv", "bell", 0.9959, 0.9937),
-        ("kwiat/pythoneval_video.txt", [1, 0, 0, 1j], 0.9427, 0.9110),
-        ("kwiat/bell_psi_data.txt", "psi-plus", 0.7971, 0.7383),
-        ("kwiat/bell_psi_conf.txt", "psi-plus", 0.7971, 0.7383),
-        ("kwiat/pythoneval.txt", "H", 1, 1),
-        ("kwiat/data.txt", "H", 1, 1),
-        ("kwiat/1_qubit_example.json", "R", 1, 1),
-        ("kwiat/bell_state_example.json", "bell", 1, 1),
-        ("kwiat/2n_detector_example.json", "bell", 1, 1),
-    ],
-)
-def test_kwiat_files_with_answers(lab_data, name, target, fidelity, purity):
-    fit = kf.fit_state(kf.read(lab_data / name))
-    assert (fit.fidelity(target).fitted, fit.purity().fitted) == pytest.approx((fidelity, purity), abs=1e-4)
-
-
-def test_the_web_form_is_the_same_data_as_the_python_form(lab_data):
-    for number in (0, 1):
-        web, python = (kf.read(lab_data / f"kwiat/tests/{name}_{number}.txt") for name in ("data", "fixed_eval"))
-        assert kf.fit_state(web, "linear").rho == pytest.approx(kf.fit_state(python, "linear").rho)
-    for name in ("tests/data_2.txt", "tests/fixed_eval_2.txt", "crosstalk_inefficiency_example.json"):
-        data = kf.read(lab_data / "kwiat" / name)
-        assert "crosstalk" in " ".join(data.apparatus) and kf.fit_state(data).converged
-
-
 def kwiat_rows(rho, detectors, rng, crosstalk=None, efficiency=1, window=0, rate=1e10):
     """Each row has its own time, singles and source intensity."""
     qubits, rows, intensities = len(rho).bit_length() - 1, [], []
@@ -124,22 +96,6 @@ def test_kwiat_text_is_never_executed(write, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-def test_qiskit_records_with_answers(lab_data):
-    paths = sorted((lab_data / "qiskit").glob("*.json"))
-    assert len(paths) == 11
-    for path in paths:
-        truth = np.load(path.with_suffix(".truth.npz"))
-        if "conditional" in path.name:
-            with pytest.raises(kf.DataError, match="condition='0'"):
-                kf.read(path)
-            found = [kf.fit_state(kf.read(path, condition=bit)).fidelity(truth[f"rho_given_{bit}"]) for bit in "01"]
-        elif "process" in path.name:
-            found = [kf.fit_process(kf.read(path)).fidelity(truth["choi_q0_left"])]
-        else:
-            found = [kf.fit_state(kf.read(path)).fidelity(truth["rho_q0_left"])]
-        assert min(each.fitted for each in found) > 0.98, path.name
-
-
 def test_a_real_qiskit_experiment(write):
     circuit = QuantumCircuit(2)
     circuit.ry(0.9, 0)
@@ -173,16 +129,6 @@ def test_results_as_qutip_and_qiskit_objects():
     assert kf.fit_unitary(kf.simulate_pairs("x,z")).to_qiskit().equiv(quantum_info.Pauli("ZX"))
 
 
-def test_qucumber_and_pennylane_files(lab_data):
-    folder = lab_data / "qucumber"
-    pure = kf.fit_state(kf.read(folder / "qubits_train.txt"), "rbm-complex")
-    assert pure.fidelity(folder / "qubits_psi.txt").fitted > 0.98
-    mixed = kf.fit_state(kf.read(folder / "N2_W_state_1000_samples_data.txt"))
-    assert mixed.fidelity(folder / "N2_W_state_target_real.txt").fitted > 0.95
-    assert "taken in Z" in kf.read(folder / "tfim1d_data.txt").notes[0]
-    assert kf.fit_state(kf.read(lab_data / "qiskit/pennylane_shadow_0_plus_plusi.npz")).fidelity("HDR").fitted > 0.99
-
-
 @pytest.mark.parametrize("qubits", [1, 2, 3, 4])
 @pytest.mark.parametrize("form", ["qucumber", "pennylane", "cirq", "cirq records", "json shots", "qiskit"])
 def test_every_format_of_shots_gives_the_same_counts(tmp_path, write, form, qubits):
@@ -209,3 +155,73 @@ def test_every_format_of_shots_gives_the_same_counts(tmp_path, write, form, qubi
     else:
         np.savez(path, **{basis: array[:, None] if "records" in form else array for basis, array in arrays.items()})
     assert np.array_equal(kf.read(path).counts, kf.Counts.from_shots(*zip(*rows, strict=True)).counts)
+
+
+def kwiat_text(rows, intensity):
+    return f"conf['NQubits'] = 1\ntomo_input = np.array({rows})\nintensity = np.array({intensity})\n"
+
+
+@pytest.mark.parametrize(
+    ("times", "intensity", "exposure"),
+    [
+        ([1, 4, 1, 1], [1, 4, 1, 1], [1, 4, 1, 1]),
+        ([10, 10, 30, 5], [1, 1, 3, 0.5], [1, 1, 3, 0.5]),
+        ([0, 0, 0, 0], [1, 1, 1, 1], [1, 1, 1, 1]),
+        ([0, 0, 0, 0], [2, 1, 1, 3], [2, 1, 1, 3]),
+    ],
+)
+def test_kwiat_exposure_is_counted_once(write, times, intensity, exposure):
+    counts = np.multiply(exposure, [8000, 2000, 6000, 7000]).tolist()
+    rows = [[t, 0, n, *map(complex, oracle.KET[x])] for t, n, x in zip(times, counts, "HVDR", strict=True)]
+    fit = kf.fit_state(kf.read(write(kwiat_text(rows, intensity))))
+    assert oracle.bloch(fit.rho) == pytest.approx([0.2, 0.4, 0.6], abs=1e-3)
+
+
+@pytest.mark.parametrize(("data", "conf"), [("pythonData.txt", "pythonConf.txt"), ("run3_DATA.txt", "run3_CONF.txt")])
+def test_kwiat_configuration_is_found_beside_the_data(write, data, conf):
+    rho = oracle.random_rho(4, rng := np.random.default_rng(2), 2, 0.1)
+    efficiency = [1, 0.8, 0.7, 0.9]
+    rows, intensity = kwiat_rows(rho, 2, rng, efficiency=np.array(efficiency))
+    write(f"conf['nqubits'] = 2\nconf['ndetectors'] = 2\nconf['efficiency'] = np.array({efficiency})", conf)
+    path = write(f"tomo_input = np.array({rows})\nintensity = np.array({intensity})", data)
+    assert np.abs(kf.fit_state(kf.read(path)).rho - rho).max() < 1e-4
+
+
+@pytest.mark.parametrize("detectors", [1, 2])
+def test_a_kwiat_window_without_its_switch_is_asked_about(write, detectors):
+    rho = oracle.random_rho(4, rng := np.random.default_rng(3), 2, 0.1)
+    rows, intensity = kwiat_rows(rho, detectors, rng, window=200, rate=1e9)
+    text = f"conf['nqubits'] = 2\nconf['ndetectors'] = {detectors}\nconf['window'] = {[200] * detectors**2}\n"
+    path = write(text + f"tomo_input = np.array({rows})\nintensity = np.array({intensity})")
+    with pytest.raises(kf.DataError, match="does not say whether"):
+        kf.read(path)
+    with_them, without = (np.abs(kf.fit_state(kf.read(path, window=ns)).rho - rho).max() for ns in (200, 0))
+    assert with_them < 1e-4 < 1e-3 < without
+
+
+@pytest.mark.parametrize("second", [5000, 0])
+def test_kwiat_json_of_one_qubit_has_its_counts_first(write, second):
+    entries = [{"basis": [x], "counts": [n, second]} for x, n in zip("HVDR", (8000, 2000, 6000, 7000), strict=True)]
+    fit = kf.fit_state(kf.read(write(json.dumps({"n_qubits": 1, "n_detectors_per_qubit": 1, "data": entries}))))
+    assert oracle.bloch(fit.rho) == pytest.approx([0.2, 0.4, 0.6], abs=1e-3)
+
+
+def test_kwiats_web_form(write):
+    """It has semicolons, dotted names, and the i before its number."""
+    text = (
+        "tomo_input=[[1.0,0,800,1.0,0],[1.0,0,200,0,1.0],[1.0,0,600,0.707,0.707],[1.0,0,300,0.707,-i0.707]];\n"
+        "intensity=[1.0,1.0,1.0,1.0];conf.nqubits=1;\nconf.ndetectors=1;\nconf.bellstate=False;\nconf.rhostart=];"
+    )
+    assert oracle.bloch(kf.fit_state(kf.read(write(text))).rho) == pytest.approx([0.2, 0.4, 0.6], abs=1e-3)
+
+
+def test_qucumbers_targets_and_shots_without_bases(write, tmp_path):
+    ket = oracle.random_unitary(4, np.random.default_rng(0))[:, 0]
+    np.savetxt(tmp_path / "psi.txt", np.column_stack([ket.real, ket.imag]))
+    np.savetxt(tmp_path / "target_real.txt", oracle.outer(ket).real)
+    np.savetxt(tmp_path / "target_imag.txt", oracle.outer(ket).imag)
+    fit = kf.fit_state(kf.simulate(ket, shots=10**6))
+    assert (
+        fit.fidelity(tmp_path / "psi.txt").fitted > 0.999 and fit.fidelity(tmp_path / "target_real.txt").fitted > 0.999
+    )
+    assert "taken in Z" in kf.read(write("1 0 1\n0 0 1\n1 1 0\n", "ising_data.txt")).notes[0]

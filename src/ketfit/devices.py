@@ -15,10 +15,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ketfit.errors import DataError, one_of
+from ketfit.limits import require_address_space
 
 DEVICES = ("cpu", "gpu", "jax")
 F = TypeVar("F", bound=Callable[..., Any])
 
+_JAX_ADDRESSES = 1.8e9  # bytes, measured on two cores; more cores take more
 _chosen = ContextVar("device", default="cpu")
 _copies: ContextVar[dict[int, Any]] = ContextVar("copies")
 _QUICK_TO_COMPILE: dict[str, dict[str, object]] = {
@@ -58,6 +60,7 @@ def using_jax(bits: int) -> Iterator[None]:
 
     Left alone, JAX takes any GPU that it finds, and multiplies there with three digits.
     """
+    require_address_space(_JAX_ADDRESSES, "JAX, which this fit runs on,")
     import jax
 
     try:

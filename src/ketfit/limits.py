@@ -35,6 +35,17 @@ def require_memory(size: int, job: str, advice: str = "") -> None:
         raise TooLarge(f"{reason}. {advice}" if advice else reason)
 
 
+def require_address_space(size: float, job: str) -> None:
+    """Some libraries reserve far more addresses than they use, and abort the process if `ulimit -v` forbids that."""
+    import psutil
+
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else None
+    if limit is not None and 0 <= limit < size:
+        raise TooLarge(
+            f"{job} needs {_gigabytes(int(size))} of address space, and ulimit -v allows {_gigabytes(limit)}"
+        )
+
+
 def require_qubits(qubits: int) -> None:
     if not 1 <= qubits <= MAX_QUBITS:
         raise expected(f"1 to {MAX_QUBITS:,} qubits", qubits)

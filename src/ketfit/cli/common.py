@@ -32,7 +32,9 @@ TargetOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 OutOption = Annotated[str | None, typer.Option("--out", "-o", metavar="FIT.npz", help="Save the fit.")]
 ReportOption = Annotated[str | None, typer.Option(metavar="PAGE.html", help="Write a self-contained report.")]
-OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Let outputs replace files of any kind.")]
+OverwriteOption = Annotated[
+    bool, typer.Option("--overwrite", help="Let outputs replace any file but an input or a checkpoint.")
+]
 AngleErrorOption = Annotated[float, typer.Option(help="How far each polariser setting may be off, in degrees.")]
 IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals, bias and the goodness of fit.")]
 StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]

@@ -53,6 +53,8 @@ def impossible_outcome(bases: Array, outcomes: Array, conventions: Conventions) 
     reason = f"expected 0 or 1 for each X, Y and Z of the basis {basis}, got the outcome '{outcome}'"
     if conventions.reverse is None and (outcomes[:, ::-1] < sizes).all():
         reason += f". If the outcomes are written from right to left, use {option('reverse', 'outcomes')}"
+    elif outcomes.min() > 0:
+        reason += ". Number the outcomes from 0"
     elif "2" in outcome:
         reason += f". If 2 is leakage, read the file with {option('exclude_leakage')} to leave such shots out"
     return row, reason

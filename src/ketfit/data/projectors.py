@@ -81,6 +81,7 @@ def projector_tally(
         _checked_space(dims, 2 ** kets.shape[1])
         return tally_rows(*distinct_effects(list(projector(kets).swapaxes(0, 1))), values, exposure, pooling)
     space = _checked_space(subsystems(items) if dims is None else dims, kets.shape[1])
+    space.require_like(items)
     factors = _qubit_factors(kets, space.factors)
     if factors is None:
         require_memory(32 * len(kets) * kets.shape[1] ** 2, f"{len(kets):,} entangled projectors")
@@ -108,6 +109,7 @@ def effects_tally(effects: object, counts: object, groups: object, time: object,
     rows, dimension = matrices.shape[:2]
     values = checked_column(counts, rows, "effect")
     space = _checked_space(subsystems(effects) if dims is None else dims, dimension)
+    space.require_like(effects)
     if groups is None:
         return Tally(Poisson(Matrices(matrices, space.factors), checked_exposure(time, rows)), values, space.divided)
     if time is not None:

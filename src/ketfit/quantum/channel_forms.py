@@ -114,18 +114,22 @@ def bare_gate(values: object, sizes: tuple[int, int] | None, fitted: Array | Non
     it can be no other channel, or if the `fitted` Choi matrix over its trace bears that reading out.
     """
     array = numeric("the gate", values).astype(complex)
+    if array.ndim == 3 and len(array) > 1 and all(_is_unitary(each) for each in array):
+        raise UnstatedForm(
+            "each of these matrices is unitary. For gates in a row, give their product or a circuit; for an equal "
+            f"mixture of them, {_stating('kraus')}"
+        )
     if array.ndim == 3:
         return Channel(array, "kraus").as_state(sizes)
     is_square = array.ndim == 2 and len(array) == array.shape[1]
-    is_unitary = is_square and channels.is_unitary(array, TYPED * len(array))
+    is_unitary = _is_unitary(array)
     if is_square and (array.shape == sizes or (sizes is None and is_unitary)):
         return Channel(array, "unitary").as_state(sizes)
     readings = _readings(array, sizes)
     if "choi" in readings and _is_plainly_choi(readings, fitted):
         return readings["choi"]
     if readings:
-        example = next(iter(readings))
-        how = for_user(f"{example}:FILE", f"ketfit.Channel(matrix, {example!r})")
+        how = _stating(next(iter(readings)))
         raise UnstatedForm(f"this matrix is a channel in the form {' or '.join(readings)}. State which, as in {how}")
     if sizes is None:
         raise DataError(f"expected a unitary, Kraus operators (k, d, d) or a Choi matrix, got shape {array.shape}")
@@ -135,6 +139,14 @@ def bare_gate(values: object, sizes: tuple[int, int] | None, fitted: Array | Non
         f"expected a unitary, Kraus operators (k, {sizes[1]}, {sizes[0]}) or a positive Choi matrix of "
         f"{sizes[0] * sizes[1]} rows, got an array of shape {array.shape} that is none of those"
     )
+
+
+def _is_unitary(array: Array) -> bool:
+    return array.ndim == 2 and len(array) == array.shape[1] and channels.is_unitary(array, TYPED * len(array))
+
+
+def _stating(form: str) -> str:
+    return for_user(f"{form}:FILE", f"ketfit.Channel(matrix, {form!r})")
 
 
 def _readings(array: Array, sizes: tuple[int, int] | None) -> dict[str, Array]:

@@ -5,6 +5,7 @@ from math import prod
 
 from ketfit.errors import DataError
 from ketfit.quantum.conventions import qubit_dims
+from ketfit.toolkits.incoming import require_subsystems
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class Space:
     def constraints(self) -> int:
         """How many real numbers are fixed in advance: those of Tr_out J = I, or else the trace."""
         return self.input_size**2 if self.preserves_trace else 1
+
+    def require_like(self, value: object, of_inputs: bool = False) -> None:
+        """Refuse another toolkit's object that divides the output, or the input, into other subsystems."""
+        if self.divided:
+            require_subsystems(value, self.factors[: self.inputs] if of_inputs else self.outputs)
 
     def require_qubits(self, purpose: str) -> int:
         """The number of measured qubits, for a call that takes the system to be made of them."""

@@ -207,7 +207,8 @@ def _band_entries(size: int) -> Array:
     # The entries are each of the four corners of all rotations in turn, and then a 1 and a 0.
     place_of_one = 4 * count
     place_of_zero = place_of_one + 1
-    places = np.full((size, 3, size), place_of_zero)
+    # JAX remembers how it converted this cached array, and 32 bits are the same in both of its precisions.
+    places = np.full((size, 3, size), place_of_zero, np.int32)
     places[:, _MAIN] = place_of_one
     corners = [(_MAIN, 0), (_UPPER, 0), (_LOWER, 1), (_MAIN, 1)]  # each one's band, and its row in the rotation
     for corner, (band, offset) in enumerate(corners):

@@ -103,7 +103,8 @@ class Fit(Displayed):
 
     def to_qutip(self) -> Any:
         """A `Qobj`: the density matrix, or the superoperator."""
-        return outgoing.to_qutip(self.kind, self._matrix, self.data.space.output_dims, self.data.space.input_dims)
+        space = self.data.space
+        return outgoing.to_qutip(self.kind, self._matrix, space.outputs, space.factors[: space.inputs])
 
     def goodness_of_fit(self) -> GoodnessOfFit:
         """Do the counts scatter about the fit as shot noise would? A good p-value does not vouch for calibration."""

@@ -92,6 +92,7 @@ class ProcessFit(Fit):
 
     def apply(self, state: Target) -> Array:
         """The density matrix E(ρ)."""
+        self.data.space.require_like(state, of_inputs=True)
         given = resolve_state(state, self.data.factors[: self.data.inputs], self.data.conventions)
         return channels.apply_channel(self.choi, density_matrix(given))
 
@@ -160,6 +161,7 @@ class ProcessFit(Fit):
         return self.method.lossy and self.counts_leakage
 
     def _target(self, gate: Gate) -> Array:
+        self.data.space.require_like(gate)
         return resolve_gate(gate, (self.dimension, self.data.space.output_size), self.solution.state.matrix)
 
     def _own_caution(self) -> str | None:

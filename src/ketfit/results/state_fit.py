@@ -168,6 +168,7 @@ class StateFit(Fit):
             if direct is not None:
                 return Estimate(found.value, (-1, 1), lambda: direct, lambda: True, found.error)
             return self._linear(found, -1, 1, lambda: pauli_matrix(letters))
+        self.data.space.require_like(observable)
         matrix = numeric("the observable", observable).astype(complex)
         if matrix.shape != self.rho.shape:
             raise expected(f"an observable of shape {self.rho.shape}", matrix.shape)

@@ -47,6 +47,7 @@ def loaded_target(target: Target) -> Target:
 
 def target_for(data: Counts, target: Target) -> Array | MPS:
     """`target` for the state behind `data`. Where those are a part, a target of the whole is reduced likewise."""
+    data.space.require_like(target)
     try:
         return _resolve(target, data.factors, data.conventions)
     except DataError as error:

@@ -18,6 +18,8 @@ from ketfit.toolkits.order import mirrored
 
 _TOOLKITS = {"qiskit": "Qiskit", "qiskit_aer": "Qiskit", "qutip": "QuTiP", "cirq": "Cirq"}
 
+_IS_A_CHANNEL = "it is a channel. As a gate, pass the object itself, which knows its form"
+
 
 class ChoiMatrix(NamedTuple):
     """With the input first, which has the dimension `input_size`."""
@@ -68,6 +70,19 @@ def subsystems(value: Any) -> tuple[int, ...] | None:
     return None
 
 
+def require_subsystems(value: Any, dims: tuple[int, ...]) -> None:
+    """Qiskit's order is converted by the subsystems that its object states, so those must be the system's own."""
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    own = subsystems(first) if _toolkit_of(first) == "Qiskit" else None
+    if own is not None and own != dims and prod(own) == prod(dims):
+        raise DataError(
+            f"this {type(first).__name__} of Qiskit has the subsystems {own}, and the data have {dims}, so the order "
+            f"of its entries is in doubt. Make it with the dimensions {dims}"
+        )
+
+
 def pauli_string(value: Any) -> str | None:
     """The letters of a Qiskit `Pauli` with no phase. Unlike its matrix, they exist for any number of qubits."""
     if _toolkit_of(value) == "Qiskit" and type(value).__name__ == "Pauli" and value.phase == 0:
@@ -76,7 +91,7 @@ def pauli_string(value: Any) -> str | None:
 
 
 def _toolkit_of(value: object) -> str | None:
-    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    packages = (str(kind.__module__).partition(".")[0] for kind in type(value).__mro__)
     return next((_TOOLKITS[package] for package in packages if package in _TOOLKITS), None)
 
 
@@ -88,7 +103,8 @@ def _refusing(toolkit: str, value: object, wanted: str) -> Iterator[None]:
     except DataError:
         raise
     except Exception as error:
-        raise DataError(f"cannot take this {type(value).__name__} of {toolkit} as a {wanted}: {error}") from None
+        cause = str(error).partition("\n")[0]
+        raise DataError(f"cannot take this {type(value).__name__} of {toolkit} as a {wanted}: {cause}") from None
 
 
 def _require_room(qubits: int, value: object, axes: int) -> None:
@@ -104,7 +120,7 @@ def _from_qiskit(value: Any, as_state: bool) -> Any:
     if isinstance(value, info.PauliList):
         return plain(list(value))
     if _is_qiskit_channel(value):
-        raise TypeError("it is a channel")
+        raise TypeError(_IS_A_CHANNEL)
     if isinstance(value, info.StabilizerState):
         return _from_qiskit(value.clifford.to_circuit(), as_state=True)
     is_circuit = isinstance(value, QuantumCircuit | circuit.Instruction)
@@ -174,7 +190,7 @@ def _qiskit_channel(value: Any) -> ChoiMatrix | None:
 
 def _from_qutip(value: Any, as_state: bool) -> Any:
     if value.issuper:
-        raise TypeError("it is a channel")
+        raise TypeError(_IS_A_CHANNEL)
     if value.isket or value.isbra:
         return (value.dag() if value.isbra else value).full().ravel()
     if not value.isoper:
@@ -195,14 +211,27 @@ def _from_cirq(value: Any, as_state: bool) -> Any:
     """Cirq has the first of its sorted qubits leftmost."""
     import cirq
 
+    if isinstance(value, cirq.QuantumState):
+        return value.density_matrix() if value.state_vector() is None else value.state_vector()
+    if isinstance(value, cirq.ProductState):
+        return value.state_vector()
+    if isinstance(value, cirq.StateVectorTrialResult):
+        return value.final_state_vector
+    if isinstance(value, cirq.DensityMatrixTrialResult):
+        return value.final_density_matrix
+    if isinstance(value, cirq.ProjectorString | cirq.ProjectorSum):
+        projectors = cirq.ProjectorSum() + value
+        return projectors.matrix(sorted(projectors.qubits)).toarray()
     if isinstance(value, cirq.PauliString | cirq.PauliSum):
         _require_room(len(value.qubits), value, 2)
         return value.matrix(sorted(value.qubits))
-    if isinstance(value, cirq.Operation):
+    if isinstance(value, cirq.Operation | cirq.Moment):
         value = cirq.Circuit(value)
     if cirq.is_measurement(value):
         raise TypeError("it measures. Give it without that, as from cirq.drop_terminal_measurements")
     _require_room(len(cirq.qid_shape(value)), value, 2)
+    if as_state and not cirq.has_unitary(value):
+        return cirq.final_density_matrix(value, dtype=np.complex128)
     unitary = cirq.unitary(value)
     return unitary[:, 0] if as_state else unitary
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from ketfit.data.counts import Counts
 from ketfit.devices import on_device
-from ketfit.errors import ConvergenceWarning, DataError, number_between, option_name, verb, whole_number
+from ketfit.errors import ConvergenceWarning, DataError, number_between, option, option_name, verb, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import default_method, method_named
 from ketfit.estimators.neural.methods import Network
@@ -98,7 +98,10 @@ def checked_data(data: object, process: bool = False) -> Counts:
     if data.inputs and not process:
         raise DataError(f"these counts have input states, so they describe a process; use {verb('fit_process')}")
     if process and not data.inputs:
-        raise DataError(f"expected a column of input states; for the counts of one state, use {verb('fit_state')}")
+        raise DataError(
+            f"expected a column of input states. Name it, as with {option('columns', {'input': 'HEADING'})}; or for "
+            f"the counts of one state, use {verb('fit_state')}"
+        )
     return data
 
 

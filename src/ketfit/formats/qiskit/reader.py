@@ -19,7 +19,7 @@ from ketfit.formats.base import Content, Format
 from ketfit.formats.json_counts import is_json, parse_json
 from ketfit.formats.options import Pieces, ReadOptions
 from ketfit.formats.qiskit.experiments import Bases, Path, Run, run_of_json
-from ketfit.formats.qiskit.readout import readout_of
+from ketfit.formats.qiskit.readout import readout_of, shared_depth
 from ketfit.formats.qiskit.records import Child, Seen, as_data_error, children, indices, picked
 from ketfit.limits import require_qubits
 from ketfit.measurement.qubit import BASIS_LETTERS
@@ -45,7 +45,7 @@ def read_run(run: Run, options: ReadOptions) -> Counts | Pieces:
         raise DataError("expected tomography records, with m_idx and clbits in their metadata; got none")
     calibrations = {} if "readout" in options.given else children(run.records, having="state_label")
     readers: dict[Any, Any] = {
-        number: partial(_read_child, run, path, child, calibrations, options)
+        number: partial(_read_child, run, path, child, _open_to(path, experiments, calibrations), options)
         for number, (path, child) in enumerate(experiments.items())
     }
     chosen = options.use("child")
@@ -54,6 +54,15 @@ def read_run(run: Run, options: ReadOptions) -> Counts | Pieces:
     if whole_number("child", chosen) not in readers:
         raise expected(f"child to be from 0 to {len(readers) - 1}", chosen)
     return readers[chosen]()
+
+
+def _open_to(path: Path, experiments: dict[Path, Child], calibrations: dict[Path, Child]) -> dict[Path, Child]:
+    """The calibrations that do not belong to another experiment, by lying nearer to it."""
+    return {
+        place: calibration
+        for place, calibration in calibrations.items()
+        if shared_depth(place, path) == max(shared_depth(place, other) for other in experiments)
+    }
 
 
 def _read_child(run: Run, path: Path, child: Child, calibrations: dict[Path, Child], options: ReadOptions) -> Counts:

@@ -24,7 +24,7 @@ def readout_of(
     run: Run, path: Path, qubits: int, calibrations: dict[Path, Child]
 ) -> tuple[Confusion | None, tuple[str, ...]]:
     """The readout error of the child at `path`, if the run calibrated its qubits, and any notes."""
-    nearest_first = sorted(calibrations, key=lambda other: -_shared_depth(other, path))
+    nearest_first = sorted(calibrations, key=lambda other: -shared_depth(other, path))
     measured = run.metadata_of(path).get("m_qubits")
     if measured is None:
         return _of_bare_records(path, qubits, {other: calibrations[other] for other in nearest_first})
@@ -73,6 +73,6 @@ def _confusion(calibration: Child, positions: Sequence[int]) -> Confusion:
     return calibrated(counts, len(positions), reverse=False)
 
 
-def _shared_depth(first: Path, second: Path) -> int:
+def shared_depth(first: Path, second: Path) -> int:
     """How many composite experiments hold both children."""
     return max(depth for depth in range(len(first) + 1) if first[:depth] == second[:depth])

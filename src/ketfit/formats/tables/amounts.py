@@ -9,8 +9,8 @@ from ketfit.data.analysers import accidentals
 from ketfit.errors import DataError, expected, listed, number_between, option, option_name, quoted
 from ketfit.formats.assembly import Amounts
 from ketfit.formats.options import ReadOptions
-from ketfit.formats.tables.columns import VALUES, column_of, columns_of, every_column_of, has_role
-from ketfit.formats.tables.headings import STATED
+from ketfit.formats.tables.columns import VALUES, column_of, columns_of, every_column_of, has_role, outcome_headings
+from ketfit.formats.tables.headings import STATED, all_words
 from ketfit.formats.tables.numbers import NUMBER, numbers
 from ketfit.formats.tables.sheet import Sheet
 from ketfit.formats.tables.times import counting_times, is_of_rank
@@ -19,7 +19,8 @@ from ketfit.limits import MAX_COUNT
 
 _ROUNDED_RATE = 0.1  # a rate times its time this near to a whole number was worked out from that number
 _LOUDEST = 300  # decibels
-_CORRECTED = {"net", "corrected", "corr", "subtracted", "sub"}
+_CORRECTED = {"net", "corrected", "corr", "subtracted", "sub", "true", "real", "minus", "without"}
+_STEADIER = 2  # a monitor that varies this much less once it is divided by the time was counted for that time
 
 
 def value_column(sheet: Sheet) -> tuple[int, str]:
@@ -42,7 +43,9 @@ def value_column(sheet: Sheet) -> tuple[int, str]:
     return likely[0], next((role for role in ("rate", "intensity") if role in meanings), "counts")
 
 
-def amounts(sheet: Sheet, columns: list[int], role: str, ports: Array | None, options: ReadOptions) -> Amounts:
+def amounts(
+    sheet: Sheet, columns: list[int], role: str, qubits: int, ports: Array | None, options: ReadOptions
+) -> Amounts:
     """One entry for each cell of `columns`, row by row. `ports`, (cells, n), picks the singles of each."""
     rows = np.repeat(np.arange(len(sheet)), len(columns)) if len(columns) > 1 else slice(None)
     kinds = {_kind(sheet, column, role) for column in columns}
@@ -55,6 +58,8 @@ def amounts(sheet: Sheet, columns: list[int], role: str, ports: Array | None, op
     backgrounds = [
         c for c in every_column_of(sheet, "accidentals") if window is None or "dark" in sheet.headings[c].words
     ]
+    for column in backgrounds:
+        _require_background_of_rows(sheet, column, columns[0], qubits)
     # A power does not grow with the time for which it is read. If the user says that these values do, they do.
     is_timed = kind != "intensity" or any(is_of_rank(sheet, c, STATED) for c in every_column_of(sheet, "time"))
     needs_seconds = kind == "rate" or window is not None or bool(backgrounds) or "dark" in options.given
@@ -78,19 +83,18 @@ def amounts(sheet: Sheet, columns: list[int], role: str, ports: Array | None, op
         values = values * time
         values = values.round() if np.allclose(values, values.round(), rtol=0, atol=_ROUNDED_RATE) else values
     # The outcomes on one line share their source, and a whole basis has its own rate.
-    found = Amounts(
-        values, time, is_counted, _drift(sheet, rows, options) if ports is None or len(columns) == 1 else ()
-    )
+    gains = _drift(sheet, rows, time, options) if ports is None or len(columns) == 1 else ()
+    found = Amounts(values, time, is_counted, gains)
     chance = [like_the_values(column) for column in backgrounds]
     if window is not None:
         singles = [like_the_values(column) for column in columns_of(sheet, "singles")]
         chance.append(
             _from_singles(singles, ports, window, np.ones(len(values)) if kind == "rate" and time is None else time)
         )
-    if chance and _CORRECTED & set(sheet.headings[columns[0]].words):
+    if (chance or "dark" in options.given) and is_corrected(sheet, columns[0]):
         raise DataError(
             f"{quoted(sheet.header[columns[0]])} seems to have its background taken off already. Name the raw counts "
-            f"with {option('columns', ...)}, or leave the background out with {option('ignore', ...)}"
+            f"with {option('columns', ...)}, or leave the background out"
         )
     return replace(found, accidentals=np.sum(chance, axis=0)) if chance else found
 
@@ -114,24 +118,29 @@ def _in_units(sheet: Sheet, columns: list[int], options: ReadOptions, any_scale:
     if all(unit.size == 1 for unit in units) and not in_decibels:
         scaled = values
     else:
-        scaled = np.column_stack([_linear(entries, unit) for entries, unit in zip(values.T, units, strict=True)])
+        scaled = np.column_stack([in_plain_units(entries, unit) for entries, unit in zip(values.T, units, strict=True)])
     for column, entries in zip(columns, scaled.T, strict=True):
         sheet.require(entries >= 0, column, "a count of zero or more")
     return scaled
 
 
-def _linear(values: Array, unit: Unit) -> Array:
+def in_plain_units(values: Array, unit: Unit) -> Array:
     return unit.size * (10 ** (values.clip(max=_LOUDEST) / 10) if unit.kind == "decibels" else values)
 
 
-def _drift(sheet: Sheet, rows: Array | slice, options: ReadOptions) -> tuple[tuple[str, Array], ...]:
+def _drift(
+    sheet: Sheet, rows: Array | slice, time: Array | None, options: ReadOptions
+) -> tuple[tuple[str, Array], ...]:
     stated = [column for column in every_column_of(sheet, "drift") if is_of_rank(sheet, column, STATED)]
     found = column_of(sheet, "drift")
     gains = []
     for column in stated or ([] if found is None else [found]):
         drift = _in_units(sheet, [column], options, any_scale=True)[:, 0]
         sheet.require(drift > 1 / MAX_COUNT, column, "a relative source intensity above zero")
-        gains.append(("source drift", drift[rows]))
+        drift = drift[rows]
+        gains.append(
+            ("source drift", drift / time if time is not None and _adds_up(sheet, column, drift, time) else drift)
+        )
     return tuple(gains)
 
 
@@ -139,8 +148,57 @@ def _from_singles(singles: list[Array], ports: Array | None, window: object, tim
     qubits = len(singles) if ports is None else ports.shape[1]
     if qubits < 2 or len(singles) != qubits * (1 if ports is None else 2) or time is None:
         raise DataError(
-            f"{option_name('window')} needs a time, and singles for each detector, as singles_a and singles_b"
+            f"{option_name('window')} needs a time, and singles for each detector. Head those singles_a and singles_b, "
+            f"or name them, as with {option('columns', {'singles': 'FIRST,SECOND'})}"
         )
     each = np.transpose(singles)
     each = each if ports is None else np.take_along_axis(each, 2 * np.arange(qubits) + ports, axis=1)
     return accidentals(each, number_between("window", window, 0, MAX_COUNT), time)
+
+
+def holds_rates(sheet: Sheet) -> bool:
+    """Whether the values that were read are rates. Those have their counting time divided out already."""
+    roles = {column: role for column, (_, role) in outcome_headings(sheet.headings).items()}
+    roles |= {column: role for role in VALUES for column in every_column_of(sheet, role)}
+    return any(column in sheet.used and _kind(sheet, column, role) == "rate" for column, role in roles.items())
+
+
+def is_corrected(sheet: Sheet, column: int) -> bool:
+    """Whether the heading says that a background has been taken off."""
+    return bool(_CORRECTED & all_words(sheet.header[column]))
+
+
+def _adds_up(sheet: Sheet, column: int, monitor: Array, time: Array) -> bool:
+    """Whether a monitor of the source grows with the counting time, as its heading or else its numbers say."""
+    unit = unit_of(sheet.headings[column].unit)
+    meanings = sheet.headings[column].meanings
+    if unit is not None:
+        return unit.kind == "events"
+    if meanings & set(VALUES):
+        return not meanings & {"rate", "intensity"}
+    return bool(_STEADIER * np.log(monitor / time).std() < np.log(monitor).std())
+
+
+def _require_background_of_rows(sheet: Sheet, column: int, values: int, qubits: int) -> None:
+    """One detector's dark counts are not the background of coincidences, and a share is not an amount."""
+    own = sheet.headings[column]
+    unit = unit_of(own.unit)
+    name = sheet.name(column)
+    is_amount = unit is not None and (unit.kind in ("events", "rate") or _kind(sheet, values, "counts") == "intensity")
+    is_share = own.unit in ("%", "percent")
+    if own.unit not in ("", sheet.headings[values].unit) and (is_share or not is_amount):
+        with sheet.at(None, column):
+            raise DataError(
+                f"expected a background as counts, as a rate or in the values' unit, got {quoted(own.unit)}. Convert "
+                f"it, or leave it out with {option('ignore', name)}"
+            )
+    names_a_detector = own.role is not None and own.role.arm != ""
+    is_of_singles = (
+        qubits > 1 and "dark" in own.words and not any(word.startswith(("coinc", "cc")) for word in own.words)
+    )
+    if (names_a_detector or is_of_singles) and not is_of_rank(sheet, column, STATED):
+        with sheet.at(None, column):
+            raise DataError(
+                f"{quoted(name)} may be the dark counts of one detector. If it is the background of each row's counts, "
+                f"use {option('columns', {'accidentals': name})}; if not, {option('ignore', name)}"
+            )

@@ -19,7 +19,8 @@ _NOT_COUNTS = {
     "rate": "rate",
 }
 _OUTCOME_HEADING = re.compile(
-    rf"""(?:(n|c|cc|counts?|coinc(?:idences?)?|{"|".join(_NOT_COUNTS)}) ?)?["'|=(]*([0-3]+|[+-]+|[tr]+|[hv]+)[">⟩')]*"""
+    rf"(?:(n|c|cc|counts?|coinc(?:idences?)?|{'|'.join(_NOT_COUNTS)})(?: |-(?=\w))?)?"
+    r"""["'|=(]*([0-3]+|[+-]+|(?:[+-]1[ ,]*)+|[tr]+|[hv]+)[">⟩')]*"""
 )
 _PORTS = str.maketrans("trhv", "0101")
 _MOST_HEADINGS = 30  # in a message
@@ -59,7 +60,7 @@ def column_named(sheet: Sheet, name: object, role: str | None = None) -> int:
 
     for found in (
         [c for c in columns if sheet.header[c] == str(name).strip()],
-        [c for c in columns if sheet.header[c].lower() == str(name).strip().lower()],
+        [c for c in columns if str(name).strip().lower() in (sheet.header[c].lower(), f"column {c + 1}")],
         [c for c in columns if sheet.headings[c].words == wanted.words != ()],
         [c for c in columns if has_words(c) and role in sheet.headings[c].meanings],
         [c for c in columns if has_words(c)],
@@ -68,7 +69,7 @@ def column_named(sheet: Sheet, name: object, role: str | None = None) -> int:
             return found[0]
         if found:
             break
-    among = listed([sheet.header[c] for c in found or _nearest_first(sheet, wanted)], _MOST_HEADINGS)
+    among = listed([sheet.name(c) for c in found or _nearest_first(sheet, wanted)], _MOST_HEADINGS)
     problem = "matches several headings" if found else "is not among the headings"
     raise DataError(f"{quoted(name)} {problem}: {among}", line=sheet.header_line)
 
@@ -100,11 +101,7 @@ def arms_of(sheet: Sheet, role: str, only: str | None = None) -> dict[str, int]:
         best_rank, best = found.setdefault(arm, (rank, column))
         if best != column and best_rank == rank and only in (None, arm):
             with sheet.at(None, column):
-                raise DataError(
-                    f"expected one column of {role}, got both {quoted(sheet.header[best])} and "
-                    f"{quoted(sheet.header[column])}; choose one, as with "
-                    f"{option('columns', {role: sheet.header[best]})}"
-                )
+                raise _both(role, sheet.name(best), sheet.name(column))
     return {arm: column for arm, (_, column) in found.items()}
 
 
@@ -128,7 +125,10 @@ def outcome_headings(headings: Sequence[Heading]) -> dict[int, tuple[str, str]]:
     kept = {column: match for (column, match), kind in zip(matches.items(), kinds, strict=True) if kind == usual}
     if len(kept) < 2:
         return {}
-    return {column: (match[2].translate(_PORTS), _NOT_COUNTS.get(match[1], "counts")) for column, match in kept.items()}
+    return {
+        column: (re.sub(r"(?<=[+-])1[ ,]*", "", match[2]).translate(_PORTS), _NOT_COUNTS.get(match[1], "counts"))
+        for column, match in kept.items()
+    }
 
 
 def mentions(names: object, headings: Sequence[Heading]) -> bool:
@@ -152,3 +152,10 @@ def _headings_in(value: Any, sheet: Sheet) -> list[str]:
 
 def _nearest_first(sheet: Sheet, wanted: Heading) -> list[int]:
     return sorted(range(len(sheet.header)), key=lambda c: -len(set(wanted.words) & set(sheet.headings[c].words)))
+
+
+def _both(role: str, first: str, second: str) -> DataError:
+    advice = f"choose one, as with {option('columns', {role: first})}"
+    if role not in (*_ONE_COLUMN, "time", "drift", "accidentals"):
+        advice += f", or give one for each qubit, as with {option('columns', {role: f'{first},{second}'})}"
+    return DataError(f"expected one column of {role}, got both {quoted(first)} and {quoted(second)}; {advice}")

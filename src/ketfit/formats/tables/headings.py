@@ -52,6 +52,7 @@ _PHRASES = {
     "hwp": r"half[\s_-]*wave(?:[\s_-]*plate)?|(?:λ|lambda)\s*/\s*2",
     "qwp": r"quarter[\s_-]*wave(?:[\s_-]*plate)?|(?:λ|lambda)\s*/\s*4",
     "prerotation": r"pre[\s_-]rotations?",
+    "hz": r"(?<=[\s_/])s\^?[-−]1\b",
 }
 _ARMS = {"alice": "a", "bob": "b", "signal": "a", "idler": "b", "sig": "a", "s": "a", "i": "b"}
 
@@ -96,6 +97,7 @@ _UNIT_KINDS = {
 }
 _ROLE_OF_UNIT = {"time": "time", "rate": "rate"}
 _LONGEST_UNIT = 4  # words, as in "counts per 10 s"
+_LONGEST_SYMBOL = 2  # letters
 _LONGEST_HEADING = 200  # characters
 
 
@@ -183,7 +185,8 @@ def _without_unit(words: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
         text = " ".join(words[-length:])
         unit = unit_of(text)
         is_letter = len(text) == 1 and text.isalpha()
-        if unit is None or unit.kind == "events" or (is_letter and (not rest or text == "a")):
+        is_symbol = len(text.replace(" ", "")) <= _LONGEST_SYMBOL and text != "hz"  # alone, N_s is no nanosecond
+        if unit is None or unit.kind == "events" or (is_symbol and not rest) or text == "a":
             continue
         # In "time / s" and "time in s" the middle word only brings in the unit.
         rest = rest[:-1] if rest[-1:] == ("in",) or (rest[-1:] == ("per",) and unit.kind != "time") else rest
@@ -224,3 +227,13 @@ def _arm(word: str) -> str | None:
     """A key that sorts the arms."""
     word = _ARMS.get(word, word)
     return word.zfill(4) if re.fullmatch(r"\d{1,4}|[a-h]", word) else None
+
+
+def all_words(cell: str) -> set[str]:
+    """Those of a heading, with any in its brackets."""
+    return set(_words(cell.replace("w/o", "without")))
+
+
+def arms_in(words: tuple[str, ...]) -> list[str]:
+    """Keys that sort the arms that a heading names, in its order."""
+    return [arm for arm in map(_arm, words) if arm is not None]

@@ -17,8 +17,9 @@ from ketfit.formats.assembly import assemble, from_outcomes
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables import settings
 from ketfit.formats.tables.amounts import amounts, value_column
-from ketfit.formats.tables.columns import columns_of, has_role, outcome_headings
+from ketfit.formats.tables.columns import VALUES, columns_of, has_role, outcome_headings
 from ketfit.formats.tables.expectations import read_expectations
+from ketfit.formats.tables.headings import STATED, arms_in
 from ketfit.formats.tables.sheet import Sheet
 from ketfit.measurement.qubit import OUTCOMES_OF_BASIS
 from ketfit.quantum.conventions import KET_LETTERS, KETS
@@ -30,6 +31,11 @@ def read_layout(sheet: Sheet, options: ReadOptions) -> Counts:
     """It marks the columns that it uses."""
     if has_role(sheet.roles, "pauli") and has_role(sheet.roles, "expectation"):
         return read_expectations(sheet, options)
+    if has_role(sheet.roles, "pauli") and not has_role(sheet.roles, *VALUES) and not outcome_headings(sheet.headings):
+        raise DataError(
+            f"expected a column of expectation values. Name it, with {option('columns', {'expectation': 'HEADING'})}",
+            line=sheet.header_line,
+        )
     prepared = columns_of(sheet, "input")
     before = input_columns(settings.label_codes(sheet, prepared, "kets"), options.conventions) if prepared else None
     has_angles = has_role(sheet.roles, *ANGLES)
@@ -56,17 +62,17 @@ def read_layout(sheet: Sheet, options: ReadOptions) -> Counts:
     codes = settings.label_codes(sheet, labels, kind)
     if kind == "bases":
         return _read_rows(sheet, options, before, codes)
-    if columns_of(sheet, "outcome") or outcome_headings(sheet.headings):
+    if columns_of(sheet, "outcome") or _wide_columns(sheet):
         return _read_rows(sheet, options, before, Analysers(KETS[codes]))
     refuse_reversed_outcomes(options.conventions)
     column, role = value_column(sheet)
-    found = amounts(sheet, [column], role, None, options)
+    found = amounts(sheet, [column], role, codes.shape[1], None, options)
     return assemble(label_columns(codes, options.conventions), found, options, before)
 
 
 def _read_bell_test(sheet: Sheet, options: ReadOptions, before: Columns | None) -> Counts:
     column, role = value_column(sheet)
-    found = amounts(sheet, [column], role, None, options)
+    found = amounts(sheet, [column], role, len(columns_of(sheet, "angle")), None, options)
     kets = settings.bell_kets(sheet, found.counts if found.time is None else found.counts / found.time, options)
     return assemble(analyser_columns(Analysers(kets), None, options.conventions), found, options, before)
 
@@ -74,14 +80,14 @@ def _read_bell_test(sheet: Sheet, options: ReadOptions, before: Columns | None) 
 def _read_rows(sheet: Sheet, options: ReadOptions, before: Columns | None, setting: Array | Analysers) -> Counts:
     """For each row's bases or analysers. Its outcomes are in a column, head one column each, or are not there."""
     long = columns_of(sheet, "outcome")
-    wide = outcome_headings(sheet.headings)
+    wide = _wide_columns(sheet)
     if wide and not long:
         return _read_wide(sheet, options, before, setting, wide)
     if not long and not isinstance(setting, Analysers):
         raise DataError("expected a column of outcomes, or one column for each, as 00,01,10,11", line=sheet.header_line)
     outcomes = settings.outcome_codes(sheet, long, setting.shape[1]) if long else None
     column, role = value_column(sheet)
-    found = amounts(sheet, [column], role, outcomes, options)
+    found = amounts(sheet, [column], role, setting.shape[1], outcomes, options)
     if outcomes is not None:
         return from_outcomes(setting, outcomes, found, options, before, lambda row: sheet.at(row, long[0]))
     assert isinstance(setting, Analysers)
@@ -99,7 +105,7 @@ def _read_wide(
     columns = list(wide)
     outcomes = np.tile(_outcomes_of_headings(sheet, wide, qubits), (len(sheet), 1))
     role = next((role for _, role in wide.values() if role != "counts"), "counts")
-    found = amounts(sheet, columns, role, outcomes, options)
+    found = amounts(sheet, columns, role, qubits, outcomes, options)
     if isinstance(setting, Analysers):
         wanted = 2**qubits
     else:
@@ -158,6 +164,19 @@ def _read_matrix(
     codes = np.tile(
         letter_codes([projector_letters(sheet.headings[c].name) for c in headings], KET_LETTERS), (len(sheet), 1)
     )
-    codes = np.hstack([settings.label_codes(sheet, labels, "kets")[rows], codes]) if labels else codes
-    found = amounts(sheet, headings, "counts", None, options)
+    sides = [settings.label_codes(sheet, labels, "kets")[rows], codes] if labels else [codes]
+    codes = np.hstack(sides[::-1] if _rows_are_second(sheet, labels) else sides)
+    found = amounts(sheet, headings, "counts", codes.shape[1], None, options)
     return assemble(label_columns(codes, options.conventions), found, options, _of_rows(before, rows))
+
+
+def _rows_are_second(sheet: Sheet, labels: list[int]) -> bool:
+    r"""Whether a matrix's corner says so, as "Bob" and "q1 \ q0" do."""
+    arms = arms_in(sheet.headings[labels[0]].words) if len(labels) == 1 else []
+    return arms[0] > arms[1] if len(arms) == 2 else arms == arms_in(("bob",))
+
+
+def _wide_columns(sheet: Sheet) -> dict[int, tuple[str, str]]:
+    """No heading is an outcome where the user has named the column of values."""
+    is_named = any(role is not None and role.name in VALUES and role.rank == STATED for role in sheet.roles)
+    return {} if is_named else outcome_headings(sheet.headings)

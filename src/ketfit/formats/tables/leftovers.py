@@ -1,41 +1,34 @@
 """The columns that a table's layout did not use. None that would change the answer is passed over."""
 
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
-import numpy as np
-
-from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.repeats import Contradiction
 from ketfit.errors import DataError, for_user, listed, option, quoted
-from ketfit.formats.options import ReadOptions, Rival
+from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables import settings
-from ketfit.formats.tables.columns import VALUES, every_column_of, has_role
+from ketfit.formats.tables.amounts import holds_rates
+from ketfit.formats.tables.columns import has_role
 from ketfit.formats.tables.finding import split_table
-from ketfit.formats.tables.headings import STATED, WEAK, Role
 from ketfit.formats.tables.layouts import ANGLES, read_layout
-from ketfit.formats.tables.numbers import NUMBER, numbers
+from ketfit.formats.tables.numbers import NUMBER
+from ketfit.formats.tables.rivals import (
+    MATTERS,
+    UNRELATED,
+    as_exposure,
+    exposure_like,
+    numbers_in,
+    rival_readings,
+    varying,
+)
 from ketfit.formats.tables.sheet import Sheet
-from ketfit.formats.tables.times import is_of_rank, time_columns
+from ketfit.formats.tables.times import time_columns
 from ketfit.formats.tables.units import unit_of
 
-_MATTERS = 1.05  # the largest entry over the least, from which a column as exposure would move a fidelity by about 0.01
 _MOST_TRIED = 5  # columns, for one that tells contradicting repeats apart
-_FOLLOWS_THE_COUNTS = 0.999  # a correlation that only a column worked out from the counts reaches
-_UNRELATED = frozenset(
-    word
-    for words in (
-        "id idx index line no nr order row run step",
-        "clock date stamp timestamp",
-        "dev err error errors sd sem sigma std stdev uncertainty",
-        "angle bandwidth current delay humidity position pressure temp temperature visibility voltage wavelength",
-    )
-    for word in words.split()
-)
-"""Words for what is no exposure. Such a column stops the reading only if it explains the counts far better."""
+_STARTS = {"start", "begin", "from"}
+_STOPS = {"stop", "end", "to"}
 
 
 def read_sheet(whole: Sheet, options: ReadOptions) -> Counts:
@@ -45,9 +38,10 @@ def read_sheet(whole: Sheet, options: ReadOptions) -> Counts:
     except Contradiction as found:
         _refuse_lost_settings(sheet, is_pooled=False)
         raise _explained(found, whole, sheet, options) from None
+    _refuse_lost_scales(sheet, data, options)
     if "pool" not in options.given:
         _refuse_lost_settings(sheet, is_pooled=data.repeats is not None)
-    options.rivals += _rivals(whole, sheet, data, options)
+    options.rivals += rival_readings(whole, sheet, data, options)
     unused = sheet.unused()
     if not unused:
         return data
@@ -62,7 +56,7 @@ def read_sheet(whole: Sheet, options: ReadOptions) -> Counts:
 def _refuse_lost_settings(sheet: Sheet, is_pooled: bool) -> None:
     """A further angle beside those that were read, or further labels on rows that were taken for repeats."""
     used_roles = [sheet.roles[column] for column in sheet.used if column < len(sheet.roles)]
-    for column in _varying(sheet):
+    for column in varying(sheet):
         own = sheet.headings[column]
         unit = unit_of(own.unit)
         is_angle = bool(own.meanings & {*ANGLES, "angle", "plate"}) or (unit is not None and unit.kind == "angle")
@@ -81,102 +75,49 @@ def _refuse_lost_settings(sheet: Sheet, is_pooled: bool) -> None:
             )
 
 
+def _refuse_lost_scales(sheet: Sheet, data: Counts, options: ReadOptions) -> None:
+    """Units that change from row to row, and counting times that stand only as their two ends."""
+    if data.noise.fixes_totals:
+        return
+    for column in varying(sheet):
+        units = [unit_of(cell.lstrip("0123456789., ")) for cell in sheet.peek(column).unique()]
+        kinds = {unit and unit.kind for unit in units}
+        if len(kinds) == 1 and kinds <= {"time", "rate", "level"} and not UNRELATED & set(sheet.headings[column].words):
+            with sheet.at(None, column):
+                raise DataError(
+                    "expected each unit in a heading, and not in the cells. Convert the numbers that these belong to, "
+                    f"or if they do not matter use {option('ignore', sheet.name(column))}"
+                )
+    ends = [c for words in (_STARTS, _STOPS) for c in varying(sheet) if words & set(sheet.headings[c].words)]
+    clocks = [numbers_in(sheet.with_rows(slice(None)), column, options) for column in ends]
+    if len(ends) != 2 or clocks[0] is None or clocks[1] is None or time_columns(sheet) or holds_rates(sheet):
+        return
+    spans = clocks[1] - clocks[0]
+    if spans.max() > MATTERS * spans.min() > 0:
+        first, second = map(sheet.name, ends)
+        raise DataError(
+            f"{quoted(first)} and {quoted(second)} lie unequally far apart. If that is the counting time, add it as a "
+            f"column headed time; if not, use {option('ignore', first)}",
+            line=sheet.header_line,
+        )
+
+
 def _explained(found: Contradiction, whole: Sheet, sheet: Sheet, options: ReadOptions) -> DataError:
     """With the column that resolves the contradiction, if there is one."""
-    for column, _ in _exposure_like(sheet, options):
+    for column, _ in exposure_like(sheet, options):
         with suppress(DataError):
-            _read_with_time(whole, options, [*time_columns(sheet), column])
-            return DataError(f"rows that repeat agree only if {_as_time_question(sheet, column)}")
+            rival = as_exposure(whole, sheet, options, column)
+            rival.read()
+            return DataError(f"rows that repeat agree only if {rival.question}")
     return Contradiction(found.finding, by=_separating(whole, sheet, options))
 
 
 def _separating(whole: Sheet, sheet: Sheet, options: ReadOptions) -> str | None:
     """The heading of an unused column each of whose values has a data set of its own."""
-    few_values = [c for c in _varying(sheet) if sheet.header[c] and 2 * sheet.peek(c).n_unique() <= len(sheet.peek(c))]
+    few_values = [c for c in varying(sheet) if sheet.header[c] and 2 * sheet.peek(c).n_unique() <= len(sheet.peek(c))]
     for column in sorted(few_values, key=lambda c: sheet.peek(c).n_unique())[:_MOST_TRIED]:
         with suppress(DataError):
             pieces = split_table(whole, sheet.header[column], options).values()
             if all(read_layout(piece, replace(options, rivals=[])).repeats is None for piece in pieces):
                 return sheet.header[column]
     return None
-
-
-def _rivals(whole: Sheet, sheet: Sheet, data: Counts, options: ReadOptions) -> Iterator[Rival]:
-    timed = [column for column in time_columns(sheet) if column in sheet.used]
-    read: Callable[[list[int]], Counts] = partial(_read_with_time, whole, options)
-    for column, values in _exposure_like(sheet, options):
-        own = sheet.headings[column]
-        is_headed_time = column in every_column_of(sheet, "time")
-        is_counter = len(set(np.diff(values).round(9))) == 1
-        is_unknown = own.role is None and own.unit == "" and not _UNRELATED & set(own.words) and not is_counter
-        is_plausible = is_headed_time or (data.shot_noise and (is_unknown or _names_an_exposure(sheet, column)))
-        matters = values.max() > _MATTERS * values.min()
-        yield Rival(partial(read, [*timed, column]), _as_time_question(sheet, column), is_plausible and matters)
-    if len(timed) == 1 and is_of_rank(sheet, timed[0], WEAK) and sheet.peek(timed[0]).is_unique().all():
-        name = sheet.header[timed[0]]
-        question = (
-            f"{quoted(name)} is a clock, and not each row's counting time. If so, use {option('ignore', name)}; "
-            f"if not, {option('columns', {'time': name})}"
-        )
-        yield Rival(partial(read, []), question)
-
-
-def _names_an_exposure(sheet: Sheet, column: int) -> bool:
-    own = sheet.headings[column]
-    unit = unit_of(own.unit)
-    is_time = bool(own.meanings & {"time", "exposure", "shots"}) or (unit is not None and unit.kind == "time")
-    return is_time and not _UNRELATED & set(own.words)
-
-
-def _as_time_question(sheet: Sheet, column: int) -> str:
-    name = sheet.header[column] or f"column {column + 1}"
-    factors = [sheet.header[each] for each in time_columns(sheet) if each in sheet.used and each != column]
-    return (
-        f"the unused column {quoted(name)} is each row's exposure. If it is, use "
-        f"{option('columns', {'time': ','.join([*factors, name])})}; if not, {option('ignore', name)}"
-    )
-
-
-def _varying(sheet: Sheet) -> list[int]:
-    return [column for column in sheet.spare() if sheet.peek(column).n_unique() > 1]
-
-
-def _exposure_like(sheet: Sheet, options: ReadOptions) -> Iterator[tuple[int, Array]]:
-    """The unused columns of positive numbers that vary, but for those worked out from the counts."""
-    probe = sheet.with_rows(slice(None))
-    amounts = [c for c in sheet.used if c < len(sheet.roles) and has_role([sheet.roles[c]], *VALUES)]
-    amounts = amounts or [c for c in sheet.used if c < len(sheet.roles) and sheet.roles[c] is None]
-    for column in _varying(sheet):
-        values = _numbers_in(probe, column, options)
-        if values is None or values.min() <= 0:
-            continue
-        others = (_numbers_in(probe, other, options) for other in amounts)
-        if not any(other is not None and _follows(values, other) for other in others):
-            yield column, values
-
-
-def _numbers_in(sheet: Sheet, column: int, options: ReadOptions) -> Array | None:
-    with suppress(DataError):
-        return numbers(sheet, [column], options, any_scale=True)[:, 0] if sheet.looks_like(column, NUMBER) else None
-    return None
-
-
-def _follows(values: Array, counts: Array) -> bool:
-    """Whether a column is a power of the counts, as an error bar or a share is. Dividing by it would fit any data."""
-    seen = counts > 0
-    if seen.sum() < 3 or not np.ptp(counts[seen]) or not np.ptp(values[seen]):
-        return False
-    return bool(np.corrcoef(np.log(values[seen]), np.log(counts[seen]))[0, 1] > _FOLLOWS_THE_COUNTS)
-
-
-def _read_with_time(whole: Sheet, options: ReadOptions, columns: list[int]) -> Counts:
-    sheet = whole.with_rows(slice(None))
-    for column in every_column_of(sheet, "time"):
-        sheet.drop(column)
-    for column in columns:
-        sheet.roles[column] = Role("time", rank=STATED)
-        unit = unit_of(sheet.headings[column].unit)
-        if unit is None or unit.kind != "time":  # only its ratios can count
-            sheet.headings[column] = sheet.headings[column]._replace(unit="")
-    given = {name: value for name, value in options.given.items() if name != "time"}
-    return read_layout(sheet, replace(options, given=given, rivals=[]))

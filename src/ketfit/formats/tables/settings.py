@@ -15,6 +15,7 @@ from ketfit.errors import DataError, expected, one_of, option, option_name
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.bell import are_bloch_angles
 from ketfit.formats.tables.columns import arms_of, columns_of, in_arm_order
+from ketfit.formats.tables.headings import all_words
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.sheet import Sheet
 from ketfit.formats.tables.units import unit_of
@@ -33,6 +34,7 @@ _OTHER_HAND = (
 _SAME_KET = 0.9  # in fidelity: a label names what its angles select to within 18°
 _MOTOR_JITTER = 0.3  # angles that all lie between this and 2π may be in radians
 _FULL_TURN = 6.3
+_NOT_DEGREES = {"step", "steps", "counts", "cts", "ticks", "pulses", "encoder", "units", "au", "mm", "v", "grad", "gon"}
 _STATED_PLATES = re.compile(r"(?im)^\W*plates\s*[:=]\s*((?:[hq]wp\W*){1,2})")
 
 
@@ -193,6 +195,11 @@ def _degrees(sheet: Sheet, columns: list[int], options: ReadOptions) -> Array:
     """A column that names no unit has that of the others."""
     values = numbers(sheet, columns, options, small=True)
     units = [_angle_unit(sheet.headings[column].unit) for column in columns]
+    for column, unit in zip(columns, units, strict=True):
+        text = sheet.headings[column].unit
+        if unit is None and all_words(text) & _NOT_DEGREES:
+            with sheet.at(None, column):
+                raise expected("angles in degrees or radians", text)
     stated = {unit for unit in units if unit is not None}
     if None in units and len(stated) != 1:
         largest = np.abs(values[:, [unit is None for unit in units]]).max()

@@ -121,7 +121,12 @@ class Sheet:
 
     def unused(self) -> list[str]:
         """The headings of the columns that hold something and that no reader has asked for."""
-        return [self.header[c] or f"column {c + 1}" for c in self.spare() if (self._cells.to_series(c) != "").any()]
+        return [self.name(c) for c in self.spare() if (self._cells.to_series(c) != "").any()]
+
+    def name(self, column: int) -> str:
+        """What messages and options call a column."""
+        own = self.header[column]
+        return own if own and self.header.count(own) == 1 else f"column {column + 1}"
 
     def at(self, row: int | None, column: int) -> AbstractContextManager[None]:
         """Gives errors raised inside the place of this cell; of the heading if `row` is None."""
