@@ -55,6 +55,8 @@ def main() -> None:
             stream.reconfigure(errors="replace")  # a terminal with no ρ or √ still gets the numbers
     # JAX would take three quarters of a GPU's memory at once, from other programs and from this one's workers.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # SciPy brings a second OpenBLAS, whose idle threads would spin for 2²⁸ cycles and slow the rest of a small run.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # Imports make many objects and no garbage. Looking for some, then and at exit, costs a quarter of a small run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
