@@ -3,43 +3,46 @@
 from importlib import import_module
 from types import ModuleType
 
-from ketfit.data.bell import measured_chsh
-from ketfit.data.counts import Counts
-from ketfit.data.pairs import KetPairs
-from ketfit.data.photons import photon_source
-from ketfit.errors import ConvergenceWarning, DataError
-from ketfit.estimators.chain.methods import PureMPS, PurifiedMPS
-from ketfit.estimators.dense.linear import Linear, Projected
-from ketfit.estimators.dense.mle import MLE
-from ketfit.estimators.gates.parametrisations import Alternating, Givens, Parametrised
-from ketfit.estimators.neural.methods import Autoregressive, Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
-from ketfit.formats.tables.plans import plan
-from ketfit.formats.writing import write
-from ketfit.quantum.chain_states import ising_state, shallow_state
-from ketfit.quantum.channel_forms import Channel
-from ketfit.quantum.differentiable import expectation, fidelity
-from ketfit.quantum.gates import random_unitary
-from ketfit.quantum.mps import MPS
-from ketfit.quantum.states import random_state
-from ketfit.quantum.unitaries import alternating_unitary, givens_angles, givens_unitary
-from ketfit.report.page import write_report
-from ketfit.results.comparison import Comparison
-from ketfit.results.estimate import Estimate
-from ketfit.results.process_fit import ProcessFit
-from ketfit.results.state_fit import StateFit
-from ketfit.results.study import Study
-from ketfit.results.sweep import Sweep
-from ketfit.results.unitary_fit import UnitaryFit
-from ketfit.statistics.goodness import GoodnessOfFit
-from ketfit.verbs.compare import compare
-from ketfit.verbs.fitting import fit_state, load
-from ketfit.verbs.gates import fit_process, fit_unitary
-from ketfit.verbs.many import fit_many
-from ketfit.verbs.reading import read, read_groups, read_pairs, with_apparatus
-from ketfit.verbs.simulate import noisy_state, simulate, simulate_photons
-from ketfit.verbs.simulate_gates import noisy_channel, simulate_pairs, simulate_process
-from ketfit.verbs.study import study
-from ketfit.version import __version__
+from ketfit.startup import without_collections
+
+with without_collections():
+    from ketfit.data.bell import measured_chsh
+    from ketfit.data.counts import Counts
+    from ketfit.data.pairs import KetPairs
+    from ketfit.data.photons import photon_source
+    from ketfit.errors import ConvergenceWarning, DataError
+    from ketfit.estimators.chain.methods import PureMPS, PurifiedMPS
+    from ketfit.estimators.dense.linear import Linear, Projected
+    from ketfit.estimators.dense.mle import MLE
+    from ketfit.estimators.gates.parametrisations import Alternating, Givens, Parametrised
+    from ketfit.estimators.neural.methods import Autoregressive, Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
+    from ketfit.formats.tables.plans import plan
+    from ketfit.formats.writing import write
+    from ketfit.quantum.chain_states import ising_state, shallow_state
+    from ketfit.quantum.channel_forms import Channel
+    from ketfit.quantum.differentiable import expectation, fidelity
+    from ketfit.quantum.gates import random_unitary
+    from ketfit.quantum.mps import MPS
+    from ketfit.quantum.states import random_state
+    from ketfit.quantum.unitaries import alternating_unitary, givens_angles, givens_unitary
+    from ketfit.report.page import write_report
+    from ketfit.results.comparison import Comparison
+    from ketfit.results.estimate import Estimate
+    from ketfit.results.process_fit import ProcessFit
+    from ketfit.results.state_fit import StateFit
+    from ketfit.results.study import Study
+    from ketfit.results.sweep import Sweep
+    from ketfit.results.unitary_fit import UnitaryFit
+    from ketfit.statistics.goodness import GoodnessOfFit
+    from ketfit.verbs.compare import compare
+    from ketfit.verbs.fitting import fit_state, load
+    from ketfit.verbs.gates import fit_process, fit_unitary
+    from ketfit.verbs.many import fit_many
+    from ketfit.verbs.reading import read, read_groups, read_pairs, with_apparatus
+    from ketfit.verbs.simulate import noisy_state, simulate, simulate_photons
+    from ketfit.verbs.simulate_gates import noisy_channel, simulate_pairs, simulate_process
+    from ketfit.verbs.study import study
+    from ketfit.version import __version__
 
 __all__ = [
     "MLE",

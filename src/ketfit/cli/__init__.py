@@ -57,7 +57,7 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # SciPy brings a second OpenBLAS, whose idle threads would spin for 2²⁸ cycles and slow the rest of a small run.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-    # Imports make many objects and no garbage. Looking for some, then and at exit, costs a quarter of a small run.
+    # For the libraries that are imported on first use, and for the exit; see `startup`.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         app(prog_name="ketfit")
