@@ -9,6 +9,7 @@ import json
 import sys
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,8 @@ print(json.dumps({"real": rho.real.tolist(), "imag": rho.imag.tolist()}))
 
 
 def time_stages(path: str) -> None:
-    import polars  # noqa: F401  (imports are not timed)
+    for library in ("bs4", "polars", "scipy.special"):  # imports are not timed
+        import_module(library)
 
     marks = [time.perf_counter()]
     data = kf.read(path)

@@ -224,6 +224,7 @@ def test_rates_counted_for_a_stated_time(write, command):
     [
         ("projector,rate (kHz),time (ms)\nH,8,100\nV,2,100\nD,6,100\nR,7,100", 2300),
         ("projector,counts,time (min),dark rate (Hz)\nH,1720,2,1\nV,260,1,1\nD,660,1,1\nR,760,1,1", 3400),
+        ("pauli,expectation (%),shots\nX,20,100\nY,40,100\nZ,60,100", 300),
         ("projector,power (dBm)\nH,9.031\nV,3.010\nD,7.782\nR,8.451", 0.023),
     ],
 )
@@ -372,6 +373,7 @@ def test_the_advice_on_a_column_of_the_source_works(write, heading, entry, optio
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("projector,counts,Messzeit\nH,1600,2\nV,200,1\nD,600,\nR,700,", "'Messzeit' is each row's exposure"),
         ("projector,taux,time\nH,800,2\nV,200,1\nD,600,1\nR,700,1", "'taux' holds rates"),
         ("projector,counts,gate\nH,1600,2 s\nV,200,1 s\nD,600,1 s\nR,700,1 s", "each unit in a heading"),
         ("projector,power,unit\nH,0.8,mW\nV,200,uW\nD,0.6,mW\nR,0.7,mW", "each unit in a heading"),
@@ -389,3 +391,70 @@ def test_a_doubtful_table_names_the_cause(write, text, cause):
 
 def test_outcomes_headed_by_their_eigenvalues(write):
     assert bloch(write("basis,+1,-1\nX,600,400\nY,700,300\nZ,800,200")) == BLOCH
+
+
+def long_rows():
+    """Basis, outcome, counts, and a time that differs within a basis."""
+    rng = np.random.default_rng(0)
+    exact = oracle.measure(RHO, oracle.words("XYZ", 2), 10**6)
+    return [(b, o, rng.poisson(n * t), t) for (b, o, n), t in zip(exact, rng.choice([1, 2, 5], 36), strict=True)]
+
+
+@pytest.mark.parametrize(("heading", "scale"), [("rate", 1), ("normalised", 1e-6)])
+def test_a_column_worked_out_from_the_counts_is_no_exposure(write, heading, scale):
+    rows = [(*row, scale * row[2] / row[3]) for row in long_rows()]
+    assert error(write(oracle.csv(f"basis,outcome,counts,time,{heading}", rows))) < 0.005
+
+
+@pytest.mark.parametrize(("header", "rows"), [("projector", timed_rows("HVDR")), ("basis,outcome", long_rows())])
+def test_rates_beside_counts_show_unequal_times(write, header, rows):
+    path = write(oracle.csv(f"{header},counts,rate", [(*row[:-1], row[-2] / row[-1]) for row in rows]))
+    with pytest.raises(kf.DataError, match="unequal times that 'rate' implies"):
+        kf.read(path)
+    assert error(path, columns={"rate": "rate"}) < 0.005
+
+
+@pytest.mark.parametrize("first", ["", "run,", "job,", "shot,"])
+def test_a_table_of_single_shots(write, first):
+    rows = oracle.measure(RHO, oracle.words("XYZ", 2), 50, np.random.default_rng(0))
+    shots = [(basis, outcome) for basis, outcome, count in rows for _ in range(count)]
+    data = kf.read(
+        write(oracle.csv(f"{first}basis,outcome", [(1 + k, *row)[not first :] for k, row in enumerate(shots)]))
+    )
+    assert np.array_equal(data.counts, kf.Counts.from_shots(*zip(*rows, strict=True)).counts)
+    with pytest.raises(kf.DataError, match="expected a column of counts"):
+        kf.read(write(oracle.csv("basis,outcome", [row[:2] for row in rows])))
+
+
+def test_a_background_for_each_outcome(write):
+    backgrounds = np.array([9, 2, 15, 1]) * 10**4
+    table = oracle.pauli_table(RHO, 10**6).round() + backgrounds
+    rows = [(basis, *counts, *backgrounds[::-1]) for basis, counts in zip(oracle.words("XYZ", 2), table, strict=True)]
+    assert error(write(oracle.csv("basis,00,01,10,11,bg_11,bg_10,bg_01,bg_00", rows))) < 1e-3
+
+
+def test_a_background_with_a_time_of_its_own(write):
+    with pytest.raises(kf.DataError, match="Give them as rates"):
+        kf.read(write(with_background("projector,counts,time,background,background time", [180_000, 30])))
+
+
+@pytest.mark.parametrize(
+    ("extra", "matters"),
+    [
+        ({"labels": list("ZXY")}, True),
+        ({"duration": [[1, 2], [1, 1], [1, 1]]}, True),
+        ({"background": 5}, True),
+        ({"labels": list("XYZ")}, False),
+        ({"time": [1, 2, 3]}, False),
+        ({"rho": np.eye(2)}, False),
+    ],
+)
+def test_no_array_is_dropped_unsaid(tmp_path, extra, matters):
+    np.savez(path := tmp_path / "a.npz", counts=[[600, 400], [700, 300], [800, 200]], **extra)
+    (name,) = extra
+    if matters:
+        with pytest.raises(kf.DataError, match=f"ignore='{name}'"):
+            kf.read(path)
+    else:
+        assert kf.read(path).notes == (f"Arrays that were not used: {name}.",)
+    assert bloch(path, ignore=name) == BLOCH

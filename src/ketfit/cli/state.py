@@ -47,10 +47,12 @@ _TOLERANCE = (
 _STEPS = "Give up after this many steps; for a model that trains in stages, in each stage."
 _CHECKPOINT = "Save a model's training in this file as it goes, and resume from it."
 _QUBITS = "Fit these qubits alone; may be repeated."
+_WITH_OWN_FLAGS = ("tolerance", "max_iterations", "checkpoint")
+_OTHER_OPTIONS = {
+    name: [each.name for each in fields(method) if each.name not in _WITH_OWN_FLAGS] for name, method in METHODS.items()
+}
 _OPTIONS = "Another option of the method; may be repeated. " + " ".join(
-    f"{name}: {', '.join(own)}."
-    for name, method in METHODS.items()
-    if (own := [each.name for each in fields(method) if each.name not in ("tolerance", "max_iterations", "checkpoint")])
+    f"{name}: {', '.join(own)}." for name, own in _OTHER_OPTIONS.items() if own
 )
 
 

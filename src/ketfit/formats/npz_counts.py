@@ -1,6 +1,7 @@
 """Counts in NumPy's files: a Pauli table, single shots, classical shadows, general effects, or a process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ketfit.data.counts import Counts
 from ketfit.data.outcomes import checked_shots
 from ketfit.data.projectors import refuse_conventions
 from ketfit.data.tally import checked_column
-from ketfit.errors import DataError, for_user, listed, verb
+from ketfit.errors import DataError, expected, for_user, listed, option, quoted, verb
 from ketfit.files.numpy_files import Archive, is_npy, is_npz, load_npy
 from ketfit.formats.assembly import Amounts, from_outcomes
 from ketfit.formats.base import Content, Format
@@ -22,12 +23,72 @@ from ketfit.measurement.qubit import BASIS_LETTERS
 def read_npy(array: Array, options: ReadOptions) -> Counts:
     """A Pauli table, or PennyLane's shadow of shape (2, shots, n): bits, then recipes."""
     is_shadow = array.ndim == 3 and len(array) == 2
-    return read_npz({"bits": array[0], "recipes": array[1]} if is_shadow else {"counts": array}, options)
+    return _read_arrays({"bits": array[0], "recipes": array[1]} if is_shadow else {"counts": array}, options)
 
 
-def read_npz(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
+def read_npz(arrays: Mapping[str, Array], options: ReadOptions) -> Counts:
+    archive = _Tracked(arrays, options.use("ignore") or ())
     data = _read_arrays(archive, options)
-    return data.with_shot_noise(False) if "shot_noise" in archive and not archive["shot_noise"].any() else data
+    data = data.with_shot_noise(False) if "shot_noise" in archive and not archive["shot_noise"].any() else data
+    unused = [name for name in archive if name not in archive.used and name != "simulated"]
+    for name in unused if "counts" in archive else ():
+        _refuse_if_it_matters(name, archive, data)
+    return data.with_notes(f"Arrays that were not used: {listed(unused)}.") if unused else data
+
+
+class _Tracked(Mapping[str, Array]):
+    """Arrays by name, without the `ignored`. It remembers which were `used`."""
+
+    def __init__(self, arrays: Mapping[str, Array], ignored: Any) -> None:
+        left_out = {str(name).lower() for name in np.ravel(ignored)}
+        if left_out - set(arrays):
+            raise expected(f"arrays to ignore among {listed(list(arrays))}", listed(sorted(left_out - set(arrays))))
+        self._arrays = arrays
+        self._names = [name for name in arrays if name not in left_out]
+        self.used = set[str]()
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self:
+            raise KeyError(name)
+        self.used.add(name)
+        return self._arrays[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _refuse_if_it_matters(name: str, archive: Mapping[str, Array], data: Counts) -> None:
+    """Labels in another order than a table's own, a background, or an exposure that differs within a setting."""
+    try:
+        array = archive[name]
+    except DataError:  # such as a pickled dict of remarks
+        return
+    shape = archive["counts"].shape
+    role = heading(name).role
+    kind = "time" if name == "t" else role and role.name
+    if array.dtype.kind in "US":
+        labels = np.char.upper(array.astype(str)).ravel().tolist()
+        is_of_axis = len(shape) > 1 and len(labels) in shape[-2:] and not "".join(labels).strip("XYZ01")
+        cause = (
+            "lists another order than XX, XY, ... and 00, 01, ..." if is_of_axis and labels != sorted(labels) else ""
+        )
+    elif kind == "accidentals":
+        cause = "would change the result" if array.any() else ""
+    else:
+        is_exposure = kind in ("time", "drift") or (kind == "shots" and not data.noise.fixes_totals)
+        differs = is_exposure and array.shape == shape and bool((array != array[..., :1]).any())
+        cause = "would change the result" if differs else ""
+    if cause:
+        raise DataError(
+            f"the array {quoted(name)} is not read here, and {cause}. Write the data as a table, with a column for "
+            f"it; or if it does not matter, use {option('ignore', name)}"
+        )
 
 
 def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
@@ -73,11 +134,7 @@ def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
 
 def _time_of_effects(archive: Mapping[str, Array]) -> Array | None:
     """Arrays are named as a table's columns are."""
-    roles = {name: heading(name).role for name in archive}
-    times = [name for name, role in roles.items() if role is not None and role.name == "time"]
-    unread = [name for name, role in roles.items() if role is not None and role.name in ("drift", "accidentals")]
-    if unread or len(times) > 1:
-        raise DataError(f"beside effects only one array of times is read, so {listed(unread or times)} would be lost")
+    times = [name for name in archive if getattr(heading(name).role, "name", None) == "time"]
     if not times:
         return None
     unit = unit_of(heading(times[0]).unit)

@@ -25,7 +25,8 @@ def comparison_cells(rows: Sequence[Row]) -> list[list[str]]:
     shown = {name: form for name, form in _COLUMNS.items() if any(getattr(row, name) is not None for row in rows)}
     cells = [["Method", *(heading for heading, _ in shown.values())]]
     for row in rows:
-        values = ["-" if (x := getattr(row, name)) is None else format(x, spec) for name, (_, spec) in shown.items()]
+        entries = [(getattr(row, name), spec) for name, (_, spec) in shown.items()]
+        values = ["-" if entry is None else format(entry, spec) for entry, spec in entries]
         cells.append([row.method + " (not converged)" * (not row.converged), *values])
     return cells
 
@@ -34,7 +35,7 @@ def comparison_notes(comparison: Comparison) -> list[tuple[str, str]]:
     notes = [("Pure", comparison.pure.text), ("Positive real", comparison.positive_real.text)]
     negative = ", ".join(f"{row.negative:,} by {row.method}" for row in comparison if row.negative) or "none"
     notes.append(("Floor", f"Probabilities are floored at {comparison.floor:.2g}. Predicted below zero: {negative}."))
-    return notes + [("Skipped", f"{name}: {why.partition('. ')[0]}.") for name, why in comparison.skipped.items()]
+    return notes + [("Skipped", f"{name}: {why.rstrip('.')}.") for name, why in comparison.skipped.items()]
 
 
 def comparison_summary(comparison: Comparison) -> str:

@@ -77,7 +77,8 @@ def unmeasured(data: Counts, name_them: bool) -> str:
 
 def part_hint(rho: Array, data: Counts, target: Target, state: Array) -> str | None:
     """A name such as ghz, or a target for a reordering of all qubits, could stand for the part or for the whole."""
-    if data.subset is None or (other := part_of_target(data, target)) is None:
+    other = part_of_target(data, target)
+    if data.subset is None or other is None:
         return None
     as_read, as_whole = (float(metrics.fidelity(rho, each)) for each in (state, other))
     if as_whole < as_read + _CLEAR_GAIN:

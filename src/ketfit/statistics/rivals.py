@@ -15,6 +15,7 @@ _FITTED_DIMENSION = 32  # up to here a certified fit takes milliseconds; above, 
 _LARGEST_DIMENSION = 1024
 _TOLERANCE = 0.5  # nats
 _MOST_STEPS = 500  # a reading that is wrong can be slow to certify, and its misfit shows long before
+_CIRCULAR = 0.05  # of deviance for each row, where shot noise gives about 1
 _FEW_COUNTS = 10  # keeps the weight of an empty row finite
 
 
@@ -35,6 +36,14 @@ def misfit(data: Counts) -> float | None:
         return scale * float(deviance_terms(data.counts, data.means(rho)).sum())
     means = data.means(data.frame.dual.adjoint(data.frequencies()))
     return scale * float(((data.counts - means) ** 2 / (data.counts + means + _FEW_COUNTS / scale)).sum() * 2)
+
+
+def is_circular(data: Counts) -> bool:
+    """Whether the counts lie far closer to those of I/d than noise allows. Their exposure was then made from them."""
+    data = data.tabulated
+    size = data.measurement.dimension
+    scatter = deviance_terms(data.counts, data.means(np.eye(size) / size)).sum()
+    return bool(data.shot_noise and scatter < _CIRCULAR * np.count_nonzero(data.counts))
 
 
 def weighed(own: float, rival: float) -> Finding:

@@ -34,7 +34,8 @@ def chain_in(target: Target) -> MPS | None:
     if isinstance(target, str | os.PathLike) and not is_state_text(str(target)) and os.path.isfile(target):
         with located(target):
             content = read_bytes(target)
-            if is_npz(content) and "site_0" in (archive := Archive(content)):
+            archive = Archive(content) if is_npz(content) else {}
+            if "site_0" in archive:
                 chain = Chain.from_arrays(archive)
     return chain if isinstance(chain, MPS) else None
 

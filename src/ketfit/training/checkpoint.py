@@ -24,7 +24,8 @@ class Checkpoint:
         if os.path.exists(path):
             content = read_bytes(path)
             with located(path):
-                if not is_npz(content) or _MARK not in (archive := Archive(content)):
+                archive = Archive(content) if is_npz(content) else {}
+                if _MARK not in archive:
                     raise DataError("this file is not a checkpoint, and would be overwritten; choose another name")
                 if archive[_MARK].item() != job:
                     raise DataError("this checkpoint is of other data, options or seed; choose another name")

@@ -118,7 +118,8 @@ def fit_gathered(
             entries[number] = Entry(key, label, error)
             continue
         job = _Job(number, data, method, _place(folder, data, method, seed))
-        if job.path and (saved := _saved(job.path)):
+        saved = _saved(job.path) if job.path else None
+        if saved:
             finish(job, saved, reused=True)
         else:
             waiting[method.batch_key(data) or number].append(job)

@@ -25,7 +25,9 @@ from ketfit.formats.qiskit.experiments import is_experiment, run_of_object
 from ketfit.formats.qiskit.reader import read_run
 from ketfit.formats.readers import read_content
 from ketfit.quantum.conventions import Conventions
-from ketfit.statistics.rivals import Finding, misfit, weighed
+from ketfit.statistics.rivals import Finding, is_circular, misfit, weighed
+
+_SAME_FREQUENCY = 1e-3  # what the rounding of a table leaves
 
 
 class Groups(dict[Hashable, Counts | DataError]):
@@ -224,6 +226,8 @@ def _judged(data: Counts, rivals: list[Rival], completed: Callable[[Counts], Cou
         if own is None or theirs is None:
             break
         finding = weighed(own, theirs)
+        if rival.question is not None and is_circular(other) and not is_circular(data):
+            continue
         if finding is Finding.RIVAL_WINS and rival.question is None:
             return other
         if finding is Finding.RIVAL_WINS:
@@ -239,4 +243,6 @@ def _judged(data: Counts, rivals: list[Rival], completed: Callable[[Counts], Cou
 
 def _same_likelihood(data: Counts, other: Counts) -> bool:
     """Whole settings with no background take their totals as they came, however long they were counted."""
-    return data.noise.fixes_totals and other.noise.fixes_totals and np.array_equal(data.counts, other.counts)
+    if not (data.noise.fixes_totals and other.noise.fixes_totals) or data.counts.shape != other.counts.shape:
+        return False
+    return np.allclose(data.frequencies(), other.frequencies(), rtol=0, atol=_SAME_FREQUENCY)

@@ -149,7 +149,8 @@ def long_chain(state: Target, qubits: int | None, seed: int) -> MPS | None:
     if not isinstance(state, str) or not (_is_shallow(state) or is_state_text(state)):
         return None
     qubits = implied_qubits(state) if qubits is None and not _is_shallow(state) else qubits
-    if qubits is None or (qubits := whole_number("qubits", qubits, 1)) <= DENSE_QUBITS:
+    qubits = 0 if qubits is None else whole_number("qubits", qubits, 1)
+    if qubits <= DENSE_QUBITS:
         return None
     require_qubits(qubits)
     return shallow_state(qubits, seed=seed) if _is_shallow(state) else named_chain(state, qubits)

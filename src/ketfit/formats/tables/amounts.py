@@ -10,7 +10,7 @@ from ketfit.errors import DataError, expected, listed, number_between, option, o
 from ketfit.formats.assembly import Amounts
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.columns import VALUES, column_of, columns_of, every_column_of, has_role, outcome_headings
-from ketfit.formats.tables.headings import STATED, all_words
+from ketfit.formats.tables.headings import STATED, UNRELATED, all_words
 from ketfit.formats.tables.numbers import NUMBER, numbers
 from ketfit.formats.tables.sheet import Sheet
 from ketfit.formats.tables.times import counting_times, is_of_rank
@@ -20,6 +20,7 @@ from ketfit.limits import MAX_COUNT
 _ROUNDED_RATE = 0.1  # a rate times its time this near to a whole number was worked out from that number
 _LOUDEST = 300  # decibels
 _CORRECTED = {"net", "corrected", "corr", "subtracted", "sub", "true", "real", "minus", "without"}
+_ALSO_OF_VALUES = {"voltage", "current", "no", "nr"}  # as from a photodiode, or in "no. of events"
 _STEADIER = 2  # a monitor that varies this much less once it is divided by the time was counted for that time
 
 
@@ -29,8 +30,7 @@ def value_column(sheet: Sheet) -> tuple[int, str]:
         column = column_of(sheet, role)
         if column is not None:
             return column, role
-    free = [c for c in sheet.spare() if sheet.roles[c] is None or has_role([sheet.roles[c]], *VALUES)]
-    spare = [column for column in free if sheet.looks_like(column, NUMBER)]
+    spare = _could_hold_values(sheet)
     likely = [column for column in spare if "coinc" in sheet.headings[column].name] or spare
     if len(likely) != 1:
         names = [sheet.header[column] for column in likely]
@@ -41,6 +41,22 @@ def value_column(sheet: Sheet) -> tuple[int, str]:
         )
     meanings = sheet.headings[likely[0]].meanings
     return likely[0], next((role for role in ("rate", "intensity") if role in meanings), "counts")
+
+
+def single_shots(sheet: Sheet, outcomes: Array, settings: Array) -> Amounts | None:
+    """One count for each row, in a table of outcomes that has no values."""
+    if has_role(sheet.roles, *VALUES) or _could_hold_values(sheet):
+        return None
+    first_setting = (settings == settings[0]).reshape(len(settings), -1).all(axis=1)
+    if first_setting.sum() == len(np.unique(outcomes[first_setting], axis=0)) == 2 ** outcomes.shape[1]:
+        return None  # every outcome just once: it is the counts that are missing
+    return Amounts(np.ones(len(sheet)), notes=("There is no column of counts, so each row is taken as one shot.",))
+
+
+def _could_hold_values(sheet: Sheet) -> list[int]:
+    free = [c for c in sheet.spare() if sheet.roles[c] is None or has_role([sheet.roles[c]], *VALUES)]
+    not_values = UNRELATED - _ALSO_OF_VALUES
+    return [c for c in free if sheet.looks_like(c, NUMBER) and not not_values & set(sheet.headings[c].words)]
 
 
 def amounts(
@@ -58,8 +74,9 @@ def amounts(
     backgrounds = [
         c for c in every_column_of(sheet, "accidentals") if window is None or "dark" in sheet.headings[c].words
     ]
+    of_outcomes = _one_for_each_outcome(sheet, backgrounds, columns)
     for column in backgrounds:
-        _require_background_of_rows(sheet, column, columns[0], qubits)
+        _require_background_of_rows(sheet, column, columns[0], qubits, is_placed=bool(of_outcomes))
     # A power does not grow with the time for which it is read. If the user says that these values do, they do.
     is_timed = kind != "intensity" or any(is_of_rank(sheet, c, STATED) for c in every_column_of(sheet, "time"))
     needs_seconds = kind == "rate" or window is not None or bool(backgrounds) or "dark" in options.given
@@ -85,7 +102,9 @@ def amounts(
     # The outcomes on one line share their source, and a whole basis has its own rate.
     gains = _drift(sheet, rows, time, options) if ports is None or len(columns) == 1 else ()
     found = Amounts(values, time, is_counted, gains)
-    chance = [like_the_values(column) for column in backgrounds]
+    chance = [like_the_values(column) for column in of_outcomes or backgrounds]
+    if of_outcomes:
+        chance = [np.column_stack([each[:: len(columns)] for each in chance]).ravel()]
     if window is not None:
         singles = [like_the_values(column) for column in columns_of(sheet, "singles")]
         chance.append(
@@ -179,7 +198,17 @@ def _adds_up(sheet: Sheet, column: int, monitor: Array, time: Array) -> bool:
     return bool(_STEADIER * np.log(monitor / time).std() < np.log(monitor).std())
 
 
-def _require_background_of_rows(sheet: Sheet, column: int, values: int, qubits: int) -> None:
+def _one_for_each_outcome(sheet: Sheet, backgrounds: list[int], columns: list[int]) -> list[int]:
+    """The backgrounds in the order of the outcomes that head `columns`, if they name just those, as bg_01 does."""
+    outcomes = outcome_headings(sheet.headings)
+    if len(backgrounds) != len(columns) or not set(columns) <= outcomes.keys():
+        return []
+    named = {sheet.headings[column].words[-1:]: column for column in backgrounds}
+    wanted = [(outcomes[column][0],) for column in columns]
+    return [named[outcome] for outcome in wanted] if set(wanted) == named.keys() else []
+
+
+def _require_background_of_rows(sheet: Sheet, column: int, values: int, qubits: int, is_placed: bool) -> None:
     """One detector's dark counts are not the background of coincidences, and a share is not an amount."""
     own = sheet.headings[column]
     unit = unit_of(own.unit)
@@ -196,7 +225,7 @@ def _require_background_of_rows(sheet: Sheet, column: int, values: int, qubits: 
     is_of_singles = (
         qubits > 1 and "dark" in own.words and not any(word.startswith(("coinc", "cc")) for word in own.words)
     )
-    if (names_a_detector or is_of_singles) and not is_of_rank(sheet, column, STATED):
+    if (names_a_detector or is_of_singles) and not is_placed and not is_of_rank(sheet, column, STATED):
         with sheet.at(None, column):
             raise DataError(
                 f"{quoted(name)} may be the dark counts of one detector. If it is the background of each row's counts, "

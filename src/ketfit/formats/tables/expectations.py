@@ -11,6 +11,7 @@ from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.columns import columns_of
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.sheet import Sheet
+from ketfit.formats.tables.units import unit_of
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Grid
 from ketfit.measurement.qubit import QubitEffects
@@ -26,7 +27,8 @@ def read_expectations(sheet: Sheet, options: ReadOptions) -> Counts:
     qubits = max(1, len(sheet.column(names)[0]))
     labels, which = sheet.labels(names, lambda cell: pauli_letters(cell, qubits))
     require_memory(128 * len(sheet) * 4**qubits, f"a table of Pauli strings of {qubits} qubits")
-    values = numbers(sheet, [column], options, small=True)[:, 0]
+    unit = unit_of(sheet.headings[column].unit)
+    values = numbers(sheet, [column], options, small=True)[:, 0] * (1 if unit is None else unit.size)
     sheet.require(np.abs(values) <= 1 + 1e-9, column, "an expectation value from -1 to 1")
     totals = numbers(sheet, shots[:1], options)[:, 0] if shots else np.ones(len(sheet))
     if shots:

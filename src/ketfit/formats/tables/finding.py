@@ -25,7 +25,7 @@ def locate_table(text: str, options: ReadOptions) -> Sheet | None:
     def is_header(headings: list[Heading]) -> bool:
         roles = [each.role for each in headings]
         has_values = has_role(roles, *VALUES, "expectation") or bool(outcome_headings(headings))
-        return has_values and has_role(roles, *_SETTINGS)
+        return (has_values or has_role(roles, "outcome")) and has_role(roles, *_SETTINGS)
 
     def is_label(cell: str) -> bool:
         return len(cell) <= _LONGEST_LABEL and bool(_LABEL.fullmatch(cell))

@@ -96,6 +96,17 @@ _UNIT_KINDS = {
     **dict.fromkeys(("hwp", "qwp", "polariser", "angle"), ("angle",)),
 }
 _ROLE_OF_UNIT = {"time": "time", "rate": "rate"}
+UNRELATED = frozenset(
+    word
+    for words in (
+        "id idx index job line no nr order rep row run shot step trial",
+        "clock date stamp timestamp",
+        "dev err error errors sd sem sigma std stdev uncertainty",
+        "angle bandwidth current delay humidity position pressure temp temperature visibility voltage wavelength",
+    )
+    for word in words.split()
+)
+"""Words for what is neither a count nor an exposure."""
 _LONGEST_UNIT = 4  # words, as in "counts per 10 s"
 _LONGEST_SYMBOL = 2  # letters
 _LONGEST_HEADING = 200  # characters

@@ -16,7 +16,7 @@ from ketfit.errors import DataError, expected, listed, option
 from ketfit.formats.assembly import assemble, from_outcomes
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables import settings
-from ketfit.formats.tables.amounts import amounts, value_column
+from ketfit.formats.tables.amounts import amounts, single_shots, value_column
 from ketfit.formats.tables.columns import VALUES, columns_of, has_role, outcome_headings
 from ketfit.formats.tables.expectations import read_expectations
 from ketfit.formats.tables.headings import STATED, arms_in
@@ -71,6 +71,13 @@ def read_layout(sheet: Sheet, options: ReadOptions) -> Counts:
 
 
 def _read_bell_test(sheet: Sheet, options: ReadOptions, before: Columns | None) -> Counts:
+    if _wide_columns(sheet):
+        names = ",".join(map(sheet.name, columns_of(sheet, "angle")))
+        raise DataError(
+            "expected one count for each pair of angles. With a column for each outcome, the angles must be those of "
+            f"polarisers; say so with {option('columns', {'polariser': names})}",
+            line=sheet.header_line,
+        )
     column, role = value_column(sheet)
     found = amounts(sheet, [column], role, len(columns_of(sheet, "angle")), None, options)
     kets = settings.bell_kets(sheet, found.counts if found.time is None else found.counts / found.time, options)
@@ -86,8 +93,12 @@ def _read_rows(sheet: Sheet, options: ReadOptions, before: Columns | None, setti
     if not long and not isinstance(setting, Analysers):
         raise DataError("expected a column of outcomes, or one column for each, as 00,01,10,11", line=sheet.header_line)
     outcomes = settings.outcome_codes(sheet, long, setting.shape[1]) if long else None
-    column, role = value_column(sheet)
-    found = amounts(sheet, [column], role, setting.shape[1], outcomes, options)
+    found = None
+    if outcomes is not None:
+        found = single_shots(sheet, outcomes, setting.kets if isinstance(setting, Analysers) else setting)
+    if found is None:
+        column, role = value_column(sheet)
+        found = amounts(sheet, [column], role, setting.shape[1], outcomes, options)
     if outcomes is not None:
         return from_outcomes(setting, outcomes, found, options, before, lambda row: sheet.at(row, long[0]))
     assert isinstance(setting, Analysers)

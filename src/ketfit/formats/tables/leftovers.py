@@ -11,11 +11,11 @@ from ketfit.formats.tables import settings
 from ketfit.formats.tables.amounts import holds_rates
 from ketfit.formats.tables.columns import has_role
 from ketfit.formats.tables.finding import split_table
+from ketfit.formats.tables.headings import UNRELATED
 from ketfit.formats.tables.layouts import ANGLES, read_layout
 from ketfit.formats.tables.numbers import NUMBER
 from ketfit.formats.tables.rivals import (
     MATTERS,
-    UNRELATED,
     as_exposure,
     exposure_like,
     numbers_in,
@@ -76,7 +76,15 @@ def _refuse_lost_settings(sheet: Sheet, is_pooled: bool) -> None:
 
 
 def _refuse_lost_scales(sheet: Sheet, data: Counts, options: ReadOptions) -> None:
-    """Units that change from row to row, and counting times that stand only as their two ends."""
+    """A background's own time, units that change by row, and counting times that stand only as their two ends."""
+    for column in sheet.spare() if data.noise.background_counts is not None else ():
+        meanings = sheet.headings[column].meanings
+        if "accidentals" in meanings and meanings & {"time", "exposure"}:
+            raise DataError(
+                f"expected backgrounds for each row's own time, got {quoted(sheet.name(column))} too. Give them as "
+                f"rates or, if they need no scaling, use {option('ignore', sheet.name(column))}",
+                line=sheet.header_line,
+            )
     if data.noise.fixes_totals:
         return
     for column in varying(sheet):

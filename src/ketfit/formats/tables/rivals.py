@@ -13,7 +13,7 @@ from ketfit.errors import DataError, option, quoted
 from ketfit.formats.options import ReadOptions, Rival
 from ketfit.formats.tables.amounts import holds_rates, in_plain_units, is_corrected
 from ketfit.formats.tables.columns import VALUES, every_column_of, has_role, outcome_headings
-from ketfit.formats.tables.headings import STATED, WEAK, Role
+from ketfit.formats.tables.headings import STATED, UNRELATED, WEAK, Role
 from ketfit.formats.tables.layouts import read_layout
 from ketfit.formats.tables.numbers import NUMBER, numbers
 from ketfit.formats.tables.sheet import Sheet
@@ -21,18 +21,8 @@ from ketfit.formats.tables.times import is_of_rank, time_columns
 from ketfit.formats.tables.units import unit_of
 
 MATTERS = 1.05  # the largest entry over the least, from which a column as exposure would move a fidelity by about 0.01
+_PRECISE_COUNT = 200  # from here on, the rounding of a rate hardly shows
 _FOLLOWS_THE_COUNTS = 0.999  # a correlation that only a column worked out from the counts reaches
-UNRELATED = frozenset(
-    word
-    for words in (
-        "id idx index line no nr order row run step",
-        "clock date stamp timestamp",
-        "dev err error errors sd sem sigma std stdev uncertainty",
-        "angle bandwidth current delay humidity position pressure temp temperature visibility voltage wavelength",
-    )
-    for word in words.split()
-)
-"""Words for what is no exposure. Such a column stops the reading only if it explains the counts far better."""
 
 
 _OF_THE_SOURCE = {"pump", "laser", "herald", "heralds", "trigger", "triggers"}
@@ -52,12 +42,10 @@ def rival_readings(whole: Sheet, sheet: Sheet, data: Counts, options: ReadOption
         yield as_exposure(whole, sheet, options, column)._replace(if_undecided=is_in_doubt)
     if timed and not data.noise.fixes_totals and sheet.peek(timed[0]).n_unique() > 1:
         yield from _as_rates(whole, sheet, options)
-    if (
-        len(timed) == 1
-        and not holds_rates(sheet)
-        and is_of_rank(sheet, timed[0], WEAK)
-        and sheet.peek(timed[0]).is_unique().all()
-    ):
+    if not timed:
+        yield from _with_implied_times(whole, sheet, options)
+    is_plain_time = len(timed) == 1 and is_of_rank(sheet, timed[0], WEAK)
+    if is_plain_time and not holds_rates(sheet) and sheet.peek(timed[0]).is_unique().all():
         name = sheet.header[timed[0]]
         question = (
             f"{quoted(name)} is a clock, and not each row's counting time. If so, use {option('ignore', name)}; "
@@ -91,11 +79,14 @@ def exposure_like(sheet: Sheet, options: ReadOptions) -> Iterator[tuple[int, Arr
     amounts = [c for c in sheet.used if c < len(sheet.roles) and has_role([sheet.roles[c]], *VALUES)]
     amounts = amounts or [c for c in sheet.used if c < len(sheet.roles) and sheet.roles[c] is None]
     for column in varying(sheet):
+        if has_role([sheet.roles[column]], "counts", "rate"):
+            continue
+        probe.fill_blanks(column)
         values = numbers_in(probe, column, options)
         unit = unit_of(sheet.headings[column].unit)
         if values is not None and unit is not None and unit.kind == "decibels":
             values = in_plain_units(values, unit)
-        if values is None or values.min() <= 0 or is_corrected(sheet, column):
+        if values is None or values.min() <= 0 or not np.ptp(values) or is_corrected(sheet, column):
             continue
         others = (numbers_in(probe, other, options) for other in amounts)
         if not any(other is not None and _follows(values, other) for other in others):
@@ -124,6 +115,27 @@ def _as_rates(whole: Sheet, sheet: Sheet, options: ReadOptions) -> Iterator[Riva
         yield Rival(partial(_read_with, whole, options, "rate", guessed), question, is_in_doubt)
 
 
+def _with_implied_times(whole: Sheet, sheet: Sheet, options: ReadOptions) -> Iterator[Rival]:
+    """Counts that are not in proportion to the rates beside them were counted for unequal times."""
+    counted = [column for column in every_column_of(sheet, "counts") if column in sheet.used]
+    rated = [column for column in every_column_of(sheet, "rate") if column not in sheet.used]
+    probe = sheet.with_rows(slice(None))
+    both = [numbers_in(probe, column, options) for column in (*counted[:1], *rated[:1])]
+    if len(both) < 2 or both[0] is None or both[1] is None:
+        return
+    counts = both[0]
+    rates = both[1]
+    seen = (counts >= _PRECISE_COUNT) & (rates > 0)
+    times = counts[seen] / rates[seen]
+    if times.size and times.max() > MATTERS * times.min():
+        name = sheet.name(rated[0])
+        question = (
+            f"the rows were counted for the unequal times that {quoted(name)} implies. If so, add a column of times, "
+            f"or use {option('columns', {'rate': name})}; if not, {option('ignore', name)}"
+        )
+        yield Rival(partial(_read_with, whole, options, "rate", rated[:1]), question, if_undecided=True)
+
+
 def _names_an_exposure(sheet: Sheet, column: int) -> bool:
     own = sheet.headings[column]
     unit = unit_of(own.unit)
@@ -141,9 +153,11 @@ def _follows(values: Array, counts: Array) -> bool:
 
 def _read_with(whole: Sheet, options: ReadOptions, role: str, columns: list[int]) -> Counts:
     sheet = whole.with_rows(slice(None))
-    for column in every_column_of(sheet, role):
-        sheet.drop(column)
+    for displaced in VALUES if role in VALUES else (role,):
+        for column in every_column_of(sheet, displaced):
+            sheet.drop(column)
     for column in columns:
+        sheet.fill_blanks(column)
         sheet.roles[column] = Role(role, rank=STATED)
         if unit_of(sheet.headings[column].unit) is None:  # only its ratios can count
             sheet.headings[column] = sheet.headings[column]._replace(unit="")

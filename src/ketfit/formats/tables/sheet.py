@@ -94,6 +94,12 @@ class Sheet:
         self.roles[column] = None
         self.headings[column] = self.headings[column]._replace(name="", role=None)
 
+    def fill_blanks(self, column: int) -> None:
+        """An empty cell takes the entry above it or, at the top, the first one below."""
+        cells = self._cells.to_series(column).replace("", None)
+        filled = cells.fill_null(strategy="forward").fill_null(strategy="backward").fill_null("")
+        self._cells = self._cells.with_columns(filled)
+
     def hidden_group(self) -> str | None:
         """A first cell that made several whole rows pass for comments or totals."""
         whole = self._every_row.filter(pl.all_horizontal(pl.nth(range(len(self.header))) != "")).to_series(0)
