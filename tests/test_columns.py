@@ -46,7 +46,18 @@ def sheet(rows, then=lambda sheet, book: None):
     "heading",
     [
         *("time_s", "t (s)", "exposure_s", "integration_time_s", "acquisition time", "dwell"),
-        *("IntTime", "Acq. Time [ms]", "t/s", "gate-time", "MEAS_TIME_SEC", "Duration in seconds", "t_int"),
+        *(
+            "IntTime",
+            "Acq. Time [ms]",
+            "t/s",
+            "gate-time",
+            "MEAS_TIME_SEC",
+            "Duration in seconds",
+            "t_int",
+            "gate (ms)",
+            "Exp. (s)",
+            "counting period",
+        ),
     ],
 )
 def test_a_time_under_any_ordinary_heading(write, heading):
@@ -414,7 +425,7 @@ def test_rates_beside_counts_show_unequal_times(write, header, rows):
     assert error(path, columns={"rate": "rate"}) < 0.005
 
 
-@pytest.mark.parametrize("first", ["", "run,", "job,", "shot,"])
+@pytest.mark.parametrize("first", ["", "run,", "job,", "shot,", "n,"])
 def test_a_table_of_single_shots(write, first):
     rows = oracle.measure(RHO, oracle.words("XYZ", 2), 50, np.random.default_rng(0))
     shots = [(basis, outcome) for basis, outcome, count in rows for _ in range(count)]
@@ -458,3 +469,10 @@ def test_no_array_is_dropped_unsaid(tmp_path, extra, matters):
     else:
         assert kf.read(path).notes == (f"Arrays that were not used: {name}.",)
     assert bloch(path, ignore=name) == BLOCH
+
+
+@pytest.mark.parametrize("extra", ["S_A,S_B", "Ch1,Ch2", "Alice,Bob", "expected counts,counts/s"])
+def test_singles_and_the_like_do_not_stop_a_minimal_table(write, extra):
+    rng = np.random.default_rng(0)
+    rows = [(x, round(n / t), rng.uniform(9e5, 11e5), round(n / t)) for x, n, t in timed_rows("HVDR")]
+    assert error(write(oracle.csv(f"projector,coincidences,{extra}", rows))) < 0.005

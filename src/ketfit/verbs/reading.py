@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -211,23 +212,22 @@ def _finished(data: Counts, options: ReadOptions) -> Counts:
 
 
 def _judged(data: Counts, rivals: list[Rival], completed: Callable[[Counts], Counts]) -> Counts:
-    """`data`, unless a rival reading has the better claim."""
-    own = None
-    undecided = None
+    """`data`, unless a rival reading has the better claim. Of several, the one that fits best is named."""
+    readings = []
     for rival in rivals:
-        try:
+        with suppress(DataError):
             other = completed(rival.read())
-        except DataError:
-            continue
-        if _same_likelihood(data, other):
-            continue
-        own = misfit(data) if own is None else own
-        theirs = None if own is None else misfit(other)
-        if own is None or theirs is None:
-            break
-        finding = weighed(own, theirs)
+            if not _same_likelihood(data, other):
+                readings.append((rival, other))
+    own = misfit(data) if readings else None
+    if own is None:
+        return data
+    tested = [(misfit(other) or 0.0, rival, other) for rival, other in readings]
+    undecided = None
+    for theirs, rival, other in sorted(tested, key=lambda each: each[0]):
         if rival.question is not None and is_circular(other) and not is_circular(data):
             continue
+        finding = weighed(own, theirs)
         if finding is Finding.RIVAL_WINS and rival.question is None:
             return other
         if finding is Finding.RIVAL_WINS:

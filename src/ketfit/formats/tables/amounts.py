@@ -21,6 +21,7 @@ _ROUNDED_RATE = 0.1  # a rate times its time this near to a whole number was wor
 _LOUDEST = 300  # decibels
 _CORRECTED = {"net", "corrected", "corr", "subtracted", "sub", "true", "real", "minus", "without"}
 _ALSO_OF_VALUES = {"voltage", "current", "no", "nr"}  # as from a photodiode, or in "no. of events"
+_NUMBERED_ROWS = 8  # so many counts do not rise one by one by chance
 _STEADIER = 2  # a monitor that varies this much less once it is divided by the time was counted for that time
 
 
@@ -56,7 +57,14 @@ def single_shots(sheet: Sheet, outcomes: Array, settings: Array) -> Amounts | No
 def _could_hold_values(sheet: Sheet) -> list[int]:
     free = [c for c in sheet.spare() if sheet.roles[c] is None or has_role([sheet.roles[c]], *VALUES)]
     not_values = UNRELATED - _ALSO_OF_VALUES
-    return [c for c in free if sheet.looks_like(c, NUMBER) and not not_values & set(sheet.headings[c].words)]
+    numeric = [c for c in free if sheet.looks_like(c, NUMBER) and not not_values & set(sheet.headings[c].words)]
+    return [column for column in numeric if not _numbers_the_rows(sheet, column)]
+
+
+def _numbers_the_rows(sheet: Sheet, column: int) -> bool:
+    cells = sheet.peek(column).to_list()
+    runs_from = [[str(first + row) for row in range(len(cells))] for first in (0, 1)]
+    return len(cells) >= _NUMBERED_ROWS and cells in runs_from
 
 
 def amounts(

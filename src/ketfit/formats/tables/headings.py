@@ -26,6 +26,7 @@ _SPELLINGS = {
     "intensity": "intensities frequency frequencies freq probability probabilities prob power",
     "time": "times",
     "exposure": "exposures expo integration integ acquisition acq dwell duration dur accumulation accum collection",
+    "span": "period interval length",
     "timed": "int exp gate live sampling",  # these mean an exposure only beside the word time
     "accidentals": "accidental acc accid background backgrounds bg bkg bkgd dark",
     "singles": "single",
@@ -69,7 +70,7 @@ class _Rule(NamedTuple):
 _OF_ANGLES = "angle position setting plate"
 _RULES = (
     _Rule("time", "exposure", "time t counts measured timed"),
-    *(_Rule("time", f"{what} {time}") for what in ("timed", "counts", "measured") for time in ("time", "t")),
+    *(_Rule("time", f"{what} {time}") for what in ("timed", "counts", "measured") for time in ("time", "t", "span")),
     _Rule("time", "time", is_weak=True),  # it may be a clock
     _Rule("accidentals", "accidentals", "counts rate measured number intensity"),
     _Rule("singles", "singles", "counts rate measured number"),
@@ -99,7 +100,7 @@ _ROLE_OF_UNIT = {"time": "time", "rate": "rate"}
 UNRELATED = frozenset(
     word
     for words in (
-        "id idx index job line no nr order rep row run shot step trial",
+        "id idx index job line no nr order rep repetition row run shot step trial",
         "clock date stamp timestamp",
         "dev err error errors sd sem sigma std stdev uncertainty",
         "angle bandwidth current delay humidity position pressure temp temperature visibility voltage wavelength",
@@ -107,6 +108,7 @@ UNRELATED = frozenset(
     for word in words.split()
 )
 """Words for what is neither a count nor an exposure."""
+_SHORTEST_EXPOSURE = 1e-6  # seconds: a gate in nanoseconds is a coincidence window
 _LONGEST_UNIT = 4  # words, as in "counts per 10 s"
 _LONGEST_SYMBOL = 2  # letters
 _LONGEST_HEADING = 200  # characters
@@ -226,6 +228,10 @@ def _role(words: tuple[str, ...], unit_text: str) -> Role | None:
     meanings = {_MEANINGS[word] for word in words if word in _MEANINGS} - {"arm"}
     if "acc" in words and meanings & {"time", "t"}:  # accumulation, and not accidentals
         meanings = meanings - {"accidentals"} | {"exposure"}
+    if meanings == {"timed"} and unit is not None and unit.kind == "time" and unit.size >= _SHORTEST_EXPOSURE:
+        meanings = {"exposure"}
+    if meanings == {"counts"} and unit is not None and unit.kind == "rate":
+        meanings = {"rate"}
     for rule in _RULES:
         needs = set(rule.needs.split())
         if needs <= meanings <= needs | set(rule.allows.split()):

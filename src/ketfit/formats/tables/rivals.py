@@ -13,7 +13,7 @@ from ketfit.errors import DataError, option, quoted
 from ketfit.formats.options import ReadOptions, Rival
 from ketfit.formats.tables.amounts import holds_rates, in_plain_units, is_corrected
 from ketfit.formats.tables.columns import VALUES, every_column_of, has_role, outcome_headings
-from ketfit.formats.tables.headings import STATED, UNRELATED, WEAK, Role
+from ketfit.formats.tables.headings import STATED, UNRELATED, WEAK, Role, arm_in
 from ketfit.formats.tables.layouts import read_layout
 from ketfit.formats.tables.numbers import NUMBER, numbers
 from ketfit.formats.tables.sheet import Sheet
@@ -34,7 +34,9 @@ def rival_readings(whole: Sheet, sheet: Sheet, data: Counts, options: ReadOption
         own = sheet.headings[column]
         is_headed_time = column in every_column_of(sheet, "time")
         is_counter = len(set(np.diff(values).round(9))) == 1
-        is_unknown = own.role is None and own.unit == "" and not UNRELATED & set(own.words) and not is_counter
+        is_of_a_detector = arm_in(own.words) is not None or bool(own.meanings & {"counts", "singles"})
+        is_explained = is_counter or is_of_a_detector or bool(UNRELATED & set(own.words))
+        is_unknown = own.role is None and own.unit == "" and not is_explained and not timed
         is_time = is_headed_time or (data.shot_noise and (is_unknown or _names_an_exposure(sheet, column)))
         is_source = bool(_OF_THE_SOURCE & set(own.words)) and not UNRELATED & set(own.words)
         matters = values.max() > MATTERS * values.min()
@@ -105,7 +107,9 @@ def _as_rates(whole: Sheet, sheet: Sheet, options: ReadOptions) -> Iterator[Riva
         return
     guessed = [c for c in sheet.used if sheet.header[c] and sheet.roles[c] is None and sheet.looks_like(c, NUMBER)]
     guessed = [column for column in guessed if sheet.headings[column].name]  # one that is ignored has lost its name
-    if len(guessed) == 1 and not sheet.headings[guessed[0]].meanings & {"rate", "intensity"}:
+    if len(guessed) != 1 or unit_of(sheet.headings[guessed[0]].unit) is not None:
+        return
+    if not sheet.headings[guessed[0]].meanings & {"rate", "intensity"}:
         name = sheet.name(guessed[0])
         question = (
             f"{quoted(name)} holds rates. If it does, use {option('columns', {'rate': name})}; "
