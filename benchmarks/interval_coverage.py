@@ -32,7 +32,7 @@ Record = dict[str, list[tuple[float, ...]]]
 def note(record: Record, name: str, estimate: kf.Estimate, truth: float, low: float, high: float) -> None:
     covered = estimate.low - 1e-9 <= truth <= estimate.high + 1e-9
     at_edge = min(truth - low, high - truth) < 1e-9
-    record[name].append((covered, estimate.high - estimate.low, estimate.value - truth, at_edge))
+    record[name].append((covered, estimate.high - estimate.low, float(estimate) - truth, at_edge))
 
 
 def score_state(record: Record, fit: kf.StateFit, ideal: np.ndarray, rho: np.ndarray, slow: bool) -> None:
