@@ -35,7 +35,8 @@ def decode(content: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
     require_memory(_TEXT_COPIES * len(content), "reading this file as text")
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
+    # The library logs a complaint about an empty file.
+    text = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
     if text is None or "\0" in text:
         raise DataError("expected a table, JSON or .npz, got a file that is not UTF-8, UTF-16 or Western text")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
