@@ -31,8 +31,10 @@ def read_npz(arrays: Mapping[str, Array], options: ReadOptions) -> Counts:
     data = _read_arrays(archive, options)
     data = data.with_shot_noise(False) if "shot_noise" in archive and not archive["shot_noise"].any() else data
     unused = [name for name in archive if name not in archive.used and name != "simulated"]
-    for name in unused if "counts" in archive else ():
-        _refuse_if_it_matters(name, archive, data)
+    if unused and "counts" in archive:
+        shape = archive["counts"].shape
+        for name in unused:
+            _refuse_if_it_matters(name, archive, shape, data)
     return data.with_notes(f"Arrays that were not used: {listed(unused)}.") if unused else data
 
 
@@ -63,13 +65,12 @@ class _Tracked(Mapping[str, Array]):
         return len(self._names)
 
 
-def _refuse_if_it_matters(name: str, archive: Mapping[str, Array], data: Counts) -> None:
+def _refuse_if_it_matters(name: str, archive: Mapping[str, Array], shape: tuple[int, ...], data: Counts) -> None:
     """Labels in another order than a table's own, a background, or an exposure that differs within a setting."""
     try:
         array = archive[name]
     except DataError:  # such as a pickled dict of remarks
         return
-    shape = archive["counts"].shape
     role = heading(name).role
     kind = "time" if name == "t" else role and role.name
     if array.dtype.kind in "US":

@@ -58,8 +58,7 @@ def choi_matrix(value: Any) -> ChoiMatrix | None:
 
 def subsystems(value: Any) -> tuple[int, ...] | None:
     """The dimensions that a toolkit's object states, or the first in a list of them."""
-    while isinstance(value, list | tuple | np.ndarray) and np.iterable(value) and len(value):
-        value = value[0]
+    value = _first(value)
     toolkit = _toolkit_of(value)
     if toolkit == "QuTiP":
         return tuple(value.dims[value.isbra])
@@ -72,9 +71,7 @@ def subsystems(value: Any) -> tuple[int, ...] | None:
 
 def require_subsystems(value: Any, dims: tuple[int, ...]) -> None:
     """Qiskit's order is converted by the subsystems that its object states, so those must be the system's own."""
-    first = value
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
+    first = _first(value)
     own = subsystems(first) if _toolkit_of(first) == "Qiskit" else None
     if own is not None and own != dims and prod(own) == prod(dims):
         raise DataError(
@@ -88,6 +85,13 @@ def pauli_string(value: Any) -> str | None:
     if _toolkit_of(value) == "Qiskit" and type(value).__name__ == "Pauli" and value.phase == 0:
         return str(value.to_label())[::-1]
     return None
+
+
+def _first(value: Any) -> Any:
+    """`value`, or the first entry of nested lists."""
+    while isinstance(value, list | tuple | np.ndarray) and np.iterable(value) and len(value):
+        value = value[0]
+    return value
 
 
 def _toolkit_of(value: object) -> str | None:

@@ -38,7 +38,11 @@ def read_sheet(whole: Sheet, options: ReadOptions) -> Counts:
     except Contradiction as found:
         _refuse_lost_settings(sheet, is_pooled=False)
         raise _explained(found, whole, sheet, options) from None
-    _refuse_lost_scales(sheet, data, options)
+    if data.noise.background_counts is not None:
+        _refuse_time_of_background(sheet)
+    if not data.noise.fixes_totals:
+        _refuse_units_in_cells(sheet)
+        _refuse_unequal_spans(sheet, options)
     if "pool" not in options.given:
         _refuse_lost_settings(sheet, is_pooled=data.repeats is not None)
     options.rivals += rival_readings(whole, sheet, data, options)
@@ -75,9 +79,8 @@ def _refuse_lost_settings(sheet: Sheet, is_pooled: bool) -> None:
             )
 
 
-def _refuse_lost_scales(sheet: Sheet, data: Counts, options: ReadOptions) -> None:
-    """A background's own time, units that change by row, and counting times that stand only as their two ends."""
-    for column in sheet.spare() if data.noise.background_counts is not None else ():
+def _refuse_time_of_background(sheet: Sheet) -> None:
+    for column in sheet.spare():
         meanings = sheet.headings[column].meanings
         if "accidentals" in meanings and meanings & {"time", "exposure"}:
             raise DataError(
@@ -85,8 +88,9 @@ def _refuse_lost_scales(sheet: Sheet, data: Counts, options: ReadOptions) -> Non
                 f"rates or, if they need no scaling, use {option('ignore', sheet.name(column))}",
                 line=sheet.header_line,
             )
-    if data.noise.fixes_totals:
-        return
+
+
+def _refuse_units_in_cells(sheet: Sheet) -> None:
     for column in varying(sheet):
         units = [unit_of(cell.lstrip("0123456789., ")) for cell in sheet.peek(column).unique()]
         kinds = {unit and unit.kind for unit in units}
@@ -96,6 +100,10 @@ def _refuse_lost_scales(sheet: Sheet, data: Counts, options: ReadOptions) -> Non
                     "expected each unit in a heading, and not in the cells. Convert the numbers that these belong to, "
                     f"or if they do not matter use {option('ignore', sheet.name(column))}"
                 )
+
+
+def _refuse_unequal_spans(sheet: Sheet, options: ReadOptions) -> None:
+    """Counting times that stand only as their two ends."""
     ends = [c for words in (_STARTS, _STOPS) for c in varying(sheet) if words & set(sheet.headings[c].words)]
     clocks = [numbers_in(sheet.with_rows(slice(None)), column, options) for column in ends]
     if len(ends) != 2 or clocks[0] is None or clocks[1] is None or time_columns(sheet) or holds_rates(sheet):

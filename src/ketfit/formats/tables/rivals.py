@@ -96,8 +96,9 @@ def exposure_like(sheet: Sheet, options: ReadOptions) -> Iterator[tuple[int, Arr
 
 
 def numbers_in(sheet: Sheet, column: int, options: ReadOptions) -> Array | None:
-    with suppress(DataError):
-        return numbers(sheet, [column], options, any_scale=True)[:, 0] if sheet.looks_like(column, NUMBER) else None
+    if sheet.looks_like(column, NUMBER):
+        with suppress(DataError):
+            return numbers(sheet, [column], options, any_scale=True)[:, 0]
     return None
 
 
@@ -123,12 +124,13 @@ def _with_implied_times(whole: Sheet, sheet: Sheet, options: ReadOptions) -> Ite
     """Counts that are not in proportion to the rates beside them were counted for unequal times."""
     counted = [column for column in every_column_of(sheet, "counts") if column in sheet.used]
     rated = [column for column in every_column_of(sheet, "rate") if column not in sheet.used]
-    probe = sheet.with_rows(slice(None))
-    both = [numbers_in(probe, column, options) for column in (*counted[:1], *rated[:1])]
-    if len(both) < 2 or both[0] is None or both[1] is None:
+    if not counted or not rated:
         return
-    counts = both[0]
-    rates = both[1]
+    probe = sheet.with_rows(slice(None))
+    counts = numbers_in(probe, counted[0], options)
+    rates = numbers_in(probe, rated[0], options)
+    if counts is None or rates is None:
+        return
     seen = (counts >= _PRECISE_COUNT) & (rates > 0)
     times = counts[seen] / rates[seen]
     if times.size and times.max() > MATTERS * times.min():
