@@ -411,11 +411,12 @@ def test_a_table_of_single_shots(write, first):
         kf.read(write(oracle.csv("basis,outcome", [row[:2] for row in rows])))
 
 
-def test_a_background_for_each_outcome(write):
+@pytest.mark.parametrize("headings", ["bg_11,bg_10,bg_01,bg_00", "11 acc,10 acc,01 acc,00 acc"])
+def test_a_background_for_each_outcome(write, headings):
     backgrounds = np.array([9, 2, 15, 1]) * 10**4
     table = oracle.pauli_table(RHO, 10**6).round() + backgrounds
     rows = [(basis, *counts, *backgrounds[::-1]) for basis, counts in zip(oracle.words("XYZ", 2), table, strict=True)]
-    assert error(write(oracle.csv("basis,00,01,10,11,bg_11,bg_10,bg_01,bg_00", rows))) < 1e-3
+    assert error(write(oracle.csv(f"basis,00,01,10,11,{headings}", rows))) < 1e-3
 
 
 def test_a_background_with_a_time_of_its_own(write):

@@ -211,7 +211,7 @@ def _one_for_each_outcome(sheet: Sheet, backgrounds: list[int], columns: list[in
     outcomes = outcome_headings(sheet.headings)
     if len(backgrounds) != len(columns) or not set(columns) <= outcomes.keys():
         return []
-    named = {sheet.headings[column].words[-1:]: column for column in backgrounds}
+    named = {tuple(filter(str.isdigit, sheet.headings[column].words)): column for column in backgrounds}
     wanted = [(outcomes[column][0],) for column in columns]
     return [named[outcome] for outcome in wanted] if set(wanted) == named.keys() else []
 
