@@ -75,6 +75,10 @@ class Measurement(LinearMap):
     def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """A description that JSON can hold, and arrays, from which `measurement.unpacking` builds it again."""
 
+    @abstractmethod
+    def blurred(self, shares: Sequence[float]) -> "Measurement":
+        """The same rows, behind white noise of these `shares` on each subsystem."""
+
     @property
     def bases(self) -> str:
         """The names of the one-qubit bases in use, sorted and joined; empty if there are none."""

@@ -22,10 +22,10 @@ _OPEN = 1e-6  # the share of an operator that may lie outside the measured span 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The rows of `measurement` that were measured: all of them, or those marked in `measured`."""
+    """The rows of `measurement` with their `weights` in least squares: 0 if not measured, and None for all alike."""
 
     measurement: Measurement
-    measured: Array | None
+    weights: Array | None
 
     @cached_property
     def dual(self) -> LinearMap:
@@ -35,21 +35,22 @@ class Frame:
         Σ w_k p_k = Tr(Oρ). Rows that were not measured must be zero going in, and ignored coming out.
         """
         measurement = self.measurement
-        if self.measured is None and measurement.exact_dual is not None:
+        if self.weights is None and measurement.exact_dual is not None:
             return measurement.exact_dual
         rows = measurement.rows
         entries = measurement.dimension**2
         if rows * entries * min(rows, entries) > _DIRECT_OPERATIONS or self._has_diagonal_gram:
             return _IterativeDual(self)
         effects = measurement.matrices()
-        design = self.masked((effects.real + effects.imag).reshape(rows, -1).T).T
-        packed = np.linalg.pinv(design, rtol=1e-10).T.reshape(effects.shape)
+        roots = np.sqrt(self.weighted(np.ones(rows)))
+        design = (effects.real + effects.imag).reshape(rows, -1) * roots[:, None]
+        packed = (np.linalg.pinv(design, rtol=1e-10) * roots).T.reshape(effects.shape)
         return Matrices(((1 + 1j) * packed + (1 - 1j) * packed.mT) / 2, measurement.dims)
 
     @cached_property
     def is_complete(self) -> bool:
         """Whether the settings determine every matrix."""
-        if self.measured is None and isinstance(self.measurement, Grid):
+        if self.weights is None and isinstance(self.measurement, Grid):
             return all(np.linalg.matrix_rank(qubit.born, rtol=_FLAT) == 4 for qubit in self.measurement.qubits)
         return bool(np.abs(self._unseen).max() < _OPEN)
 
@@ -64,14 +65,20 @@ class Frame:
         return np.flatnonzero(np.abs(to_pauli(self._unseen)) > 0.01 * _OPEN * np.sqrt(len(self._unseen)))
 
     def masked(self, values: Array) -> Array:
-        return values if self.measured is None else values * self.measured
+        return values if self.weights is None else values * (self.weights > 0)
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.weights is None else values * self.weights
+
+    def unmeasured_part(self, matrix: Array) -> Array:
+        """What inversion loses of Hermitian matrices (..., d, d): their part outside the span of the effects."""
+        return matrix - self.dual.adjoint(self.masked(self.measurement.forward(matrix)))
 
     @cached_property
     def _unseen(self) -> Array:
         """What inversion loses of a random matrix: something along every direction that is not measured."""
         shape = (self.measurement.dimension, 2 * self.measurement.dimension)
-        probe = hermitian_part(np.random.default_rng(0).normal(size=shape).view(complex))
-        return probe - self.dual.adjoint(self.masked(self.measurement.forward(probe)))
+        return self.unmeasured_part(hermitian_part(np.random.default_rng(0).normal(size=shape).view(complex)))
 
     @property
     def _has_diagonal_gram(self) -> bool:
@@ -90,16 +97,16 @@ class _IterativeDual(LinearMap):
         self._frame = frame
         self._measurement = frame.measurement
         self._inverse_diagonal = None
-        diagonal = frame.measurement.gram_diagonal(frame.masked(np.ones(frame.measurement.rows)))
+        diagonal = frame.measurement.gram_diagonal(frame.weighted(np.ones(frame.measurement.rows)))
         if diagonal is not None:
             measured = diagonal > 1e-14 * diagonal[0]
             self._inverse_diagonal = np.divide(1, diagonal, np.zeros_like(diagonal), where=measured)
 
     def forward(self, rho: Array) -> Array:
-        return self._measurement.forward(self._solve(rho))
+        return self._frame.weighted(self._measurement.forward(self._solve(rho)))
 
     def adjoint(self, weights: Array) -> Array:
-        return self._solve(self._measurement.adjoint(weights))
+        return self._solve(self._measurement.adjoint(self._frame.weighted(weights)))
 
     def _precondition(self, matrix: Array) -> Array:
         if self._inverse_diagonal is None:
@@ -118,7 +125,7 @@ class _IterativeDual(LinearMap):
             # The residual grows without bound where the right side lies outside the measured span.
             if not _SOLVED * first < size < _DIVERGED * least:
                 break
-            image = self._measurement.adjoint(self._frame.masked(self._measurement.forward(direction)))
+            image = self._measurement.adjoint(self._frame.weighted(self._measurement.forward(direction)))
             curvature = expectation(direction, image)
             if curvature <= 0:
                 break

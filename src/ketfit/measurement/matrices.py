@@ -1,6 +1,7 @@
 """Effects given as whole matrices: joint measurements and qudits."""
 
-from collections.abc import Hashable
+from ketfit.quantum.metrics import depolarised
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,9 @@ class Matrices(Measurement):
     @property
     def batch_key(self) -> Hashable:
         return self.effects.tobytes(), self.setting.tobytes()
+
+    def blurred(self, shares: Sequence[float]) -> Measurement:
+        return Matrices(depolarised(self.effects, self.dims, shares), self.dims, self.setting)
 
     def rescaled(self) -> Measurement:
         sizes = trace(self.effects)

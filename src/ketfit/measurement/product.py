@@ -62,6 +62,10 @@ class Product(Measurement):
         bras = [qubit.bras for qubit in self.qubits if qubit.bras is not None]
         return bras if len(bras) == len(self.qubits) else None
 
+    def blurred(self, shares: Sequence[float]) -> Measurement:
+        pairs = zip(self.qubits, shares, strict=True)
+        return self.with_qubits([qubit.with_born(qubit.born * [1, *[1 - share] * 3]) for qubit, share in pairs])
+
     def gram_diagonal(self, weights: Array) -> Array:
         return self.with_qubits([qubit.with_born(qubit.born**2) for qubit in self.qubits]).transpose(weights)
 

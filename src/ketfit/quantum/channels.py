@@ -53,6 +53,13 @@ def transmissions(choi: Array, size: int) -> Array:
     return np.linalg.eigvalsh(trace_output(choi, size))[::-1]
 
 
+def keeping_trace(change: Array, size: int) -> Array:
+    """The part of a `change` that leaves Tr_out as it is. For a state, `size` is 1."""
+    outputs = change.shape[-1] // size
+    lost = trace_output(change, size)[..., :, None, :, None] * (np.eye(outputs) / outputs)[:, None]
+    return change - lost.reshape(change.shape)
+
+
 def on_input(operator: Array, matrix: Array) -> Array:
     """(operator ⊗ I) matrix, for shapes (..., d, d) and (..., d², m)."""
     return (operator @ matrix.reshape(*matrix.shape[:-2], operator.shape[-1], -1)).reshape(matrix.shape)

@@ -61,6 +61,11 @@ def shannon_entropy(values: Array) -> Array:
     return 0.0 - (values * logs).sum(axis=-1)  # a bare minus would give -0.0 for a pure state
 
 
+def entropy(rho: Array) -> Array:
+    """-Tr ρ log₂ ρ."""
+    return shannon_entropy(np.linalg.eigvalsh(rho))
+
+
 def reduced(rho: Array, dims: Sequence[int], keep: Sequence[int]) -> Array:
     """The partial trace over all but the subsystems `keep`, which come out in the order given."""
     count = len(dims)
@@ -77,6 +82,16 @@ def embedded(operator: Array, dims: Sequence[int], on: Sequence[int]) -> Array:
     order = [*on, *(part for part in range(len(dims)) if part not in on)]
     whole = np.kron(operator, np.eye(prod(dims) // len(operator)))
     return reduced(whole, [dims[part] for part in order], np.argsort(order).tolist())
+
+
+def depolarised(rho: Array, dims: Sequence[int], shares: Sequence[float]) -> Array:
+    """With each subsystem replaced by white noise, with the chance in `shares`. The map is its own adjoint."""
+    for part, share in enumerate(shares):
+        size = dims[part]
+        tensor = rho.reshape(-1, *(prod(dims[:part]), size, prod(dims[part + 1 :])) * 2)
+        white = np.einsum("zaibcid,jk->zajbckd", tensor, np.eye(size) / size)
+        rho = (1 - share) * rho + share * white.reshape(rho.shape)
+    return rho
 
 
 def negativity(rho: Array, dims: Sequence[int], side: Sequence[int]) -> Array:

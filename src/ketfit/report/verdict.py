@@ -1,5 +1,7 @@
 """What to make of a fit, in a sentence or two."""
 
+from ketfit.errors import option
+from ketfit.statistics.goodness import GoodnessOfFit
 from typing import NamedTuple
 
 from ketfit.results import cautions
@@ -8,6 +10,11 @@ from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 
 _SMALLEST_P = "1e-6"  # further out, the shape of the tail is not known
+_TOO_REGULAR = (
+    "FLAGGED: the counts scatter far less than shot noise would ({}), so they are not independent counts of these "
+    "settings, and the results may be wrong. They may be smoothed, scaled down or computed, or samples may be listed with "
+    "a count each and no rows for what was not seen."
+)
 _LOCALLY_RIGHT = (
     "The model agrees with Pauli strings taken straight from the shots ({}). Fidelity and purity also rest on its "
     "form, which no local check can prove."
@@ -32,7 +39,7 @@ def of_counts(fit: StateFit | ProcessFit) -> Verdict:
     if not fit.converged:
         return Verdict("bad", f"The fit did not converge. {text}", covers)
     if not fit.is_determined:
-        return Verdict("bad" if level == "bad" else "caution", f"The settings leave the result open. {text}", covers)
+        return Verdict("bad" if level == "bad" else "caution", f"The settings leave part of the result open. {text}", covers)
     return Verdict(level, text, covers)
 
 
@@ -46,7 +53,9 @@ def _of_goodness(fit: StateFit | ProcessFit) -> Verdict:
     if goodness.deviance is not None:
         name = "χ² between repeats" if goodness.of_repeats else "deviance"
         evidence = f"{name} {goodness.deviance:,.1f} where {goodness.expected:,.1f} is expected, {evidence}"
-    widened = f" Intervals are widened {goodness.dispersion**0.5:.3g} times to match." * has_intervals
+    widened = " Intervals are widened to allow for it." * has_intervals
+    if goodness.too_low:
+        return Verdict("bad", _TOO_REGULAR.format(evidence.rpartition(", p")[0]))
     if goodness.flagged and goodness.of_repeats:
         finding = f"FLAGGED: repeated rows scatter more than shot noise allows ({evidence})."
         return Verdict("bad", f"{finding}{widened} The state or the source changed between them.")
@@ -59,8 +68,26 @@ def _of_goodness(fit: StateFit | ProcessFit) -> Verdict:
         )
     if goodness.dispersion > 1:
         finding = f"FLAGGED: the counts scatter more than shot noise allows ({evidence})."
-        return Verdict("bad", f"{finding}{widened} Look for drift or misaligned analysers.")
+        return Verdict("bad", f"{finding} {_explanation(goodness)}")
     return Verdict("bad", f"FLAGGED: the counts do not follow this model ({evidence}).")
+
+
+def _explanation(goodness: GoodnessOfFit) -> str:
+    if goodness.causes in (("loss",), ("leakage",)):
+        advice = f"Fit again with {option('lossy')}, and do not quote these figures."
+        return f"They fit far better with {goodness.causes[0]} that depends on the input. {advice}"
+    findings = []
+    if goodness.angle_error:
+        degrees = goodness.angle_error
+        findings.append(f"the analysers are off by about {degrees:.2g}° a setting ({2 * degrees:.2g}° on the Bloch sphere)")
+    if goodness.rate_error:
+        findings.append(f"the source varies by {100 * goodness.rate_error:.2g}%")
+    if not goodness.causes:
+        return "They cannot tell misaligned analysers from other causes, so intervals are widened to allow for any."
+    if not findings:
+        return "Neither misaligned analysers nor a varying source fits that. Intervals are widened to allow for it."
+    rest = " Some scatter is left unexplained." * ("other" in goodness.causes)
+    return f"It looks as if {', and '.join(findings)}.{rest} Values and intervals allow for that."
 
 
 def of_pairs(fit: UnitaryFit) -> Verdict:

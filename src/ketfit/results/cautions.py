@@ -44,6 +44,8 @@ def unphysical(eigenvalues: Array | None) -> str:
 def flagged(goodness: GoodnessOfFit) -> str | None:
     if not goodness.flagged:
         return None
+    if goodness.too_low:
+        return "The fit is flagged: the counts scatter far less than shot noise would."
     if goodness.dispersion == 1 and not goodness.of_repeats:
         return "The fit is flagged: the counts do not follow this model."
     what = "repeated rows" if goodness.of_repeats else "the counts"
@@ -57,7 +59,7 @@ def uncounted(data: Counts) -> str | None:
 
 
 def unmeasured(data: Counts, name_them: bool) -> str:
-    consequence = "Other matrices fit the data equally well, and what depends on the difference is not reported."
+    consequence = "Other matrices may fit the data equally well; a quantity that they leave open gets no value."
     if data.inputs:
         need = "it needs d² independent inputs, each with complete tomography"
         return f"The inputs and settings do not determine the channel; {need}. {consequence}"

@@ -5,19 +5,19 @@ from functools import cached_property
 from math import hypot
 from typing import Any
 
-from ketfit.statistics.intervals import Interval
+from ketfit.statistics.interval import UNDETERMINED, Interval
 
 _WORTH_SHOWING = 1e-3  # a difference between `value` and `fitted` that a reader would notice
-_FIELDS = ("value", "low", "high", "fitted", "reason", "determined", "systematic", "sampling_error")
+_FIELDS = ("value", "low", "high", "fitted", "reason", "determined", "leans_on", "systematic", "sampling_error")
 
 
 class Estimate:
     """`value` is the best estimate, and `low` and `high` bound a 95% interval; or they are None, for `reason`.
 
     `fitted` is the plain value for the fitted state, never clipped; the rest is worked out when first asked for.
-    `determined` is False, and `value` None, where the settings do not fix the quantity.
-    `systematic` is the half-width that a stated
-    angle error has added, in quadrature. `sampling_error` is that of `fitted` itself, for a model that is sampled.
+    `determined` is False, and `value` None, where the data leave the quantity open. `leans_on` names what the interval
+    takes for granted beyond the counts. `systematic` is the half-width that a stated angle error has added, in
+    quadrature. `sampling_error` is that of `fitted` itself, for a model that is sampled.
 
     >>> import ketfit as kf
     >>> fidelity = kf.fit_state(kf.simulate("bell", noise=0.2)).fidelity("bell")
@@ -30,7 +30,7 @@ class Estimate:
         fitted: float,
         limits: tuple[float, float],
         interval: Callable[[], Interval],
-        determined: Callable[[], bool],
+        determined: Callable[[], bool | None],
         sampling_error: float | None = None,
     ) -> None:
         vars(self).update(fitted=fitted, sampling_error=sampling_error, _limits=limits, _work=(interval, determined))
@@ -38,50 +38,59 @@ class Estimate:
     fitted: float
     sampling_error: float | None
     _limits: tuple[float, float]
-    _work: tuple[Callable[[], Interval], Callable[[], bool]]
+    _work: tuple[Callable[[], Interval], Callable[[], bool | None]]
 
     @property
     def value(self) -> float | None:
         if not self.determined:
             return None
-        if self._interval.value is not None:
-            return self._interval.value
+        if self.interval.value is not None:
+            return self.interval.value
         low, high = self._limits if self.low is None or self.high is None else (self.low, self.high)
         return float(min(max(self.fitted, low), high))
 
     @property
     def low(self) -> float | None:
-        return None if self._interval.low is None else float(max(self._interval.low, self._limits[0]))
+        return None if self.interval.low is None else float(max(self.interval.low, self._limits[0]))
 
     @property
     def high(self) -> float | None:
-        return None if self._interval.high is None else float(min(self._interval.high, self._limits[1]))
+        return None if self.interval.high is None else float(min(self.interval.high, self._limits[1]))
 
     @property
     def reason(self) -> str | None:
-        return self._interval.reason
+        return self.interval.reason
 
     @property
     def systematic(self) -> float | None:
-        return self._interval.systematic
+        return self.interval.systematic
 
     @cached_property
     def determined(self) -> bool:
-        return self._work[1]()
+        known = self._work[1]()  # None where only the interval can tell
+        return self.reason != UNDETERMINED if known is None else known
+
+    @property
+    def leans_on(self) -> tuple[str, ...]:
+        return self.interval.leans_on
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}
 
-    def mapped(self, rising: Callable[[float], float]) -> "Estimate":
-        """The estimate of a rising linear function of this quantity."""
+    def mapped(self, function: Callable[[float], float]) -> "Estimate":
+        """The estimate of a function of this quantity that only rises, or only falls."""
 
         def interval() -> Interval:
-            value, low, high = (None if x is None else rising(x) for x in self._interval[:3])
-            return Interval(value, low, high, self.reason, self.systematic and rising(self.systematic) - rising(0))
+            own = self.interval
+            value = None if own.value is None else function(own.value)
+            if self.low is None or self.high is None:
+                return own._replace(value=value)
+            low, high = sorted((function(self.low), function(self.high)))
+            systematic = own.systematic and own.systematic * (high - low) / (self.high - self.low or 1)
+            return own._replace(value=value, low=low, high=high, systematic=systematic)
 
-        return Estimate(
-            rising(self.fitted), (rising(self._limits[0]), rising(self._limits[1])), interval, self._work[1]
-        )
+        low, high = sorted(map(function, self._limits))
+        return Estimate(function(self.fitted), (low, high), interval, lambda: self.determined)
 
     def combined(self, other: "Estimate", rising: Callable[[float, float], float]) -> "Estimate":
         """The estimate of a smooth rising function of two quantities whose errors are independent."""
@@ -96,7 +105,7 @@ class Estimate:
             value = rising(self.value, other.value)
             below = hypot(value - rising(self.low, other.value), value - rising(self.value, other.low))
             above = hypot(value - rising(self.high, other.value), value - rising(self.value, other.high))
-            return Interval(value, value - below, value + above, None, self.systematic)
+            return Interval(value, value - below, value + above, None, self.systematic, self.leans_on)
 
         low, high = map(rising, self._limits, other._limits)
         return Estimate(
@@ -107,7 +116,7 @@ class Estimate:
         """For a quantity that cannot be smaller than another, whose estimate came by a different route."""
 
         def interval() -> Interval:
-            own = self._interval
+            own = self.interval
             if own.value is None or own.high is None:
                 return own
             floor = abs(float(other()))
@@ -118,7 +127,7 @@ class Estimate:
         return Estimate(self.fitted, self._limits, interval, self._work[1])
 
     @cached_property
-    def _interval(self) -> Interval:
+    def interval(self) -> Interval:
         return self._work[0]()
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -126,7 +135,7 @@ class Estimate:
 
     def __getstate__(self) -> dict[str, Any]:
         """The results in place of the functions that give them, so that it can go to another process."""
-        return {**vars(self), "_interval": self._interval, "determined": self.determined, "_work": None}
+        return {**vars(self), "interval": self.interval, "determined": self.determined, "_work": None}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Estimate) and self.as_dict() == other.as_dict()
@@ -142,6 +151,7 @@ class Estimate:
         if not self.determined:
             return format(self, spec) + f" ({remark})" * bool(remark)
         asides = [f"fitted {self.fitted:{spec}}"] * (abs(float(self) - self.fitted) >= _WORTH_SHOWING)
+        asides += [f"leans on {' and on '.join(self.leans_on)}"] if self.leans_on else []
         asides += [f"± {self.systematic:.2g} of it from the angles"] if self.systematic else []
         asides += [f"sampling error {self.sampling_error:.2g}"] if self.sampling_error else []
         return f"{self:{spec}} {remark}".strip() + f" ({', '.join(asides)})" * bool(asides)
@@ -153,7 +163,7 @@ class Estimate:
         return self.text()
 
     def __repr__(self) -> str:
-        return f"Estimate({', '.join(f'{k}={v!r}' for k, v in self.as_dict().items() if v is not None)})"
+        return f"Estimate({', '.join(f'{k}={v!r}' for k, v in self.as_dict().items() if v not in (None, ()))})"
 
 
 def with_interval(value: float | None, low: float | None, high: float | None, spec: str) -> str:

@@ -1,8 +1,10 @@
 """What fits of states and of channels share."""
 
+from ketfit.quantum.metrics import expectation, fidelity, hermitian_part
+from ketfit.statistics.interval import Quantity
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,10 +26,11 @@ from ketfit.results.inference import Inference, Refit, inference_for
 from ketfit.results.storage import save_fit
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
-from ketfit.statistics.intervals import UNDETERMINED, Interval, Intervals
+from ketfit.statistics.interval import UNDETERMINED
+from ketfit.statistics.interval import Interval
+from ketfit.statistics.intervals import Intervals
 from ketfit.toolkits import outgoing
 
-_UNMEASURED_COVERAGE = "no method of measured coverage is known for this quantity"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,30 +163,54 @@ class Fit(Displayed):
 
     def _linear(self, found: Array | Reading, low: float, high: float, observable: Callable[[], Array]) -> Estimate:
         """The estimate of an expectation value."""
+        return self._estimate(
+            found,
+            (low, high),
+            lambda intervals: intervals.linear(observable(), low, high),
+            lambda: self.has_matrix and self.data.determines(observable()),
+        )
 
-        def measured() -> bool:
-            return self.has_matrix and self.data.determines(observable())
+    def _parts(self, observable: Array, limits: tuple[float, float]) -> tuple[Estimate, Estimate]:
+        """The real and imaginary parts of Tr(Oρ), for any matrix O. Each lies within `limits`, or is zero."""
 
-        def interval() -> Interval:
-            intervals = self.inference.intervals
-            if intervals is None or (self.is_determined and not measured()):
-                return self._no_interval(low, high)
-            return intervals.linear(observable(), low, high)
+        def part(operator: Array) -> Estimate:
+            hermitian = hermitian_part(operator)
+            low, high = limits if hermitian.any() else (0, 0)
+            return self._linear(expectation(self.solution.state.matrix, hermitian), low, high, lambda: hermitian)
 
-        return _estimate(found, low, high, interval, lambda: self.is_determined or measured())
+        return part(observable), part(-1j * observable)
 
-    def _nonlinear(
-        self, found: Array | Reading, low: float, high: float, work: Callable[[Intervals], Interval] | None = None
+    def _purity(self) -> Estimate:
+        limits = (1 / self.data.measurement.dimension, 1)
+        return self._estimate(self.solution.state.purity(), limits, Intervals.purity)
+
+    def _nonlinear(self, quantity: Quantity, found: Reading | None = None) -> Estimate:
+        """The estimate of a quantity that needs the whole matrix. `found` is its fitted value, if that is at hand."""
+        fitted = found or quantity.of(self.solution.state.matrix)
+        return self._estimate(fitted, (quantity.low, quantity.high), lambda intervals: intervals.nonlinear(quantity))
+
+    def _estimate(
+        self,
+        found: Array | Reading,
+        limits: tuple[float, float],
+        work: Callable[[Intervals], Interval],
+        is_measured: Callable[[], bool] = lambda: False,
     ) -> Estimate:
-        """The estimate of a quantity that needs the whole matrix. `work` finds its interval, if anything can."""
+        """`work` finds the interval from the data. Where those leave it open, a model may still fix the value."""
 
         def interval() -> Interval:
             intervals = self.inference.intervals
-            if intervals is None or not self.data.frame.is_complete:
-                return self._no_interval(low, high)
-            return work(intervals) if work else Interval(reason=_UNMEASURED_COVERAGE)
+            if intervals is None:
+                return Interval(reason=self.inference.reason) if is_measured() else self._no_interval(*limits)
+            own = work(intervals)
+            return self._no_interval(*limits) if own.reason == UNDETERMINED and self.is_determined else own
 
-        return _estimate(found, low, high, interval, lambda: self.is_determined)
+        fitted, error = found if isinstance(found, Reading) else (float(found), None)
+        low, high = map(float, limits)
+        return Estimate(fitted, (low, high), interval, lambda: self.is_determined or is_measured() or None, error)
+
+    def _mixed_fidelity(self, found: Reading, target: Array) -> Estimate:
+        return self._nonlinear(Quantity(partial(fidelity, target=target), 0, 1, target=target), found)
 
     def _no_interval(self, low: float, high: float) -> Interval:
         return Interval(reason=self.inference.reason) if self.is_determined else Interval(None, low, high, UNDETERMINED)
@@ -193,8 +220,3 @@ def _refitted(experiment: Experiment, count: int, part: int) -> Array:
     return experiment.refit(count, part).states
 
 
-def _estimate(
-    found: Array | Reading, low: float, high: float, interval: Callable[[], Interval], determined: Callable[[], bool]
-) -> Estimate:
-    fitted, error = found if isinstance(found, Reading) else (float(found), None)
-    return Estimate(fitted, (float(low), float(high)), interval, determined, error)

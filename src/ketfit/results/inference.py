@@ -1,5 +1,8 @@
 """The one way by which a fit gets its intervals and its verdict: on a dense matrix, from the shots, or not at all."""
 
+from ketfit.arrays import Array
+from ketfit.quantum.mps import MPS
+from ketfit.statistics.explanation import explained
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,12 +15,14 @@ from ketfit.measurement.product import Product
 from ketfit.models.state import MatrixState
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_model, least_likely, least_likely_of_all, with_repeats
-from ketfit.statistics.intervals import Interval, Intervals
-from ketfit.statistics.shadows import LocalCheck, has_shadows, local_check, pauli_interval
+from ketfit.statistics.interval import Interval
+from ketfit.statistics.intervals import Intervals
+from ketfit.statistics.shadows import LocalCheck, has_shadows, local_check, pauli_interval, product_interval
 
 Refit = Callable[[Counts, Method], Solution]
 """Fits other data, or by another method, with the seed and on the device of the first fit."""
 
+_LARGEST_PART = 6  # qubits: more take seconds, and their own counts seldom determine them
 _TOO_LARGE = "it rests on the model, since there are too many qubits for a dense fit"
 UNCONVERGED = "the maximum-likelihood fit behind the statistics did not converge"
 
@@ -46,8 +51,12 @@ class Inference:
         """An interval straight from the shots, where that is the best to be had."""
         return None
 
-    def of_qubits(self, qubits: Sequence[int]) -> Callable[[], Intervals | None] | None:
-        """What gives the intervals of a few qubits from their own counts, if those determine their state."""
+    def of_target(self, target: Array | MPS) -> Interval | None:
+        """The same for a fidelity."""
+        return None
+
+    def of_qubits(self, qubits: Sequence[int]) -> Intervals | None:
+        """Those of a few qubits from their own counts, where these serve better than all counts together."""
         return None
 
     def experiment(self, purpose: str) -> Experiment:
@@ -63,11 +72,24 @@ class _FromData(Inference):
     seed: int
     refit: Refit
 
-    def of_qubits(self, qubits: Sequence[int]) -> Callable[[], Intervals | None] | None:
-        if not self.data.noise.fixes_totals or not isinstance(self.data.measurement, Product):
+    def of_qubits(self, qubits: Sequence[int]) -> Intervals | None:
+        if len(qubits) > _LARGEST_PART:
             return None
-        data = self.data.reduced(qubits)
-        return (lambda: _intervals(data, self.refit(data, MLE()), self.seed)) if data.frame.is_complete else None
+        key = tuple(qubits)
+        if key not in self._of_parts:
+            self._of_parts[key] = self._from_own_counts(qubits)
+        return self._of_parts[key]
+
+    @cached_property
+    def _of_parts(self) -> dict[tuple[int, ...], Intervals | None]:
+        return {}
+
+    def _from_own_counts(self, qubits: Sequence[int]) -> Intervals | None:
+        try:
+            data = self.data.reduced(qubits)
+        except DataError:
+            return None
+        return _intervals(data, self.refit(data, MLE()), self.seed) if data.frame.is_complete else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +105,16 @@ class DenseInference(_FromData):
 
     @cached_property
     def goodness(self) -> GoodnessOfFit:
-        general = replace(self.intervals.goodness, dispersion=self.intervals.dispersion)
+        general = explained(self.intervals.goodness, self.intervals.experiment, self.intervals.misfit)
         if not self.is_restricted or not self.data.shot_noise:
             return general
         own = goodness_of_model(self.intervals.experiment, self.solution.state.matrix)
-        return least_likely(replace(own, dispersion=general.dispersion), general)
+        return least_likely(general.with_test_of(own), general)
+
+    def of_qubits(self, qubits: Sequence[int]) -> Intervals | None:
+        """A small, complete state is better refitted whole. So is one with a misfit, which a part may not show."""
+        is_refitted = self.intervals.experiment.is_small and self.data.frame.is_complete
+        return None if is_refitted or self.intervals.misfit is not None else super().of_qubits(qubits)
 
 
 class ShotInference(_FromData):
@@ -102,6 +129,11 @@ class ShotInference(_FromData):
 
     def of_pauli(self, letters: str) -> Interval | None:
         return pauli_interval(self.data, letters)
+
+    def of_target(self, target: Array | MPS) -> Interval | None:
+        if not isinstance(target, MPS) and target.ndim == 2:
+            return None
+        return product_interval(self.data, target if isinstance(target, MPS) else MPS.from_ket(target))
 
 
 class _Unconverged(Inference):

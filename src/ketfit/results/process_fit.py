@@ -1,10 +1,13 @@
 """A fitted channel, and the quantities that follow from it."""
 
+import numpy as np
+from ketfit.quantum.conventions import pauli_letters, pauli_matrix, pauli_name
+from ketfit.statistics.interval import Quantity
 from dataclasses import dataclass
 from functools import cached_property
 
 from ketfit.arrays import Array, frozen
-from ketfit.errors import DataError, option
+from ketfit.errors import DataError, expected, option, whole_number
 from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.quantum import channels, metrics
 from ketfit.quantum.states import density_matrix
@@ -113,7 +116,7 @@ class ProcessFit(Fit):
         target = self._z_rotated(target)[1] if up_to_z else target
         found = self.solution.state.fidelity(target)
         if target.ndim == 2:
-            return self._nonlinear(found, 0, 1)
+            return self._mixed_fidelity(found, target)
         return self._linear(found, 0, 1, lambda: density_matrix(target))
 
     def average_fidelity(self, gate: Gate, *, up_to_z: bool = False) -> Estimate:
@@ -139,14 +142,29 @@ class ProcessFit(Fit):
         interval = found if self.statistics and self.is_determined else self._no_interval(0, 1)
         return Estimate(found.value, (0, 1), lambda: interval, lambda: self.is_determined)
 
+    def chi_element(self, row: int | str, column: int | str) -> tuple[Estimate, Estimate]:
+        """The real and imaginary parts of an element of `chi`, by index or by Pauli string, as in ("XI", "ZZ")."""
+        self.data.space.require_qubits("the χ matrix")
+        self._require_square("the χ matrix")
+        left, right = (channels.choi_ket(self._pauli(each, self.dimension)) for each in (row, column))
+        limits = (0, 1) if np.array_equal(left, right) else (-0.5, 0.5)
+        return self._of_choi(np.outer(right, left.conj()) / self.dimension, limits)
+
+    def pauli_transfer_element(self, row: int | str, column: int | str) -> Estimate:
+        """An element of `pauli_transfer`, by index or by Pauli string. The row is the output."""
+        self.data.space.require_qubits("the Pauli transfer matrix")
+        seen = self._pauli(row, self.data.space.output_size)
+        sent = self._pauli(column, self.dimension)
+        return self._of_choi(np.kron(sent.T, seen), (-1, 1))[0]
+
     def unitarity(self) -> Estimate:
         """How well the channel keeps states pure: 1 for a unitary, and (1 - p)² for depolarising noise p."""
         self._require_square("the unitarity")
-        return self._nonlinear(channels.unitarity(self.solution.state.matrix * self.dimension), 0, 1)
+        return self._nonlinear(Quantity(lambda state: channels.unitarity(state * self.dimension), 0, 1))
 
     def purity(self) -> Estimate:
         """The purity of the Choi matrix over its trace."""
-        return self._nonlinear(metrics.purity(self.solution.state.matrix), 1 / len(self.choi), 1)
+        return self._purity()
 
     def convention_hint(self, gate: Gate) -> str | None:
         """A remark if the channel is far closer to `gate` with its qubits reversed or its phases conjugated."""
@@ -159,6 +177,29 @@ class ProcessFit(Fit):
     @property
     def _has_absolute_loss(self) -> bool:
         return self.method.lossy and self.counts_leakage
+
+    def _of_choi(self, observable: Array, limits: tuple[float, float]) -> tuple[Estimate, Estimate]:
+        """The parts of Tr(O choi) / d. The scale of a lossy channel is itself fitted, so they are then not linear."""
+        if not self.method.lossy:
+            return self._parts(observable, limits)
+
+        def part(operator: Array) -> Estimate:
+            def of(state: Array) -> Array:
+                best = np.linalg.eigvalsh(channels.trace_output(state, self.dimension))[..., -1]
+                return metrics.expectation(state, operator) / (best * self.dimension)
+
+            return self._nonlinear(Quantity(of, *(limits if operator.any() else (0, 0)), target=operator))
+
+        return part(metrics.hermitian_part(observable)), part(metrics.hermitian_part(-1j * observable))
+
+    @staticmethod
+    def _pauli(string: int | str, size: int) -> Array:
+        qubits = size.bit_length() - 1
+        if isinstance(string, str):
+            return pauli_matrix(pauli_letters(string, qubits))
+        if whole_number("an index", string) >= size**2:
+            raise expected(f"an index from 0 to {size**2 - 1}", string)
+        return pauli_matrix(pauli_name(string, qubits))
 
     def _target(self, gate: Gate) -> Array:
         self.data.space.require_like(gate)

@@ -1,7 +1,8 @@
 """A fitted state, and the quantities that follow from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from functools import partial
 from math import log2, prod, sqrt
 from types import MappingProxyType
 from typing import Any
@@ -22,15 +23,16 @@ from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
-from ketfit.results.inference import UNCONVERGED, checked_locally
-from ketfit.statistics.intervals import Interval, Intervals, Quantity
+from ketfit.results.inference import checked_locally
+from ketfit.statistics.interval import Interval
+from ketfit.statistics.intervals import Intervals
+from ketfit.statistics.interval import Quantity
 from ketfit.statistics.shadows import LocalCheck
 from ketfit.targets.states import Target, target_for
 from ketfit.toolkits.incoming import pauli_string
 
 _PURE = 1e-12  # a purity this near to 1 is that of a ket
 _HERMITIAN = 1e-8  # relative to the largest entry
-_CHSH_MARGIN = 1.5  # deviations: where two correlations are equal, the best S is biased up by about so much more
 
 
 class StateFit(Fit):
@@ -119,6 +121,9 @@ class StateFit(Fit):
         """
         state = self._z_rotated(as_array(self._target(target)))[1] if up_to_z else self._target(target)
         found = self.solution.state.fidelity(state)
+        direct = None if self.has_matrix else self.inference.of_target(state)
+        if direct is not None:
+            return Estimate(found.value, (0, 1), lambda: direct, lambda: True, found.error)
         if self.solution.state.kind == "povm":
             unknown = Interval(
                 None, 0, 1, "sampling a POVM model for a fidelity has an error exponential in the qubits"
@@ -126,26 +131,36 @@ class StateFit(Fit):
             return Estimate(found.value, (0, 1), lambda: unknown, lambda: False, found.error)
         if isinstance(state, MPS) or state.ndim == 1 or metrics.purity(state) > 1 - _PURE:
             return self._linear(found, 0, 1, lambda: density_matrix(as_array(state)))
-        return self._nonlinear(found, 0, 1)
+        return self._mixed_fidelity(found, state)
 
     def trace_distance(self, target: Target) -> Estimate:
         """½ Tr|ρ - σ|."""
-        return self._nonlinear(metrics.trace_distance(self.rho, as_array(self._target(target))), 0, 1)
+        other = density_matrix(as_array(self._target(target)))
+        return self._nonlinear(Quantity(partial(metrics.trace_distance, target=other), 0, 1, has_kinks=True, target=other))
 
-    def purity(self) -> Estimate:
-        """Tr ρ²."""
-        return self._nonlinear(self.solution.state.purity(), 1 / self.data.measurement.dimension, 1, Intervals.purity)
+    def purity(self, qubits: Sequence[int] | int | None = None) -> Estimate:
+        """Tr ρ², of the whole state or of some `qubits`."""
+        chosen = self._subsystems(qubits)
+        if len(chosen) == len(self.data.factors):
+            return self._purity()
+        quantity = Quantity(metrics.purity, 1 / self._size(chosen), 1)
+        return self._of_part(quantity, chosen, self.solution.state.purity_of(chosen), Intervals.purity)
+
+    def linear_entropy(self, qubits: Sequence[int] | int | None = None) -> Estimate:
+        """(1 - Tr ρ²) d / (d - 1), which runs from 0 for a pure state to 1 for white noise."""
+        size = self._size(self._subsystems(qubits))
+        return self.purity(qubits).mapped(lambda purity: (1 - purity) * size / (size - 1))
 
     def entropy(self, qubits: Sequence[int] | int | None = None) -> Estimate:
         """The von Neumann entropy in bits, of the whole state or of some `qubits`."""
-        values = self.eigenvalues if qubits is None else np.linalg.eigvalsh(self.reduced(qubits))
-        return self._nonlinear(metrics.shannon_entropy(values), 0, log2(len(values)))
-
-    def renyi2(self, qubits: Sequence[int] | int) -> Estimate:
-        """-log₂ Tr ρ_A², in bits, for the `qubits` A."""
         chosen = self._subsystems(qubits)
-        most = sum(log2(self.data.factors[qubit]) for qubit in chosen)
-        return self._nonlinear(Reading(-log2(self.solution.state.purity_of(chosen).value)), 0, most)
+        values = self.eigenvalues if qubits is None else np.linalg.eigvalsh(self.reduced(chosen))
+        quantity = Quantity(metrics.entropy, 0, log2(len(values)))
+        return self._of_part(quantity, sorted(chosen), Reading(float(metrics.shannon_entropy(values))))
+
+    def renyi2(self, qubits: Sequence[int] | int | None = None) -> Estimate:
+        """-log₂ Tr ρ², in bits, of the whole state or of some `qubits`."""
+        return self.purity(qubits).mapped(lambda purity: 0.0 - log2(purity))
 
     def correlations(self, pauli: str = "Z") -> Array:
         """The fitted ⟨P_i P_j⟩ - ⟨P_i⟩⟨P_j⟩, shape (n, n), for P one of X, Y and Z."""
@@ -184,14 +199,9 @@ class StateFit(Fit):
         size = len(self.rho)
         if max(i, j) >= size:
             raise expected(f"a row and column from 0 to {size - 1}", (i, j))
-
-        def part(phase: complex, low: float, high: float) -> Estimate:
-            unit = np.zeros((size, size), complex)
-            unit[i, j] = phase
-            observable = metrics.hermitian_part(unit)
-            return self._linear(metrics.expectation(self.rho, observable), low, high, lambda: observable)
-
-        return (part(1, 0, 1), part(1j, 0, 0)) if i == j else (part(1, -0.5, 0.5), part(1j, -0.5, 0.5))
+        unit = np.zeros((size, size), complex)
+        unit[j, i] = 1
+        return self._parts(unit, (0, 1) if i == j else (-0.5, 0.5))
 
     def reduced(self, qubits: Sequence[int] | int) -> Array:
         """The density matrix of some qubits (or qudits), in the order given."""
@@ -199,7 +209,11 @@ class StateFit(Fit):
 
     def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
         """Wootters' concurrence. In a larger state, `qubits` names the pair."""
-        return self._of_pair(metrics.concurrence, qubits, "concurrence", 1, 0)
+        return self._of_pair(Quantity(metrics.concurrence, 0, 1, has_kinks=True), qubits, "concurrence")
+
+    def tangle(self, qubits: Sequence[int] | None = None) -> Estimate:
+        """The square of the concurrence."""
+        return self.concurrence(qubits).mapped(lambda concurrence: concurrence**2)
 
     def negativity(self, qubits: Sequence[int] | int = 0) -> Estimate:
         """(‖ρ^Γ‖₁ - 1)/2 between `qubits` and the rest, with Γ the partial transpose; ½ for a Bell state."""
@@ -207,8 +221,8 @@ class StateFit(Fit):
         dims = self.data.factors
         if len(side) == len(dims):
             raise DataError("negativity needs qubits on both sides of the cut")
-        size = prod(dims[part] for part in side)
-        return self._nonlinear(metrics.negativity(self.rho, dims, side), 0, (min(size, len(self.rho) // size) - 1) / 2)
+        most = (min(self._size(side), len(self.rho) // self._size(side)) - 1) / 2
+        return self._nonlinear(Quantity(partial(metrics.negativity, dims=dims, side=side), 0, most, has_kinks=True))
 
     def chsh(self, theta: float = np.pi / 4, qubits: Sequence[int] | None = None) -> Estimate:
         """S(θ) = E(0, θ) + E(0, -θ) + E(2θ, θ) - E(2θ, -θ). Φ+ gives 3 cos θ - cos 3θ.
@@ -218,7 +232,7 @@ class StateFit(Fit):
         operator = metrics.chsh_operator(number_between("theta", theta, -1e6, 1e6))
         fitted = metrics.expectation(self._pair(qubits, "CHSH"), operator)
         bound = float(np.linalg.eigvalsh(operator)[-1])
-        pair = self._subsystems((0, 1) if qubits is None else qubits)
+        pair = self._subsystems(qubits)
         return self._linear(fitted, -bound, bound, lambda: metrics.embedded(operator, self.data.factors, pair))
 
     def chsh_curve(self, thetas: ArrayLike, qubits: Sequence[int] | None = None) -> Array:
@@ -230,26 +244,34 @@ class StateFit(Fit):
 
     def chsh_max(self, qubits: Sequence[int] | None = None) -> Estimate:
         """The largest S over all four measurement directions. Above 2, no local model explains it."""
-        return self._of_pair(metrics.chsh_max, qubits, "CHSH", sqrt(8), _CHSH_MARGIN).at_least(
-            lambda: self.chsh(qubits=qubits)
-        )
+        best = self._of_pair(Quantity(metrics.chsh_max, 0, sqrt(8), has_kinks=True), qubits, "CHSH")
+        return best.at_least(lambda: self.chsh(qubits=qubits))
 
-    def _of_pair(
-        self, quantity: Quantity, qubits: Sequence[int] | None, name: str, high: float, margin: float
+    def _of_pair(self, quantity: Quantity, qubits: Sequence[int] | None, name: str) -> Estimate:
+        fitted = Reading(float(quantity.of(self._pair(qubits, name))))
+        return self._of_part(quantity, sorted(self._subsystems(qubits)), fitted)
+
+    def _of_part(
+        self,
+        quantity: Quantity,
+        chosen: list[int],
+        fitted: Reading,
+        work: Callable[[Intervals], Interval] | None = None,
     ) -> Estimate:
-        """A pair in a larger state gets its interval from that pair's own counts."""
-        fitted = quantity(self._pair(qubits, name))
-        if len(self.data.factors) == 2:
-            return self._nonlinear(fitted, 0, high, lambda intervals: intervals.refitted(quantity, 0, high, margin))
-        of_pair = self.inference.of_qubits(self._subsystems(qubits))
-        if of_pair is None:
-            return self._nonlinear(fitted, 0, high)
+        """A `quantity` of the reduced state. `work` finds its interval from that part's own counts, if those serve."""
+        dims = self.data.factors
+        if len(chosen) == len(dims):
+            return self._nonlinear(quantity, fitted)
+        of_whole = self._nonlinear(quantity._replace(of=lambda rho: quantity.of(metrics.reduced(rho, dims, chosen))), fitted)
 
         def interval() -> Interval:
-            intervals = of_pair()
-            return Interval(reason=UNCONVERGED) if intervals is None else intervals.refitted(quantity, 0, high, margin)
+            own = self.inference.of_qubits(chosen)
+            if own is None:
+                return of_whole.interval
+            return work(own) if work else own.nonlinear(quantity)
 
-        return Estimate(float(fitted), (0, high), interval, lambda: True)
+        limits = (quantity.low, quantity.high)
+        return Estimate(fitted.value, limits, interval, lambda: self.is_determined or None, fitted.error)
 
     def _own_caution(self) -> str | None:
         return None if self.physical else cautions.unphysical(self.eigenvalues if self.has_matrix else None)
@@ -258,10 +280,15 @@ class StateFit(Fit):
         return target_for(self.data, target)
 
     def _subsystems(self, qubits: Sequence[int] | int | None) -> list[int]:
-        return checked_subsystems(qubits, len(self.data.factors))
+        """All of them for None."""
+        count = len(self.data.factors)
+        return list(range(count)) if qubits is None else checked_subsystems(qubits, count)
+
+    def _size(self, chosen: Sequence[int]) -> int:
+        return prod(self.data.factors[part] for part in chosen)
 
     def _pair(self, qubits: Sequence[int] | None, purpose: str) -> Array:
-        chosen = list(range(len(self.data.factors))) if qubits is None else self._subsystems(qubits)
+        chosen = self._subsystems(qubits)
         if [self.data.factors[part] for part in chosen] != [2, 2]:
             raise DataError(f"{purpose} needs two qubits; in a larger state, name them, as in qubits=(0, 1)")
         return self.reduced(chosen)

@@ -21,7 +21,7 @@ from ketfit.quantum.unitaries import GivensAngles, givens_angles
 from ketfit.results.display import Displayed, showing
 from ketfit.results.estimate import Estimate
 from ketfit.results.storage import write_archive
-from ketfit.statistics.intervals import Interval
+from ketfit.statistics.interval import Interval
 from ketfit.targets.gates import Gate, resolve_gate
 from ketfit.toolkits import outgoing as toolkits
 

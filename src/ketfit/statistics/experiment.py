@@ -8,20 +8,29 @@ import numpy as np
 from ketfit.arrays import Array, from_spectrum
 from ketfit.data.counts import Counts
 from ketfit.estimators.dense.ascent import maximise
+from ketfit.estimators.dense.mle import projected_starts
+from ketfit.measurement.inversion import Frame
+from ketfit.measurement.likelihood import Likelihood
 from ketfit.quantum.metrics import square_root_factor
 from ketfit.quantum.states import add_noise
+from ketfit.statistics.scatter import Scatter, calibration_scatter
 from ketfit.statistics.streams import Stream
 
-_PSEUDO_EVENTS = 4  # an outcome that was never seen may have a mean of up to 3.7, at 97.5% confidence
+PSEUDO_EVENTS = 4  # an outcome that was never seen may have a mean of up to 3.7, at 97.5% confidence
 _MOST_NOISE = 0.5  # of a state that a handful of counts gave
 _REFIT_ENTRIES = 2**16  # numbers in a batch of refits, which then costs about as much as one fit
 _MOST_REFITS = 100  # give a standard deviation to 7%
+_ENOUGH_REFITS = 32  # give it to an eighth
+_ALWAYS_REFITTED = 16  # the dimension up to which that many take a tenth of a second
+_MOST_REFITTED = 36  # and up to which they are worth a second or two, where the linear estimate is poor
+_EVEN_WITHIN = 1.5  # weights that differ by no more than this would gain under 2% in the error
 _ZERO_EIGENVALUE = 1e-5  # of the mean eigenvalue: what the solver leaves of one that is zero
 _NOISE_EXPONENT = 1.3
 """Linear inversion of N Pauli shots errs by 5ⁿ/N in its squared norm. That is 2.5ⁿ = d^1.3 for each eigenvalue."""
 _START_NOISE = 0.002  # leaves no outcome impossible
 _REFIT_GAP = 0.002
 """Times d³, in nats. That is far below the spread of the deviance: the bound is looser the larger the matrix is."""
+_WIDEST_REFIT_GAP = 0.1  # times d², in nats. Beyond it the small eigenvalues have not settled
 _LEAST_GAP = 1e-9  # nats a count, as for a fit
 _REFIT_STEPS = 2000  # twenty times what a refit usually takes
 
@@ -37,11 +46,15 @@ class Refits:
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """`data` are tabulated. `rho` is their maximum-likelihood state, or Choi matrix over its trace."""
+    """`data` are tabulated. `rho` is their maximum-likelihood state, or Choi matrix over its trace.
+
+    `excess` is any scatter that they have beyond shot noise and their own calibration.
+    """
 
     data: Counts
     rho: Array
     seed: int
+    excess: tuple[Scatter, ...] = ()
 
     @cached_property
     def exposure(self) -> Array:
@@ -51,6 +64,18 @@ class Experiment:
     @cached_property
     def means(self) -> Array:
         return self.data.means(self.rho)
+
+    @cached_property
+    def scatter(self) -> tuple[Scatter, ...]:
+        return (*calibration_scatter(self.data, self.rho, self.seed), *self.excess)
+
+    @cached_property
+    def frame(self) -> Frame:
+        """Least squares in which a row counts by its exposure, so that a weak setting spoils no other."""
+        measured = self.exposure[self.exposure > 0]
+        if measured.max() <= _EVEN_WITHIN * measured.min():
+            return self.data.frame
+        return Frame(self.data.measurement, self.exposure / measured.max())
 
     @cached_property
     def groups(self) -> int:
@@ -67,65 +92,101 @@ class Experiment:
         return self.independent_rows - len(self.rho) ** 2 + self.data.space.constraints
 
     @cached_property
+    def rank(self) -> int:
+        return int((self.spectrum[0] > _ZERO_EIGENVALUE / len(self.rho)).sum())
+
+    @cached_property
     def parameters(self) -> int:
         """The free parameters of a state, or channel, of the fitted rank."""
-        size = len(self.rho)
-        rank = int((self._spectrum[0] > _ZERO_EIGENVALUE / size).sum())
-        return min(self.independent_rows, rank * (2 * size - rank) - self.data.space.constraints)
+        return min(self.independent_rows, self.rank * (2 * len(self.rho) - self.rank) - self.data.space.constraints)
 
     @cached_property
     def faint(self) -> Array:
         """Which eigenvalues lie within the spectrum of the noise: a semicircle, of radius twice their deviation."""
-        values = self._spectrum[0]
+        values = self.spectrum[0]
         radius = 2 * np.sqrt(len(values) ** _NOISE_EXPONENT / self.data.total)
         return values < min(values[-1], radius)
 
     @cached_property
-    def _spectrum(self) -> tuple[Array, Array]:
+    def spectrum(self) -> tuple[Array, Array]:
+        """The eigenvalues, in rising order, and the eigenvectors."""
         return np.linalg.eigh(self.rho)
+
+    def with_spectrum(self, values: Array) -> Array:
+        """The state, or channel, that has the fit's eigenvectors and about these eigenvalues."""
+        return self.allowed(from_spectrum(values, self.spectrum[1]))
+
+    def allowed(self, positive: Array) -> Array:
+        """A positive matrix with unit trace, made to preserve the trace if it stands for a channel that must."""
+        return self.data.likelihood.state(positive[None])[0] if self.data.space.preserves_trace else positive
 
     def noisier(self, rho: Array, events: float) -> Array:
         """`rho` with white noise worth so many events, since what was never seen is not impossible."""
         return add_noise(rho, "white", min(_MOST_NOISE, events / self.data.total))
 
-    def draw(self, means: Array, count: int, rng: np.random.Generator) -> Array:
-        """Repeats of the experiment with the same totals, shape (count, rows)."""
-        return self.data.noise.repeats(means, self.data.counts, rng, count)
-
     @cached_property
-    def calibration_errors(self) -> Array:
-        """Changes to the state, shape (directions, d, d), whose squares sum to what the readout calibration leaves."""
-        detection = self.data.setup.detection
-        if not detection.is_calibrated:
-            return np.zeros((0, *self.rho.shape))
-        measurement = self.data.measurement
-        frame = self.data.at_rates_of(self.rho).frame
-        table = measurement.to_table(measurement.forward(self.rho))
-        changes = detection.calibration_errors(table, Stream.CALIBRATION.of(self.seed))
-        return np.array([frame.dual.adjoint(frame.masked(measurement.from_table(change))) for change in changes])
-
-    @cached_property
-    def refits(self) -> Refits:
-        """As many as are cheap: 100 for two qubits, and one from six."""
-        matrices = 16 * len(self.rho) ** 2  # about what the solver holds for each
-        count = _REFIT_ENTRIES // (self.data.measurement.rows + matrices)
-        return self.refit(int(np.clip(count, 1, _MOST_REFITS)))
-
-    def refit(self, count: int, part: int = 0) -> Refits:
-        """A parametric bootstrap, solved as one batch from the fitted state. Each `part` has its own draws."""
-        source = self._source()
-        counts = self.draw(self.data.means(source), count, Stream.REFITS.of(self.seed, part))
-        likelihood = self.data.likelihood.with_counts(counts)
-        start = likelihood.factor_of(square_root_factor(add_noise(source, "white", _START_NOISE)))
-        tolerance = np.full(count, max(_REFIT_GAP * len(source) ** 3, _LEAST_GAP * self.data.total))
-        return Refits(source, counts, maximise(likelihood, np.tile(start, (count, 1, 1)), tolerance, _REFIT_STEPS).rho)
-
-    def _source(self) -> Array:
+    def source(self) -> Array:
         """The fitted state, with the eigenvalues that shot noise alone could have made set to their mean.
 
         Left as they are, they would pass for signal, and refits would have more freedom than the real fit had.
         """
-        values, vectors = self._spectrum
+        values = self.spectrum[0]
         level = values[self.faint].sum().clip(min=0) / max(1, self.faint.sum())
-        source = self.noisier(from_spectrum(np.where(self.faint, level, values), vectors), _PSEUDO_EVENTS)
-        return self.data.likelihood.state(source[None])[0] if self.data.space.preserves_trace else source
+        return self.noisier(self.with_spectrum(np.where(self.faint, level, values)), PSEUDO_EVENTS)
+
+    def draw(self, source: Array, count: int, rng: np.random.Generator) -> Array:
+        """Repeats of the experiment on the state `source`, with the same totals, shape (count, rows)."""
+        noise, counts = self.data.noise, self.data.counts
+        means = self.data.means(source)
+        if not self.scatter:
+            return noise.repeats(means, counts, rng, count)
+        changed = (means + sum(each.draw(count, rng) for each in self.scatter)).clip(min=0)
+        return np.concatenate([noise.repeats(each, counts, rng, 1) for each in changed])
+
+    @cached_property
+    def refit_count(self) -> int:
+        """Enough to show a spread, where that is affordable. Otherwise one, which shows the bias of a large fit."""
+        size = len(self.rho)
+        if size > _ALWAYS_REFITTED and (size > _MOST_REFITTED or self._is_even):
+            return 1
+        matrices = 16 * size**2  # about what the solver holds for each
+        return int(np.clip(_REFIT_ENTRIES // (self.data.measurement.rows + matrices), _ENOUGH_REFITS, _MOST_REFITS))
+
+    @property
+    def _is_even(self) -> bool:
+        """Whether these are whole bases of qubits that determine the state, for which the linear estimate is good."""
+        return self.data.noise.fixes_totals and self.data.measurement.bases != "" and self.data.frame.is_complete
+
+    @property
+    def is_small(self) -> bool:
+        """Whether there are refits enough to show a spread."""
+        return self.refit_count >= _ENOUGH_REFITS
+
+    @cached_property
+    def refits(self) -> Refits:
+        return self.refit(self.refit_count)
+
+    def refit(self, count: int, part: int = 0) -> Refits:
+        """A parametric bootstrap from `source`. Each `part` has its own draws."""
+        return self.refit_each([self.source], count, Stream.REFITS.of(self.seed, part))[0]
+
+    def refit_each(self, sources: list[Array], count: int, rng: np.random.Generator) -> list[Refits]:
+        """`count` refits from each of `sources`, solved as one batch."""
+        counts = np.concatenate([self.draw(source, count, rng) for source in sources])
+        states = self.fitted_to(counts, np.repeat(sources, count, axis=0))
+        return list(map(Refits, sources, np.split(counts, len(sources)), np.split(states, len(sources))))
+
+    def fitted_to(self, counts: Array, near: Array) -> Array:
+        """The states for a batch of `counts`. What the settings leave open stays much as it is in `near`."""
+        likelihood = self.data.likelihood.with_counts(counts)
+        starts = projected_starts(self.data, counts) if self.data.frame.is_complete and not self.is_small else None
+        return climbed(likelihood, near, starts)
+
+
+def climbed(likelihood: Likelihood, near: Array, starts: Array | None = None) -> Array:
+    """The likeliest states, as exactly as statistics need them: from factors `starts`, or else from `near`."""
+    size = near.shape[-1]
+    if starts is None:
+        starts = likelihood.factor_of(square_root_factor(near + _START_NOISE / size * np.eye(size)))
+    tolerance = np.maximum(min(_REFIT_GAP * size, _WIDEST_REFIT_GAP) * size**2, _LEAST_GAP * likelihood.total)
+    return maximise(likelihood, starts, tolerance, _REFIT_STEPS).rho

@@ -11,6 +11,11 @@ from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.streams import Stream
 
 FLAG_BELOW = 0.01
+# A deviance is too low if it is both improbable and far below its mean. A small mean may be that of a deviance which
+# positivity alone makes, and which is often zero.
+_LOW_BELOW = 1e-4
+_LOW_SHARE = 0.5
+_LOW_FROM_MEAN = 8
 _ENOUGH_REFITS = 32  # to give a variance to a quarter
 _SPREAD_ROWS = 2**14  # with fewer refits, the variance comes from draws of about so many rows
 _SPREAD_SETTINGS = 64  # and at least so many settings,
@@ -23,7 +28,6 @@ _BOUNDARY_ALLOWANCE = 0.25  # of deviance for each parameter
 _ALLOWANCE_VARIANCE = 5  # for each unit of that
 _EXACT_MATCH = 1e-2  # a deviance that is no more than the solver's tolerance leaves,
 _EXACT_MATCH_PER_COUNT = 4e-6  # or so much for each count
-_PLAIN_DEVIATIONS = 1.5  # a χ² within so many deviations of its mean has p above 0.06
 _LEAST_MEAN = 0.25  # of a deviance, which keeps its distribution from collapsing
 _LEAST_VARIANCE = 0.5
 _IMPOSSIBLE = 1e-9  # the mean of an outcome that a fit rules out, so that seeing it is very bad but finite
@@ -44,9 +48,13 @@ class Residual(NamedTuple):
 class GoodnessOfFit:
     """`p_value` is the chance of so large a `deviance`, 2 Σ n ln(n / mean), under the model; or None, for `reason`.
 
-    `dispersion` is the deviance over its `expected` value if the fit is `flagged`, and 1 otherwise. Intervals
-    widen by its square root. `worst` holds the worst row of each of the worst settings. With `of_repeats`
-    the worse scatter was that between rows that came more than once, and the figures are of their χ².
+    The fit is `flagged` if that is below 0.01, or if the deviance is far `too_low`. `dispersion` is the deviance over its
+    `expected` value if that is too high, and 1 otherwise. `worst` holds the worst row of each of the worst settings. With
+    `of_repeats` the worse scatter was that between rows that came more than once, and the figures are of their χ².
+
+    `causes` says what explains too high a deviance, as far as the residuals tell: "analysers" that are off by `angle_error`
+    degrees of a polariser at each setting, a "source" whose rate varies by the share `rate_error`, "loss", "leakage", or
+    something "other".
 
     >>> import ketfit as kf
     >>> kf.fit_state(kf.simulate("bell", noise=0.1)).goodness_of_fit().flagged
@@ -60,15 +68,24 @@ class GoodnessOfFit:
     worst: tuple[Residual, ...] = ()
     reason: str | None = None
     of_repeats: bool = False
+    too_low: bool = False
+    causes: tuple[str, ...] = ()
+    angle_error: float | None = None
+    rate_error: float | None = None
 
     @property
     def flagged(self) -> bool:
-        return self.p_value is not None and self.p_value < FLAG_BELOW
+        return self.too_low or (self.p_value is not None and self.p_value < FLAG_BELOW)
+
+    def with_test_of(self, other: "GoodnessOfFit") -> "GoodnessOfFit":
+        """The other's p-value and residuals, beside this one's account of the scatter."""
+        test = {name: getattr(other, name) for name in ("p_value", "deviance", "expected", "worst", "reason", "too_low")}
+        return replace(self, of_repeats=False, **test)
 
 
 def least_likely(*tests: GoodnessOfFit) -> GoodnessOfFit:
-    """The test with the smallest p-value. One that has none comes last."""
-    return min(tests, key=lambda test: 2 if test.p_value is None else test.p_value)
+    """The test with the smallest p-value. One that is flagged comes first, and one that has none last."""
+    return min(tests, key=lambda test: (not test.flagged, 2 if test.p_value is None else test.p_value))
 
 
 def least_likely_of_all(*tests: GoodnessOfFit) -> GoodnessOfFit:
@@ -108,7 +125,16 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     variance = excess.var(ddof=1) if len(excess) >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
     allowance = _BOUNDARY_ALLOWANCE * experiment.parameters * experiment.faint.any()
     variance = variance * (1 + 1 / len(excess)) + _ALLOWANCE_VARIANCE * allowance
-    return _tested(found, _rough_mean(means) + excess.mean() + allowance, variance)
+    expected = float(_rough_mean(means) + excess.mean())
+    return replace(_tested(found, expected + allowance, variance), too_low=_is_too_low(terms.sum(), expected, variance))
+
+
+def _is_too_low(deviance: float, mean: float, variance: float) -> bool:
+    from scipy.special import gammainc
+
+    if mean < _LOW_FROM_MEAN or deviance > _LOW_SHARE * mean:
+        return False
+    return bool(gammainc(mean**2 / variance, deviance * mean / variance) < _LOW_BELOW)
 
 
 def goodness_of_model(experiment: Experiment, rho: Array) -> GoodnessOfFit:
@@ -117,16 +143,11 @@ def goodness_of_model(experiment: Experiment, rho: Array) -> GoodnessOfFit:
     terms = deviance_terms(experiment.data.counts, means)
     found = GoodnessOfFit(None, float(terms.sum()), worst=_worst(experiment, terms, means))
     count = int(np.clip(_MODEL_ENTRIES // len(means), 1, _MOST_MODEL_REPEATS))
-    repeats = deviance_terms(experiment.draw(means, count, Stream.MODEL_REPEATS.of(experiment.seed)), means).sum(axis=1)
+    repeats = deviance_terms(experiment.draw(rho, count, Stream.MODEL_REPEATS.of(experiment.seed)), means).sum(axis=1)
     variance = repeats.var(ddof=1) if count >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
     return _tested(found, repeats.mean(), variance * (1 + 1 / count))
 
 
-def plainly_fits(experiment: Experiment) -> bool:
-    """True only for a deviance so ordinary that no bootstrap is needed to say that it is not flagged."""
-    expected = float(_rough_mean(experiment.means)) - experiment.groups - experiment.parameters
-    deviance = deviance_terms(experiment.data.counts, experiment.means).sum()
-    return bool(deviance <= max(2.0, expected + _PLAIN_DEVIATIONS * np.sqrt(2 * max(0.0, expected))))
 
 
 def deviance_terms(counts: Array, means: Array) -> Array:

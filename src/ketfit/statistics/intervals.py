@@ -1,153 +1,218 @@
 """95% intervals for the true state's quantities. They rest on the data alone, whichever method made the fit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import for_user
 from ketfit.quantum import metrics
+from ketfit.statistics.bootstrap import Bootstrap
 from ketfit.statistics.experiment import Experiment
-from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_fit, plainly_fits, with_repeats
+from ketfit.statistics.fair_sample import fair_sample
+from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_fit, with_repeats
+from ketfit.statistics.interval import FAIR_SAMPLE, POSITIVITY, UNDETERMINED, Interval, Quantity, Spread, Z
+from ketfit.statistics.large import OneRefit
 from ketfit.statistics.linear_errors import LinearErrors, Moments
 from ketfit.statistics.misalignment import systematic_part
-from ketfit.statistics.open_range import open_range
+from ketfit.statistics.misfit import Causes, Misfit, Sizes, allowing_for, find_misfit
+from ketfit.statistics.open_range import OpenRange
 
-Quantity = Callable[[Array], Array]
-"""A function of density matrices, shape (..., d, d)."""
-
-Z = 1.959964  # the normal quantile of a 95% interval
-# Cai's second-order interval for a count (2005), in units of one event.
-_SKEW_SHIFT = Z**2 / 3 + 1 / 6
-_SKEW_VARIANCE = Z**2 / 18 + 7 / 36
-_REFIT_MARGIN = 1.17
-"""A hundred refits give their spread to 7%, and from a state a little off the truth. This makes the 1.96 deviations
-2.3, at which every cell of benchmarks/interval_coverage.py covers."""
-_NEAR_THE_FLOOR = 2  # deviations
 _LEAST_FREEDOM = 3  # with fewer, Student's distribution has no variance
-_LEAST_REFITS = 32  # to give a deviation to an eighth
-UNDETERMINED = "the measured settings do not determine it"
-
-
-class Interval(NamedTuple):
-    """`value` is None where nothing improves on the fitted one. `systematic` is the half-width due to angle errors."""
-
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
-    reason: str | None = None
-    systematic: float | None = None
+_EFFICIENT = 1.25  # a closed form is kept while its mean squared error is within this factor of the best
+_LITTLE_OPEN = 0.05  # of a quantity's range: what is left open by less than this, or by less than its noise, has a value
+_PINNED = 0.98  # the fidelity at which the settings count as fixing a pure state
+_PURE = 1e-9
+_FEW_FOR_THE_RATE = "the counts are too few to fix the source rate"
 
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
+    """`experiment` is the plain maximum-likelihood fit, on which the goodness of fit is judged."""
+
     experiment: Experiment
 
     @cached_property
     def goodness(self) -> GoodnessOfFit:
-        return with_repeats(goodness_of_fit(self.experiment), self.experiment.data)
+        return with_repeats(self._of_fit, self.experiment.data)
 
     @cached_property
-    def dispersion(self) -> float:
-        """How many times the variance exceeds shot noise, where that is significant."""
-        data = self.experiment.data
-        if not data.shot_noise or (data.repeats is None and plainly_fits(self.experiment)):
-            return 1.0
-        return self.goodness.dispersion
+    def misfit(self) -> Misfit | None:
+        """The errors that explain counts which scatter too much; None if they do not."""
+        if self.goodness.dispersion == 1:
+            return None
+        of_fit = self._of_fit.dispersion
+        found = find_misfit(self._causes) if of_fit > 1 else None
+        if found is not None and self.goodness.dispersion == of_fit:
+            return found
+        return (found or Misfit(Sizes(), Sizes(), is_clear=False)).at_least(self.goodness.dispersion - 1)
 
     def linear(self, observable: Array, low: float, high: float) -> Interval:
         """For Tr(Oρ), which lies between `low` and `high`."""
+        quantity = _expectation(observable, low, high)
         if not self.experiment.data.determines(observable):
-            return Interval(None, *open_range(self.experiment, observable, self.dispersion), UNDETERMINED)
-        quantity = partial(metrics.expectation, observable=observable)
-        return self._closed_form(lambda: self._errors.expectation(observable), quantity, low, high)
+            return self._partly_measured(observable, quantity)
+        return self._refusal(quantity) or self._finished(self._measured(observable, quantity), quantity)
 
     def purity(self) -> Interval:
-        low = 1 / len(self.experiment.rho)
-        return self._closed_form(lambda: self._errors.purity(self.dispersion), metrics.purity, low, 1)
+        quantity = Quantity(metrics.purity, 1 / len(self.experiment.rho), 1)
+        data = self.experiment.data
+        if not data.frame.is_complete or (self._is_refitted and not self._errors.is_usable):
+            return self.nonlinear(quantity)
+        refusal = self._refusal(quantity)
+        if refusal:
+            return refusal
+        moments = self._errors.purity()
+        if not self._is_refitted:
+            return self._finished(self._closed_form(moments, quantity, 2 * self._plain.rho), quantity)
+        found = self._bootstrap.nonlinear(quantity)
+        is_efficient = self.misfit is None and moments.variance <= _EFFICIENT * found.risk
+        return self._finished(moments.spread(Z, quantity.low, quantity.high) if is_efficient else found.spread, quantity)
 
-    def refitted(self, quantity: Quantity, low: float, high: float, convex_margin: float) -> Interval:
-        """fitted ± (|bias| + 2.3 deviations), from the refits, and `convex_margin` more deviations downwards.
-
-        At a kink, as where a concurrence is 0 or two correlations are equal, refits understate the upward bias.
-        For the same reason an interval that comes within two deviations of `low` reaches it.
-        """
-        if not self.experiment.data.shot_noise:
+    def nonlinear(self, quantity: Quantity) -> Interval:
+        data = self.experiment.data
+        if not data.frame.is_complete and not self._open.is_in_reach:
+            return _undetermined(quantity)
+        if not data.shot_noise:
             return Interval(reason=f"the values are not counts{self._shots_advice}")
-        refits = self.experiment.refits
-        fitted = float(quantity(self.experiment.rho))
-        if len(refits.states) < _LEAST_REFITS:
-            return Interval(reason="there are too many settings to refit them often enough")
-        values = quantity(refits.states)
-        source = float(quantity(refits.source))
-        bias = float(values.mean() - source)
-        spread = float(values.std(ddof=1)) * self.dispersion**0.5
-        half = abs(bias) * self.dispersion**0.5 + _REFIT_MARGIN * self._quantile * spread + abs(source - fitted)
-        bottom = fitted - half - convex_margin * spread if fitted - half - _NEAR_THE_FLOOR * spread > low else low
-        return self._finished(fitted - bias, bottom, fitted + half, quantity, low, high)
+        refusal = self._refusal(quantity)
+        if refusal:
+            return refusal
+        spread = self._bootstrap.nonlinear(quantity).spread if self._is_refitted else self._large.nonlinear(quantity)
+        if data.frame.is_complete:
+            return self._finished(spread, quantity)
+        found = self._with_open_range(spread, self._open.of_nonlinear(quantity), quantity)
+        return _undetermined(quantity) if found.value is None else found
+
+    def _measured(self, observable: Array, quantity: Quantity) -> Spread:
+        """For a combination of the effects: the linear estimate where that is efficient, or else the damped step."""
+        limits = quantity.low, quantity.high
+        if not self._is_refitted:
+            return self._closed_form(self._errors.expectation(observable), quantity, observable)
+        found = self._bootstrap.linear(observable, *limits)
+        if self.misfit is not None or not self._errors.is_usable:
+            return found.spread
+        linear = [self._errors.expectations_for(batch.counts, observable) for batch in self._bootstrap.batches]
+        if self._bootstrap.risk(linear, observable, *limits) > _EFFICIENT * found.risk:
+            return found.spread
+        return self._errors.expectation(observable).spread(Z, *limits)
+
+    def _closed_form(self, moments: Moments, quantity: Quantity, slope: Array) -> Spread:
+        if self.experiment.data.shot_noise:
+            return self._large.blended(moments.spread(Z, quantity.low, quantity.high), moments.variance, quantity, slope)
+        from scipy.special import stdtrit
+
+        quantile = float(stdtrit(self.experiment.spare_rows, 0.975))  # the noise was itself estimated from the scatter
+        return moments.spread(quantile, quantity.low, quantity.high)
+
+    def _partly_measured(self, observable: Array, quantity: Quantity) -> Interval:
+        """The narrower of what positivity leaves, and of what a fair sample of the settings gives."""
+        if not self.experiment.data.shot_noise or self._refusal(quantity):
+            return _undetermined(quantity)
+        found = [self._by_positivity(observable, quantity), self._by_fair_sample(observable, quantity)]
+        return min(filter(None, found), key=lambda each: (each.value is None, (each.high or 0) - (each.low or 0)))
+
+    def _by_positivity(self, observable: Array, quantity: Quantity) -> Interval:
+        if self._is_refitted:
+            if not self._open.is_in_reach:
+                return _undetermined(quantity)
+            spread = self._bootstrap.linear(observable, quantity.low, quantity.high).spread
+            return self._with_open_range(spread, self._open.of_linear(observable), quantity)
+        unseen = self.experiment.data.frame.unmeasured_part(observable)
+        fitted = float(metrics.expectation(self._plain.rho, unseen))
+        stand_in = observable - unseen + fitted * np.eye(len(unseen))
+        spread = self._measured(stand_in, _expectation(stand_in, quantity.low, quantity.high))
+        least, most = np.linalg.eigvalsh(unseen)[[0, -1]]
+        if most - least > spread.width and self._open.is_in_reach:
+            return self._with_open_range(spread, self._open.of_linear(observable), quantity)
+        return self._with_open_range(spread, (fitted - least, most - fitted), quantity)
+
+    def _by_fair_sample(self, observable: Array, quantity: Quantity) -> Interval | None:
+        """Only for a pure target that these settings would pin down. Otherwise they miss something of it by design."""
+        is_projector = abs(metrics.purity(observable) - 1) + abs(observable.trace() - 1) < _PURE
+        sample = fair_sample(self._errors, observable) if is_projector and self._errors.is_usable else None
+        if sample is None or not self._open.would_pin(observable, _PINNED):
+            return None
+        spread = self._measured(sample.observable, _expectation(sample.observable, quantity.low, quantity.high))
+        return self._finished(spread.with_error(sample.half_width).leaning_on(FAIR_SAMPLE), quantity)
+
+    def _with_open_range(self, spread: Spread, reach: tuple[float, float], quantity: Quantity) -> Interval:
+        found = self._finished(spread.extended(*reach).leaning_on(POSITIVITY), quantity)
+        whole = quantity.high - quantity.low
+        has_value = sum(reach) <= max(_LITTLE_OPEN * whole, min(spread.width, whole / 4))
+        return found if has_value else found._replace(value=None, reason=UNDETERMINED)
+
+    def _refusal(self, quantity: Quantity) -> Interval | None:
+        """Why the closed forms fail, where they are needed."""
+        if self._is_refitted:
+            return None
+        if not self.experiment.data.shot_noise and self.experiment.spare_rows < _LEAST_FREEDOM:
+            return Interval(reason=f"the values are not counts, and too few to show their scatter{self._shots_advice}")
+        return None if self._errors.is_usable else Interval(None, quantity.low, quantity.high, _FEW_FOR_THE_RATE)
+
+    def _finished(self, spread: Spread, quantity: Quantity) -> Interval:
+        low, high = quantity.low, quantity.high
+        value = float(min(max(round(spread.value, 13), low), high))
+        # An estimate beyond the range is moved to its end, and takes its interval along.
+        moved = value - spread.value
+        spread = spread._replace(value=value).extended(max(0.0, -moved), max(0.0, moved))
+        degrees = self.experiment.data.setup.angle_error
+        systematic = systematic_part(self.experiment, quantity.of, degrees) if degrees else None
+        spread = spread.with_error(systematic or 0)
+        return Interval(value, float(max(low, spread.bottom)), float(min(high, spread.top)), None, systematic, spread.leans_on)
 
     @property
     def _shots_advice(self) -> str:
         whole_bases = self.experiment.data.noise.fixes_totals
-        return (
-            f"; give the shots behind each basis, with {for_user('--shots', 'Counts.with_shots')}"
-            if whole_bases
-            else ""
-        )
+        return f"; give the shots behind each basis, with {for_user('--shots', 'Counts.with_shots')}" * whole_bases
+
+    @property
+    def _is_refitted(self) -> bool:
+        return self.experiment.is_small and self.experiment.data.shot_noise
+
+    @cached_property
+    def _of_fit(self) -> GoodnessOfFit:
+        return goodness_of_fit(self.experiment)
+
+    @cached_property
+    def _causes(self) -> Causes:
+        return Causes(self.experiment)
+
+    @cached_property
+    def _with_misfit(self) -> tuple[Experiment, Experiment]:
+        return (self.experiment,) * 2 if self.misfit is None else allowing_for(self._causes, self.misfit)
+
+    @property
+    def _plain(self) -> Experiment:
+        """With any misfit in its draws."""
+        return self._with_misfit[0]
+
+    @property
+    def weighted(self) -> Experiment:
+        """With any misfit in its draws, and its rows weighted by that where it is small."""
+        return self._with_misfit[1]
 
     @cached_property
     def _errors(self) -> LinearErrors:
-        experiment = self.experiment
-        fixed = experiment.data.at_rates_of(experiment.rho)
-        return LinearErrors(experiment if fixed is experiment.data else replace(experiment, data=fixed))
+        return LinearErrors.of(self._plain)
 
     @cached_property
-    def _quantile(self) -> float:
-        """Student's, where the noise was itself estimated from the scatter."""
-        if self.experiment.data.shot_noise and self.dispersion == 1:
-            return Z
-        freedom = (self.goodness.expected or 0) if self.experiment.data.shot_noise else self.experiment.spare_rows
-        from scipy.special import stdtrit
+    def _bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.weighted)
 
-        return float(stdtrit(max(freedom, _LEAST_FREEDOM), 0.975))
+    @cached_property
+    def _large(self) -> OneRefit:
+        return OneRefit(self._plain, self._errors)
 
-    def _closed_form(self, moments: Callable[[], Moments], quantity: Quantity, low: float, high: float) -> Interval:
-        if not self.experiment.data.shot_noise and self.experiment.spare_rows < _LEAST_FREEDOM:
-            reason = f"the values are not counts, and too few to show their scatter{self._shots_advice}"
-            return Interval(reason=reason)
-        if not self._errors.is_usable:
-            return Interval(None, low, high, "the counts are too few to fix the source rate")
-        centre, variance, skew = moments()
-        centre = min(max(centre, low), high)
-        skew = skew * self.dispersion
-        half = self._quantile * np.sqrt(variance * self.dispersion + _SKEW_VARIANCE * skew**2)
-        middle = min(max(centre + _SKEW_SHIFT * skew, low), high)
-        if self.dispersion == 1:
-            return self._finished(centre, middle - half, middle + half, quantity, low, high)
-        # Under systematic error the linear estimate strays further than the fit, which positivity holds.
-        refits = self.experiment.refits
-        value = float(quantity(self.experiment.rho) + quantity(refits.source) - quantity(refits.states).mean())
-        return self._finished(value, min(middle, value) - half, max(middle, value) + half, quantity, low, high)
+    @cached_property
+    def _open(self) -> OpenRange:
+        return OpenRange(self._plain)
 
-    def _finished(
-        self, value: float, bottom: float, top: float, quantity: Quantity, low: float, high: float
-    ) -> Interval:
-        value = min(max(round(value, 13), low), high)
-        systematic = None
-        below = max(0.0, value - bottom)
-        above = max(0.0, top - value)
-        errors = self.experiment.calibration_errors
-        if len(errors):
-            rho = self.experiment.rho
-            calibration = Z * np.linalg.norm(quantity(rho + errors) - quantity(rho - errors)) / 2
-            below = np.hypot(below, calibration)
-            above = np.hypot(above, calibration)
-        degrees = self.experiment.data.setup.angle_error
-        if degrees:
-            systematic = systematic_part(self.experiment, quantity, degrees)
-            below = np.hypot(below, systematic)
-            above = np.hypot(above, systematic)
-        return Interval(float(value), float(max(low, value - below)), float(min(high, value + above)), None, systematic)
+
+def _expectation(observable: Array, low: float, high: float) -> Quantity:
+    return Quantity(partial(metrics.expectation, observable=observable), low, high)
+
+
+def _undetermined(quantity: Quantity) -> Interval:
+    return Interval(None, quantity.low, quantity.high, UNDETERMINED)

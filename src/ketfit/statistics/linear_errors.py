@@ -1,6 +1,6 @@
 """The linear estimate, which has no bias, and the closed-form moments of its error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,13 +9,15 @@ import numpy as np
 from ketfit.arrays import Array, trace
 from ketfit.quantum.metrics import expectation, purity
 from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.interval import Spread
 from ketfit.statistics.streams import Stream
 
 _PSEUDO_EVENTS = 2  # what Wilson's interval adds to a count
 _FEW_SHOTS = 5  # at so many in a setting, the fit and the counts weigh equally in a variance
 _PURITY_MARGIN = 15  # shots a setting, below which the purity's variance is doubled; above, the margin falls as 1/shots
 _RATE_ERROR = 0.25  # relative: a rate known less well cannot be divided by
-_PROBE_ENTRIES = 2**15  # in all draws of the error. A large table averages over itself, and needs only one
+_PROBE_ENTRIES = 2**15  # in all draws of the error. A large table averages over itself, and needs few
+_LEAST_PROBES = 4
 _MOST_PROBES = 64
 
 
@@ -26,65 +28,109 @@ class Moments(NamedTuple):
     variance: float
     skew: float = 0.0
 
+    def spread(self, quantile: float, low: float, high: float) -> Spread:
+        """Cai's second-order interval for a count (2005), in units of one event."""
+        centre = min(max(self.centre, low), high)
+        half = quantile * np.sqrt(self.variance + (quantile**2 / 18 + 7 / 36) * self.skew**2)
+        middle = min(max(centre + (quantile**2 / 3 + 1 / 6) * self.skew, low), high)
+        return Spread(centre, middle - half, middle + half)
+
 
 @dataclass(frozen=True, eq=False)
 class LinearErrors:
     experiment: Experiment
 
+    @classmethod
+    def of(cls, experiment: Experiment) -> "LinearErrors":
+        """With any rates of single settings held at their fitted values."""
+        fixed = experiment.data.at_rates_of(experiment.rho)
+        return cls(experiment if fixed is experiment.data else replace(experiment, data=fixed, excess=experiment.scatter))
+
     @cached_property
     def matrix(self) -> Array:
         """The linear estimate. Its trace is the source rate, or 1, or d for a channel."""
-        data = self.experiment.data
-        return data.frame.dual.adjoint(data.frequencies())
+        return self.experiment.frame.dual.adjoint(self.experiment.data.frequencies())
 
-    @property
+    @cached_property
     def is_usable(self) -> bool:
         """Whether the rate is known well enough to divide by."""
-        if self.experiment.data.noise.fixes_totals:
-            return bool(trace(self.matrix) > 0)
-        influence = self._influence(np.eye(len(self.matrix)))
-        return bool(trace(self.matrix) > 0 and influence**2 @ self._variances < _RATE_ERROR**2)
+        data = self.experiment.data
+        identity = np.eye(len(self.matrix))
+        if trace(self.matrix) <= 0 or not data.frame.determines(identity):
+            return False
+        return data.noise.fixes_totals or bool(self._influence(identity) ** 2 @ self._variances < _RATE_ERROR**2)
 
     def expectation(self, observable: Array) -> Moments:
         centre = float(expectation(self.matrix, observable) / trace(self.matrix))
         return Moments(centre, *self._spread(observable))
 
-    def purity(self, dispersion: float) -> Moments:
-        """Tr ρ² of the linear estimate is too large by the trace of its covariance Σ, and varies by 4 ρΣρ + 2 Tr Σ².
+    def expectations_for(self, counts: Array, observable: Array) -> Array:
+        """The same estimate from other `counts` of this experiment, shape (batch, rows)."""
+        frequencies = self.experiment.data.noise.frequencies(counts)
+        rates = frequencies @ self._rate_weights
+        return frequencies @ self.experiment.frame.dual.forward(observable) / np.where(rates > 0, rates, np.inf)
 
-        Gaussian draws of the error give both traces.
-        """
-        rho = self.experiment.rho
+    def purity(self) -> Moments:
+        """Tr ρ² of the linear estimate is too large by the trace of its covariance Σ, and varies by 4 ρΣρ + 2 Tr Σ²."""
         data = self.experiment.data
-        count = int(np.clip(_PROBE_ENTRIES // len(self._variances), 1, _MOST_PROBES))
-        noise = Stream.PURITY.of(self.experiment.seed).standard_normal((count, len(self._variances)), np.float32)
-        noise = noise * np.sqrt(self._variances)
-        if data.noise.fixes_totals:
-            noise -= data.noise.exposures(noise) * self._shares
-        errors = data.frame.dual.adjoint(noise * self._per_count)
-        errors -= trace(errors)[:, None, None] * rho
-        second = float((self._influence(errors) ** 2 @ self._variances).mean())
-        centre = purity(self.matrix / trace(self.matrix)) - dispersion * purity(errors).mean()
-        first, skew = self._spread(2 * rho)
+        centre = purity(self.matrix / trace(self.matrix)) - purity(self.probes).mean()
+        first, skew = self._spread(2 * self.experiment.rho)
+        second = self._second_order_variance()
         # With few shots the variance is least just where the purity is overestimated, so it needs a margin.
         margin = 1 + _PURITY_MARGIN / max(_PURITY_MARGIN, data.total / data.settings) * data.shot_noise
-        variance = (first + 2 * dispersion * second * (1 + 1 / count)) * margin
+        variance = (first + 2 * second * (1 + 1 / len(self.probes))) * margin
         return Moments(float(centre), variance, skew * first * margin / variance if variance else 0.0)
+
+    @cached_property
+    def probes(self) -> Array:
+        """Gaussian draws of the estimate's error, shape (probes, d, d).
+
+        They have the covariance that the counts themselves show, which has no bias whatever the state. Taking it off
+        a square leaves the mean over pairs of distinct shots.
+        """
+        experiment = self.experiment
+        data = experiment.data
+        count = int(np.clip(_PROBE_ENTRIES // len(data.counts), _LEAST_PROBES, _MOST_PROBES))
+        rng = Stream.PROBES.of(experiment.seed)
+        noise = rng.standard_normal((count, len(data.counts)), np.float32)
+        noise *= np.sqrt(data.counts if data.shot_noise else self._variances, dtype=np.float32)
+        if data.noise.fixes_totals:
+            # A setting's one shot has no other to be compared with, so it is left as it is.
+            shots = data.measurement.per_setting(data.counts)
+            others = (shots - 1).clip(min=0) if data.shot_noise else shots
+            centres = data.measurement.per_setting(noise) * np.divide(1, shots, np.zeros(len(shots)), where=others > 0)
+            noise -= data.measurement.per_row(centres) * data.counts
+            noise *= data.measurement.per_row(np.sqrt(np.divide(shots, others, np.ones(len(shots)), where=others > 0)))
+        changes = noise + sum(each.draw(count, rng) for each in experiment.scatter)
+        errors = experiment.frame.dual.adjoint(changes * self._per_count)
+        return errors - trace(errors)[:, None, None] * experiment.rho
+
+    def _second_order_variance(self) -> float:
+        """Tr Σ², from as many probes as a table of this size needs."""
+        count = max(1, _PROBE_ENTRIES // len(self._variances))
+        shot_noise = float((self._influence(self.probes[:count]) ** 2 @ self._variances).mean())
+        if not self.experiment.scatter:
+            return shot_noise
+        overlaps = expectation(self.probes[1:], self.probes[:-1])
+        return max(shot_noise, float(np.mean(overlaps**2)))
 
     def _spread(self, observable: Array) -> tuple[float, float]:
         less_mean = observable - expectation(self.experiment.rho, observable) * np.eye(len(observable))
         influence = self._influence(less_mean)
         weighted = influence**2 * self._variances
-        variance = float(weighted.sum())
+        variance = float(weighted.sum()) + sum(each.of_sum(influence) for each in self.experiment.scatter)
         return variance, float(weighted @ influence) / variance if variance and self.experiment.data.shot_noise else 0.0
 
     def _influence(self, observable: Array) -> Array:
         """How far one more count in each row moves the estimate of Tr(Oρ), shape (..., rows)."""
-        data = self.experiment.data
-        weights = data.frame.dual.forward(observable)
-        weights = data.noise.centred(weights, self._shares)
+        weights = self.experiment.frame.dual.forward(observable)
+        weights = self.experiment.data.noise.centred(weights, self._shares)
         weights *= self._per_count
         return weights
+
+    @cached_property
+    def _rate_weights(self) -> Array:
+        return self.experiment.frame.dual.forward(np.eye(len(self.matrix)))
 
     @cached_property
     def _per_count(self) -> Array:

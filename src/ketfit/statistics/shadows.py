@@ -1,5 +1,6 @@
 """Pauli expectations straight from the shots (classical shadows), and a model set against them."""
 
+from ketfit.quantum.mps import MPS
 from dataclasses import dataclass
 from functools import reduce
 from math import erfc, sqrt
@@ -12,12 +13,14 @@ from ketfit.data.shots import Shots
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import QubitEffects
 from ketfit.models.state import State
-from ketfit.quantum.conventions import PAULI_LETTERS
+from ketfit.quantum.conventions import PAULI_LETTERS, projector
 from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.statistics.goodness import GoodnessOfFit, Residual
-from ketfit.statistics.intervals import Interval, Z
+from ketfit.statistics.interval import Interval
+from ketfit.statistics.interval import Z
 
 _LEAST_SHOTS = 20  # behind a string, for its normal tail to hold
+_LARGEST_VALUE = 10  # of one shot's estimate of a fidelity. Beyond it, rare shots hold most of the variance
 _WHOLE_BASES = 32  # each costs a pass over the shots
 _WORST = 5
 _MOST_EFFECTS = 64  # on a qubit: a window of three has the cube of this in cells
@@ -57,15 +60,27 @@ def has_shadows(data: Counts) -> bool:
 
 def pauli_interval(data: Counts, letters: str) -> Interval | None:
     """From the shots whose bases cover the string; None if there are too few."""
-    if not has_shadows(data):
+    found = _interval(data, _Shadows(data, data.counts).of_string(letters)) if has_shadows(data) else None
+    return found and found._replace(value=None)
+
+
+def product_interval(data: Counts, target: MPS) -> Interval | None:
+    """The fidelity to a product state, from the shots in its own bases: the share of them that found it."""
+    if not has_shadows(data) or any(tensor.size > 2 for tensor in target.tensors):
         return None
-    sums = _Shadows(data, data.counts).of_string(letters)
+    kets = np.reshape(target.tensors, (-1, 2))
+    projectors = to_pauli(projector(kets / np.linalg.norm(kets, axis=1, keepdims=True))) / 2
+    shots, total, squares = _Shadows(data, data.counts).of_product(dict(enumerate(projectors)), _LARGEST_VALUE)
+    found = _interval(data, np.array([shots, 2 * total - shots, 4 * (squares - total) + shots]))  # of 2x - 1
+    return found and found._replace(**{name: (1 + x) / 2 for name, x in found._asdict().items() if isinstance(x, float)})
+
+
+def _interval(data: Counts, sums: Array) -> Interval | None:
     if sums[0] < _LEAST_SHOTS:
         return None
     if data.setup.angle_error or data.setup.detection.is_calibrated:
         return Interval(reason="at this size, intervals cannot allow for errors in the calibration")
-    _, low, high, _ = _wilson(sums)
-    return Interval(None, float(np.clip(low, -1, 1)), float(np.clip(high, -1, 1)))
+    return Interval(*np.clip(_wilson(sums)[:3], -1, 1).tolist())
 
 
 def local_check(state: State, data: Counts, counts: Array) -> LocalCheck:
@@ -107,15 +122,22 @@ class _Shadows:
     def of_window(self, window: list[int]) -> Array:
         """Shape (3, 4^k), for all strings on the k qubits."""
         histogram = self._shots.histogram(window)
-        factors = zip(*(_powers(self._shots.product.qubits[q]) for q in window), strict=True)
+        factors = zip(*(_powers(self._shots.product.qubits[q], np.eye(4)) for q in window), strict=True)
         return np.array([reduce(lambda t, m: np.tensordot(t, m, (0, 0)), each, histogram).ravel() for each in factors])
 
     def of_string(self, letters: str) -> Array:
+        operators = np.eye(4)[[PAULI_LETTERS.index(letter) for letter in letters]]
+        return self.of_product({q: operators[q] for q, letter in enumerate(letters) if letter != "I"})
+
+    def of_product(self, operators: dict[int, Array], largest: float = np.inf) -> Array:
+        """For each of some qubits, an operator's Pauli coefficients. No shot counts if a value could exceed `largest`."""
         terms = np.tile(self._shots.counts, (3, 1))
-        for q, letter in enumerate(letters):
-            if letter != "I":
-                terms *= _powers(self._shots.product.qubits[q])[:, self._shots.table[:, q], PAULI_LETTERS.index(letter)]
-        return terms.sum(axis=1)
+        bound = 1.0
+        for q, operator in operators.items():
+            powers = _powers(self._shots.product.qubits[q], operator[:, None])[:, :, 0]
+            terms *= powers[:, self._shots.table[:, q]]
+            bound *= np.abs(powers[1]).max()
+        return terms.sum(axis=1) * (bound <= largest)
 
     def common_bases(self) -> list[str]:
         """The Pauli bases with the most shots. Their parities hold the coherence that no few qubits show."""
@@ -128,12 +150,15 @@ class _Shadows:
         return [basis for basis in top if "?" not in basis and len(basis) > 3]
 
 
-def _powers(qubit: QubitEffects) -> Array:
-    """Shape (3, effects, 4): whether each effect's setting covers I, X, Y and Z; the value x that it gives; and x²."""
-    powers = np.zeros((3, len(qubit), 4))
+def _powers(qubit: QubitEffects, operators: Array) -> Array:
+    """Shape (3, effects, k): whether each effect's setting covers each operator; the value x that it gives; and x².
+
+    `operators` has the Pauli coefficients of k operators, as columns.
+    """
+    powers = np.zeros((3, len(qubit), operators.shape[1]))
     for rows in qubit.membership > 0:
-        values = np.linalg.pinv(qubit.born[rows].T, rtol=1e-9)
-        covered = np.abs(qubit.born[rows].T @ values - np.eye(4)).max(axis=0) < 1e-6
+        values = np.linalg.pinv(qubit.born[rows].T, rtol=1e-9) @ operators
+        covered = np.abs(qubit.born[rows].T @ values - operators).max(axis=0) < 1e-6
         powers[:, rows] = covered * values ** np.arange(3)[:, None, None]
     return powers
 

@@ -9,8 +9,12 @@ class Stream(IntEnum):
     REFITS = 2
     MODEL_REPEATS = 3
     SPREAD = 4
-    PURITY = 5
+    PROBES = 5
     CALIBRATION = 6
+    RIVAL_REFITS = 7
+    TILTS = 8
+    CONTRASTS = 9
+    SAMENESS = 10
 
     def of(self, seed: int, *part: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value, *part])

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ketfit.data.counts import Counts
-from ketfit.statistics.intervals import Interval, Z
+from ketfit.statistics.interval import Interval
+from ketfit.statistics.interval import Z
 
 
 def survival(data: Counts) -> Interval:

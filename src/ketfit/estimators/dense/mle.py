@@ -99,9 +99,18 @@ def batch_size(data: Counts) -> int:
 def _starts(data: Counts, likelihood: Likelihood, counts: Array) -> Array:
     """Factors of the projected linear estimates where those are cheap, and of I/d otherwise."""
     dimension = likelihood.dimension
+    starts = projected_starts(data, counts)
+    if starts is not None:
+        return starts
+    return placed(np.tile(np.eye(dimension, dtype=complex) / np.sqrt(dimension), (len(counts), 1, 1)))
+
+
+def projected_starts(data: Counts, counts: Array) -> Array | None:
+    """Factors of the projected linear estimates for a batch of `counts`; None unless those have a closed form."""
     dual = data.measurement.exact_dual if data.noise.fixes_totals else None
     if dual is None or data.noise.measured(data.counts) is not None:
-        return placed(np.tile(np.eye(dimension, dtype=complex) / np.sqrt(dimension), (len(counts), 1, 1)))
+        return None
     linear = hermitian_part(dual.adjoint(data.noise.frequencies(counts)))
     values, vectors = eigh(placed(linear / trace(linear)[:, None, None]))
-    return vectors * np.sqrt((1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / dimension)[:, None]
+    spectrum = (1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / values.shape[-1]
+    return vectors * np.sqrt(spectrum)[:, None]

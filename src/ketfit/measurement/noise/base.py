@@ -112,6 +112,16 @@ class Noise(ABC):
         means *= counts.sum(axis=-1, keepdims=True, dtype=float) / means.sum(axis=-1, keepdims=True)
         return means
 
+    def gains(self, probabilities: Array, counts: Array) -> Array:
+        """Each row's mean signal at probability 1, at the source rate that suits `counts` best."""
+        exposures = self.exposures(counts)
+        expected = np.vecdot(probabilities.clip(min=0), exposures)
+        return exposures * (counts.sum(axis=-1, dtype=float) / expected)[..., None]
+
+    def summed(self, values: Array) -> Array:
+        """Each row's copy of the sum over the rows that share its free total."""
+        return values.sum(axis=-1, keepdims=True, dtype=float)
+
     def log_likelihood(self, probabilities: Array, counts: Array) -> Array:
         """Σ n ln(share); -inf where an outcome that was seen has no positive probability."""
         return summed_logs(self.shares(probabilities, counts), counts)

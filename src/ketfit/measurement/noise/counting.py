@@ -96,26 +96,23 @@ class Counting(Poisson):
     def gains(self, probabilities: Array, counts: Array) -> Array:
         """r t_k, by Newton's method on Σ n s / (s + b) = Σ s for the signal s, which from above cannot overshoot."""
         signal = (self.exposure * probabilities).clip(min=0)
-        whole = self._summed(signal).clip(min=TINY)
-        rate = self._summed(counts) / whole
+        whole = self.summed(signal).clip(min=TINY)
+        rate = self.summed(counts) / whole
         if not self.background.any():
             return rate * self.exposure
         for _ in range(_MOST_NEWTON_STEPS):
             means = (rate * signal + self.background).clip(min=TINY)
             share = counts * signal / means
-            excess = self._summed(share) - whole
-            slope = self._summed(share * self.background / means) - whole
+            excess = self.summed(share) - whole
+            slope = self.summed(share * self.background / means) - whole
             step = np.divide(excess, slope, np.zeros_like(slope), where=slope < 0).clip(0, _LONGEST_STEP)
             rate = rate * (1 - step)
             if step.max() < _SETTLED:
                 break
         return rate * self.exposure
 
-    def _summed(self, values: Array) -> Array:
-        """Each row's copy of the sum over the rows that share its rate."""
-        if not self.own_rates:
-            return values.sum(axis=-1, keepdims=True, dtype=float)
-        return self.measurement.per_row(self.measurement.per_setting(values))
+    def summed(self, values: Array) -> Array:
+        return self.measurement.per_row(self.measurement.per_setting(values)) if self.own_rates else super().summed(values)
 
 
 class CountingLikelihood(StateLikelihood):

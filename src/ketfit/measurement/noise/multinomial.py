@@ -58,6 +58,9 @@ class Multinomial(Noise):
             return probabilities
         return probabilities / self.exposures(probabilities).clip(min=TINY)
 
+    def summed(self, values: Array) -> Array:
+        return self.exposures(values)
+
     def likelihood(self, counts: Array) -> StateLikelihood:
         return StateLikelihood(self.measurement, counts, self.coverage)
 

@@ -1,0 +1,61 @@
+"""An estimate with its 95% interval, and what it takes for granted."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ketfit.arrays import Array
+
+Z = 1.959964  # the normal quantile of a 95% interval
+UNDETERMINED = "the measured settings do not determine it"
+POSITIVITY = "positivity"
+FAIR_SAMPLE = "the bases being a fair sample"
+
+
+class Quantity(NamedTuple):
+    """A function `of` matrices (..., d, d) with unit trace, whose values lie between `low` and `high`.
+
+    One that `has_kinks`, as a distance has at zero, can be more biased than refits show. `target` is a matrix
+    that it compares the state with, if any.
+    """
+
+    of: Callable[[Array], Array]
+    low: float
+    high: float
+    has_kinks: bool = False
+    target: Array | None = None
+
+
+class Spread(NamedTuple):
+    """An estimate, the ends of its interval before they are held to any range, and what they lean on."""
+
+    value: float
+    bottom: float
+    top: float
+    leans_on: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> float:
+        return self.top - self.bottom
+
+    def extended(self, down: float, up: float) -> "Spread":
+        return self._replace(bottom=self.bottom - down, top=self.top + up)
+
+    def with_error(self, half_width: float) -> "Spread":
+        """With an independent error added in quadrature."""
+        below = (max(0.0, self.value - self.bottom) ** 2 + half_width**2) ** 0.5
+        above = (max(0.0, self.top - self.value) ** 2 + half_width**2) ** 0.5
+        return self._replace(bottom=self.value - below, top=self.value + above)
+
+    def leaning_on(self, assumption: str) -> "Spread":
+        return self if assumption in self.leans_on else self._replace(leans_on=(*self.leans_on, assumption))
+
+
+class Interval(NamedTuple):
+    """`value` is None where nothing improves on the fitted one. `systematic` is the half-width due to angle errors."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+    systematic: float | None = None
+    leans_on: tuple[str, ...] = ()

@@ -1,0 +1,218 @@
+"""Why counts scatter beyond shot noise: random errors of each setting, with sizes found from the residuals.
+
+There are three causes. Each setting's analysers may be turned by their own small error; the source's rate may differ
+from setting to setting; and anything else multiplies the variance of every count alike.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ketfit.arrays import Array, dagger
+from ketfit.data.counts import Counts
+from ketfit.estimators.dense.mle import MLE
+from ketfit.measurement.noise.counting import Counting
+from ketfit.measurement.noise.poisson import Poisson
+from ketfit.quantum import metrics
+from ketfit.statistics.contrasts import Contrasts, error_contrasts
+from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment
+from ketfit.statistics.scatter import Scatter
+
+_LARGEST_ANALYSER = 16  # levels, whose errors have 255 directions
+_LARGEST_TURN = np.radians(20) ** 2  # a variance beyond which an analyser could be taken for another
+_LARGEST_RATE_ERROR = 1.0  # a relative variance
+_SHARES = (0, 1 / 30, 1 / 5, 1)  # of a cause in the scatter, relative to the leading one
+_FURTHER_CAUSE = 0.1  # the prior odds of each mixture, against one with a cause fewer
+_SCALES = np.geomspace(1e-2, 1e2, 93)  # of the scatter, around its first guess; a step is 5% in the deviation
+_UPPER_SHARE = 0.9  # of the posterior: where few residuals leave it a long tail, a size is taken no further out
+_CLEAR = 0.8  # the chance that one of the named causes is at work
+_FEW_CONTRASTS = 5  # fewer give a size to no better than a third
+_PASSES = 2  # the second knows how large the errors are, and so their effect at second order
+
+
+class Sizes(NamedTuple):
+    """Variances: of each angle of an analyser's turn, in radians on the Bloch sphere; of the relative source rate;
+    and of what else there is, in units of shot noise."""
+
+    axis: float = 0.0
+    rate: float = 0.0
+    other: float = 0.0
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """The `likely` sizes, and those that intervals allow for. These are larger where the residuals say little."""
+
+    likely: Sizes
+    allowed: Sizes
+    is_clear: bool = True
+    """Whether the residuals rule out that the scatter has quite another cause."""
+
+    def at_least(self, other: float) -> "Misfit":
+        likely, allowed = (sizes._replace(other=max(other, sizes.other)) for sizes in (self.likely, self.allowed))
+        return replace(self, likely=likely, allowed=allowed)
+
+
+@dataclass(frozen=True, eq=False)
+class Causes:
+    """What each cause does to the means of an `experiment`, for a variance of 1."""
+
+    experiment: Experiment
+
+    @cached_property
+    def present(self) -> Array:
+        """Which of the three can show in these data."""
+        data = self.experiment.data
+        return np.array([max(data.space.outputs) <= _LARGEST_ANALYSER, self.experiment.groups < data.settings, True])
+
+    @cached_property
+    def variances(self) -> Array:
+        """Of the shot noise. A fit that misses may have ruled out what was seen."""
+        experiment = self.experiment
+        means = experiment.data.means(experiment.noisier(experiment.rho, PSEUDO_EVENTS))
+        return np.maximum(means, (means + experiment.data.counts) / 2)
+
+    def scatter(self, sizes: Sizes) -> tuple[list[Scatter], list[Scatter], list[Scatter]]:
+        """For each cause. Turns also scatter the means at second order, by about as much as they shift them."""
+        setting = self.experiment.data.measurement.setting
+        rows = np.arange(len(setting))
+        axis = [Scatter(self._turns, setting, sizes.axis), Scatter(lambda: [self._shift], rows, sizes.axis**2)]
+        rate = [Scatter(lambda: [self._gains * self._probabilities], setting, sizes.rate)]
+        other = [Scatter(lambda: [np.sqrt(self.variances)], rows, sizes.other)]
+        return axis * (sizes.axis > 0), rate * (sizes.rate > 0), other * (sizes.other > 0)
+
+    def blur(self, axis: float) -> list[float]:
+        """On average, turns of this variance add such shares of white noise to the subsystems."""
+        space = self.experiment.data.space
+        return [0.0] * space.inputs + [-np.expm1(-size * axis / 2) for size in space.outputs]
+
+    def doubt_of_blur(self, misfit: Misfit) -> list[Scatter]:
+        """All means shift together if the turns are not of the likely size."""
+        doubt = misfit.allowed.axis - misfit.likely.axis
+        return [Scatter(lambda: [self._shift], np.zeros(len(self._gains), np.intp), 4 * doubt**2)] * (doubt > 0)
+
+    def _turns(self) -> Iterator[Array]:
+        experiment = self.experiment
+        space = experiment.data.space
+        for part in range(space.inputs, len(space.factors)):
+            for generator in _generators(space.factors[part]):
+                turned = 0.5j * metrics.embedded(generator, space.factors, [part]) @ experiment.rho
+                yield self._gains * experiment.data.measurement.forward(turned + dagger(turned))
+
+    @cached_property
+    def _shift(self) -> Array:
+        """Of the means by the blur, for each unit of a small variance."""
+        experiment = self.experiment
+        small = 1e-6
+        blurred = metrics.depolarised(experiment.rho, experiment.data.factors, self.blur(small))
+        return self._gains * experiment.data.measurement.forward(blurred - experiment.rho) / small
+
+    @cached_property
+    def _probabilities(self) -> Array:
+        return self.experiment.data.measurement.forward(self.experiment.rho)
+
+    @cached_property
+    def _gains(self) -> Array:
+        data = self.experiment.data
+        return data.noise.gains(self._probabilities, data.counts)
+
+
+@cache
+def _generators(size: int) -> list[Array]:
+    """Gell-Mann's matrices, with Tr G² = 2. For a qubit they are Pauli's."""
+    units = np.eye(size)
+    pairs = [phase * np.outer(units[i], units[j]) for i in range(size) for j in range(i) for phase in (1, 1j)]
+    diagonals = [np.diag(units[:k].sum(axis=0) - k * units[k]) * np.sqrt(2 / (k * (k + 1))) for k in range(1, size)]
+    return [pair + dagger(pair) for pair in pairs] + diagonals
+
+
+def find_misfit(causes: Causes) -> Misfit | None:
+    """From the restricted likelihood of the sizes, which is that of the residuals that no state could remove.
+
+    None if there are no such residuals.
+    """
+    contrasts = error_contrasts(causes.experiment, causes.variances)
+    if not contrasts.values.size:
+        return None
+    first, second, rate, other = (
+        contrasts.covariance(each) if present else np.zeros_like(contrasts.identity)
+        for present, cause in zip(causes.present, causes.scatter(Sizes(1, 1, 1)), strict=True)
+        for each in cause
+    )
+    axis = 0.0
+    for _ in range(_PASSES):
+        sizes, chances = _posterior(contrasts, np.array([first + axis * second, rate, other]))
+        axis = float(np.minimum(chances @ sizes, _quantiles(sizes, chances, _UPPER_SHARE))[0])
+    likely = _quantiles(sizes, chances, 0.5)
+    allowed = np.maximum(likely, np.minimum(chances @ sizes, _quantiles(sizes, chances, _UPPER_SHARE)))
+    is_clear = bool(chances @ (sizes[:, likely > 0] > 0).any(axis=1) > _CLEAR and contrasts.values.size >= _FEW_CONTRASTS)
+    return Misfit(Sizes(*likely.tolist()), Sizes(*allowed.tolist()), is_clear)
+
+
+def _posterior(contrasts: Contrasts, covariances: Array) -> tuple[Array, Array]:
+    """A grid of sizes, shape (points, 3), and their chances. The prior is even in the logarithm of the scatter."""
+    strengths = covariances.trace(axis1=-2, axis2=-1).sum(axis=1)
+    shows = strengths > 1e-9 * strengths.max()
+    units = np.divide(contrasts.excess, strengths, np.zeros(3), where=shows)
+    grids, logs = [], []
+    for shares in product(*(_SHARES if each else (0,) for each in shows)):
+        if max(shares) == 1:
+            mixture = units * shares / sum(shares)
+            grids.append(_SCALES[:, None] * mixture)
+            prior = (np.count_nonzero(shares) - 1) * np.log(_FURTHER_CAUSE)
+            logs.append(prior + contrasts.log_likelihoods(np.tensordot(mixture, covariances, 1), _SCALES))
+    sizes = np.concatenate(grids)
+    is_possible = (sizes[:, 0] < _LARGEST_TURN) & (sizes[:, 1] < _LARGEST_RATE_ERROR)
+    log_chances = np.where(is_possible, np.concatenate(logs), -np.inf)
+    chances = np.exp(log_chances - log_chances.max())
+    return sizes, chances / chances.sum()
+
+
+def _quantiles(sizes: Array, chances: Array, share: float) -> Array:
+    return np.quantile(sizes, share, axis=0, weights=chances, method="inverted_cdf")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Weighted(Experiment):
+    """The counts and exposures of `plain`, times `weights` that give each row the variance of a Poisson count."""
+
+    plain: Experiment
+    weights: Array
+
+    def draw(self, source: Array, count: int, rng: np.random.Generator) -> Array:
+        return self.weights * self.plain.draw(source, count, rng)
+
+    @cached_property
+    def scatter(self) -> tuple[Scatter, ...]:
+        """Weights have taken the place of the scatter."""
+        return ()
+
+
+def allowing_for(causes: Causes, misfit: Misfit) -> tuple[Experiment, Experiment]:
+    """The experiment with the turns' blur in its effects and the misfit in its draws; and that with weighted rows."""
+    experiment = causes.experiment
+    data = experiment.data
+    own = [each for cause in causes.scatter(misfit.allowed) for each in cause]
+    scatter = (*experiment.scatter, *own, *causes.doubt_of_blur(misfit))
+    noise = replace(data.noise, measurement=data.measurement.blurred(causes.blur(misfit.likely.axis)))
+    blurred = data.with_noise(noise, data.counts)
+    if not experiment.is_small:
+        plain = Experiment(blurred, _likeliest(blurred), experiment.seed, scatter)
+        return plain, plain
+    variances = causes.variances + sum(each.of_rows() for each in own)
+    weights = np.divide(causes.variances, variances, np.ones(len(variances)), where=variances > 0)
+    fixed = blurred.at_rates_of(experiment.rho).noise
+    exposure = fixed.exposures(data.counts) * weights
+    background = fixed.background_counts
+    counting = Poisson if background is None else partial(Counting, background=background * weights, own_rates=False)
+    weighted = data.with_noise(counting(noise.measurement, exposure), data.counts * weights)
+    plain = Experiment(blurred, _likeliest(weighted), experiment.seed, scatter)
+    return plain, _Weighted(weighted, plain.rho, experiment.seed, plain=plain, weights=weights)
+
+
+def _likeliest(data: Counts) -> Array:
+    return MLE().climb(data, data.likelihood, None).state.matrix
