@@ -96,6 +96,11 @@ def depolarised(rho: Array, dims: Sequence[int], shares: Sequence[float]) -> Arr
 
 def negativity(rho: Array, dims: Sequence[int], side: Sequence[int]) -> Array:
     """The summed size of the negative eigenvalues of ρ transposed on `side`; ½ for a Bell state."""
+    return signed_negativity(rho, dims, side).clip(min=0)
+
+
+def signed_negativity(rho: Array, dims: Sequence[int], side: Sequence[int]) -> Array:
+    """The same, or minus the least eigenvalue where none is negative."""
     tensor = rho.reshape(*rho.shape[:-2], *dims, *dims)
     for part in side:
         # Counted from the end, past any batch axes.
@@ -103,14 +108,19 @@ def negativity(rho: Array, dims: Sequence[int], side: Sequence[int]) -> Array:
         column_axis = part - len(dims)
         tensor = tensor.swapaxes(row_axis, column_axis)
     values = np.linalg.eigvalsh(tensor.reshape(rho.shape))
-    return np.abs(values.clip(max=0)).sum(axis=-1)
+    return 0.0 - values[..., 0] - values[..., 1:].clip(max=0).sum(axis=-1)
 
 
 def concurrence(rho: Array) -> Array:
     """Wootters' max(0, λ₁ - λ₂ - λ₃ - λ₄) for two qubits, with λ² the spectrum of ρ (Y⊗Y) ρ* (Y⊗Y)."""
+    return signed_concurrence(rho).clip(min=0)
+
+
+def signed_concurrence(rho: Array) -> Array:
+    """λ₁ - λ₂ - λ₃ - λ₄, which also shows how far a separable state is from being entangled."""
     factor = square_root_factor(rho)
     values = np.linalg.svd(factor.mT @ pauli_matrix("YY") @ factor, compute_uv=False)
-    return (2 * values[..., 0] - values.sum(axis=-1)).clip(min=0)
+    return 2 * values[..., 0] - values.sum(axis=-1)
 
 
 def chsh_operator(theta: float) -> Array:

@@ -76,18 +76,19 @@ def _explanation(goodness: GoodnessOfFit) -> str:
     if goodness.causes in (("loss",), ("leakage",)):
         advice = f"Fit again with {option('lossy')}, and do not quote these figures."
         return f"They fit far better with {goodness.causes[0]} that depends on the input. {advice}"
-    findings = []
+    findings = {}
     if goodness.angle_error:
-        degrees = goodness.angle_error
-        findings.append(f"the analysers are off by about {degrees:.2g}° a setting ({2 * degrees:.2g}° on the Bloch sphere)")
+        angles = f"{goodness.angle_error:.2g}° a setting ({2 * goodness.angle_error:.2g}° on the Bloch sphere)"
+        findings["analysers"] = f"the analysers are off by about {angles}"
     if goodness.rate_error:
-        findings.append(f"the source varies by {100 * goodness.rate_error:.2g}%")
-    if not goodness.causes:
-        return "They cannot tell misaligned analysers from other causes, so intervals are widened to allow for any."
-    if not findings:
-        return "Neither misaligned analysers nor a varying source fits that. Intervals are widened to allow for it."
-    rest = " Some scatter is left unexplained." * ("other" in goodness.causes)
-    return f"It looks as if {', and '.join(findings)}.{rest} Values and intervals allow for that."
+        findings["source"] = f"the source varies by {100 * goodness.rate_error:.2g}%"
+    named = [text for cause, text in findings.items() if cause in goodness.causes]
+    if named:
+        rest = " Some scatter is left unexplained." * ("other" in goodness.causes)
+        return f"It looks as if {', and '.join(named)}.{rest} Values and intervals allow for that."
+    if goodness.causes or not findings:
+        return "Random errors of the analysers or the source do not explain it. Intervals are widened to match."
+    return f"Perhaps {', or '.join(findings.values())}. These data cannot tell, so intervals allow for any cause."
 
 
 def of_pairs(fit: UnitaryFit) -> Verdict:

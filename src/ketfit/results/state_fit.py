@@ -209,7 +209,7 @@ class StateFit(Fit):
 
     def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
         """Wootters' concurrence. In a larger state, `qubits` names the pair."""
-        return self._of_pair(Quantity(metrics.concurrence, 0, 1, has_kinks=True), qubits, "concurrence")
+        return self._of_pair(Quantity(metrics.signed_concurrence, 0, 1, has_kinks=True), qubits, "concurrence")
 
     def tangle(self, qubits: Sequence[int] | None = None) -> Estimate:
         """The square of the concurrence."""
@@ -222,7 +222,8 @@ class StateFit(Fit):
         if len(side) == len(dims):
             raise DataError("negativity needs qubits on both sides of the cut")
         most = (min(self._size(side), len(self.rho) // self._size(side)) - 1) / 2
-        return self._nonlinear(Quantity(partial(metrics.negativity, dims=dims, side=side), 0, most, has_kinks=True))
+        quantity = Quantity(partial(metrics.signed_negativity, dims=dims, side=side), 0, most, has_kinks=True)
+        return self._nonlinear(quantity, Reading(float(metrics.negativity(self.rho, dims, side))))
 
     def chsh(self, theta: float = np.pi / 4, qubits: Sequence[int] | None = None) -> Estimate:
         """S(θ) = E(0, θ) + E(0, -θ) + E(2θ, θ) - E(2θ, -θ). Φ+ gives 3 cos θ - cos 3θ.
@@ -248,7 +249,7 @@ class StateFit(Fit):
         return best.at_least(lambda: self.chsh(qubits=qubits))
 
     def _of_pair(self, quantity: Quantity, qubits: Sequence[int] | None, name: str) -> Estimate:
-        fitted = Reading(float(quantity.of(self._pair(qubits, name))))
+        fitted = Reading(max(0.0, float(quantity.of(self._pair(qubits, name)))))
         return self._of_part(quantity, sorted(self._subsystems(qubits)), fitted)
 
     def _of_part(
@@ -262,13 +263,16 @@ class StateFit(Fit):
         dims = self.data.factors
         if len(chosen) == len(dims):
             return self._nonlinear(quantity, fitted)
-        of_whole = self._nonlinear(quantity._replace(of=lambda rho: quantity.of(metrics.reduced(rho, dims, chosen))), fitted)
+        in_whole = quantity._replace(of=lambda rho: quantity.of(metrics.reduced(rho, dims, chosen)))
+        of_whole = self._nonlinear(in_whole, fitted)
 
         def interval() -> Interval:
-            own = self.inference.of_qubits(chosen)
-            if own is None:
+            intervals = self.inference.of_qubits(chosen)
+            if intervals is None:
                 return of_whole.interval
-            return work(own) if work else own.nonlinear(quantity)
+            own = work(intervals) if work else intervals.nonlinear(quantity)
+            whole = self.inference.intervals
+            return own if whole is None else whole.best_for_part(own, in_whole, len(chosen))
 
         limits = (quantity.low, quantity.high)
         return Estimate(fitted.value, limits, interval, lambda: self.is_determined or None, fitted.error)

@@ -14,7 +14,7 @@ from ketfit.statistics.newton import damped_steps
 from ketfit.statistics.spectra import rival_states
 from ketfit.statistics.streams import Stream
 
-_DEVIATIONS = 2.1  # above 1.96, since the refits give their spread only to a tenth
+_DEVIATIONS = 2.0  # above 1.96, since the refits give their spread only to a tenth
 _RIVAL_SHARE = 3  # the three rivals together get as many refits as the first source,
 _LEAST_RIVAL_REFITS = 16  # but no fewer than this each
 KINK_BIAS = 1 / (2**0.5 - 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ketfit.arrays import Array, dagger
-from ketfit.quantum.channels import keeping_trace
+from ketfit.quantum.channels import trace_output
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.scatter import Scatter
 from ketfit.statistics.streams import Stream
@@ -79,7 +79,9 @@ def _free_changes(experiment: Experiment) -> Array:
     vectors = experiment.spectrum[1]
     pairs = np.einsum("ai,bj->ijab", vectors, vectors[:, -experiment.rank :].conj()).reshape(-1, size, size)
     changes = np.concatenate([pairs + dagger(pairs), 1j * (pairs - dagger(pairs))])
-    changes = keeping_trace(changes, data.space.input_size if data.space.preserves_trace else 1)
+    lost = trace_output(changes, data.space.input_size if data.space.preserves_trace else 1)
+    forbidden = _range_of(np.ascontiguousarray(lost).reshape(len(lost), -1).view(float))
+    changes -= np.tensordot(forbidden, np.tensordot(forbidden.T, changes, 1), 1)
     probabilities = data.measurement.forward(experiment.rho)
     gains = data.noise.gains(probabilities, data.counts)
     groups = data.measurement.setting if experiment.groups > 1 else np.zeros(len(gains), int)

@@ -27,6 +27,8 @@ _EVEN_WITHIN = 1.5  # weights that differ by no more than this would gain under 
 _ZERO_EIGENVALUE = 1e-5  # of the mean eigenvalue: what the solver leaves of one that is zero
 _NOISE_EXPONENT = 1.3
 """Linear inversion of N Pauli shots errs by 5ⁿ/N in its squared norm. That is 2.5ⁿ = d^1.3 for each eigenvalue."""
+_WILD_ERROR = 0.22  # of a fit, in the operator norm. Some fifty counts on two qubits leave so much
+_AVERAGING = 0.4  # the power of the dimension by which a larger matrix, with its many entries, bears more error
 _START_NOISE = 0.002  # leaves no outcome impossible
 _REFIT_GAP = 0.002
 """Times d³, in nats. That is far below the spread of the deviance: the bound is looser the larger the matrix is."""
@@ -42,6 +44,17 @@ class Refits:
     source: Array
     counts: Array
     states: Array
+
+    @cached_property
+    def error(self) -> float:
+        """The mean operator norm of their errors."""
+        return float(np.abs(np.linalg.eigvalsh(self.states - self.source)).max(axis=1).mean())
+
+    @property
+    def trust(self) -> float:
+        """From 1 down to 0, as the counts become so few that the source may have little to do with the truth."""
+        averaging = max(1, len(self.source) / 4) ** _AVERAGING
+        return 1 / (1 + (self.error / (_WILD_ERROR * averaging)) ** 4)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,8 @@ from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_fit
 from ketfit.statistics.misfit import Misfit
 
+_CLEAR = 0.75  # the chance above which a cause is named,
+_POSSIBLE = 0.1  # and above which its size is given
 _CLEAR_GAIN = 4  # times less dispersion, with which loss is named although something else remains
 
 
@@ -17,14 +19,15 @@ def explained(goodness: GoodnessOfFit, experiment: Experiment, misfit: Misfit | 
         return goodness
     if not goodness.of_repeats and _loss_fits_better(experiment, goodness.dispersion):
         return replace(goodness, causes=("loss" if experiment.data.leaked is None else "leakage",))
-    if not misfit.is_clear:
-        return goodness
-    likely = misfit.likely
+    chances, sizes = misfit.chances, misfit.if_so
+    can_tell = experiment.spare_rows > 0
+    named = zip(("analysers", "source", "other"), chances, strict=True)
     return replace(
         goodness,
-        causes=tuple(name for name, size in zip(("analysers", "source", "other"), likely, strict=True) if size),
-        angle_error=float(np.degrees(np.sqrt(likely.axis))) / 2 or None,  # a polariser turns by half the Bloch angle
-        rate_error=float(np.sqrt(likely.rate)) or None,
+        causes=tuple(name for name, chance in named if chance > _CLEAR and can_tell),
+        # A polariser turns by half the angle on the Bloch sphere.
+        angle_error=float(np.degrees(np.sqrt(sizes.axis))) / 2 if chances.axis > _POSSIBLE else None,
+        rate_error=float(np.sqrt(sizes.rate)) if chances.rate > _POSSIBLE else None,
     )
 
 

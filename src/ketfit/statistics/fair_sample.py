@@ -48,8 +48,9 @@ def fair_sample(errors: LinearErrors, projector: Array) -> FairSample | None:
         """Each setting's term of Tr(operator matrix)."""
         return measurement.per_setting(frame.masked(frame.dual.forward(operator) * measurement.forward(matrix)))
 
-    loads = by_setting(extrapolation, seen.sum(axis=0))
-    settings = loads.sum() ** 2 / max(loads @ loads, np.finfo(float).tiny)
+    settings = _effective_number(by_setting(extrapolation, seen.sum(axis=0)))
+    if set(measurement.dims) == {2}:  # settings that see the same string say no more than one of them
+        settings = min(settings, _effective_number(to_pauli(extrapolation) * to_pauli(projector)))
     if settings < _LEAST_SETTINGS:
         return None
     linear = errors.matrix / trace(errors.matrix)
@@ -59,6 +60,11 @@ def fair_sample(errors: LinearErrors, projector: Array) -> FairSample | None:
     variance = abs(by_setting(extrapolation, residual) @ by_setting(observable - white, residual))
     deviation = np.sqrt(variance * settings / (settings - 1))
     return FairSample(observable, float(stdtrit(settings - 1, 0.975) * deviation) + unexplained)
+
+
+def _effective_number(terms: Array) -> float:
+    """How many equal terms would share out a sum as evenly."""
+    return float(terms.sum() ** 2 / max(terms @ terms, np.finfo(float).tiny))
 
 
 def _by_length(operator: Array, dims: tuple[int, ...]) -> Array:

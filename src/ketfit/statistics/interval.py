@@ -1,6 +1,7 @@
 """An estimate with its 95% interval, and what it takes for granted."""
 
 from collections.abc import Callable
+from math import inf
 from typing import NamedTuple
 
 from ketfit.arrays import Array
@@ -40,6 +41,11 @@ class Spread(NamedTuple):
     def extended(self, down: float, up: float) -> "Spread":
         return self._replace(bottom=self.bottom - down, top=self.top + up)
 
+    def within(self, low: float, high: float) -> "Spread":
+        """An estimate beyond the range is moved to its end, and takes its interval along."""
+        value = min(max(self.value, low), high)
+        return self._replace(value=value).extended(max(0.0, self.value - value), max(0.0, value - self.value))
+
     def with_error(self, half_width: float) -> "Spread":
         """With an independent error added in quadrature."""
         below = (max(0.0, self.value - self.bottom) ** 2 + half_width**2) ** 0.5
@@ -59,3 +65,12 @@ class Interval(NamedTuple):
     reason: str | None = None
     systematic: float | None = None
     leans_on: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> float:
+        return inf if self.low is None or self.high is None else self.high - self.low
+
+    def overlaps(self, other: "Interval") -> bool:
+        if self.low is None or self.high is None or other.low is None or other.high is None:
+            return True
+        return self.low <= other.high and other.low <= self.high

@@ -16,13 +16,16 @@ from ketfit.statistics.interval import FAIR_SAMPLE, POSITIVITY, UNDETERMINED, In
 from ketfit.statistics.large import OneRefit
 from ketfit.statistics.linear_errors import LinearErrors, Moments
 from ketfit.statistics.misalignment import systematic_part
-from ketfit.statistics.misfit import Causes, Misfit, Sizes, allowing_for, find_misfit
+from ketfit.statistics.misfit import Causes, Misfit, allowing_for, find_misfit
 from ketfit.statistics.open_range import OpenRange
 
 _LEAST_FREEDOM = 3  # with fewer, Student's distribution has no variance
 _EFFICIENT = 1.25  # a closed form is kept while its mean squared error is within this factor of the best
-_LITTLE_OPEN = 0.05  # of a quantity's range: what is left open by less than this, or by less than its noise, has a value
+_LITTLE_OPEN = 0.08  # of a quantity's range: what is left open by less than this, or by less than its noise, has a value
+_LITTLE_OPEN_NONLINEAR = 0.25  # the same for a range that was doubled for safety, and is often a square's
 _PINNED = 0.98  # the fidelity at which the settings count as fixing a pure state
+_DOUBT_MARGIN = 0.25  # of an interval's width, added at each end where refits are not trusted at all
+_VAGUE = 0.25  # of a quantity's range: so wide an interval has a centre of little worth
 _PURE = 1e-9
 _FEW_FOR_THE_RATE = "the counts are too few to fix the source rate"
 
@@ -46,7 +49,7 @@ class Intervals:
         found = find_misfit(self._causes) if of_fit > 1 else None
         if found is not None and self.goodness.dispersion == of_fit:
             return found
-        return (found or Misfit(Sizes(), Sizes(), is_clear=False)).at_least(self.goodness.dispersion - 1)
+        return (found or Misfit()).at_least(self.goodness.dispersion - 1)
 
     def linear(self, observable: Array, low: float, high: float) -> Interval:
         """For Tr(Oρ), which lies between `low` and `high`."""
@@ -82,8 +85,21 @@ class Intervals:
         spread = self._bootstrap.nonlinear(quantity).spread if self._is_refitted else self._large.nonlinear(quantity)
         if data.frame.is_complete:
             return self._finished(spread, quantity)
-        found = self._with_open_range(spread, self._open.of_nonlinear(quantity), quantity)
+        found = self._with_open_range(spread, self._open.of_nonlinear(quantity), quantity, _LITTLE_OPEN_NONLINEAR)
         return _undetermined(quantity) if found.value is None else found
+
+    def best_for_part(self, own: Interval, quantity: Quantity, subsystems: int) -> Interval:
+        """For a `quantity` of a reduced state, whose `own` interval came from that part's counts alone.
+
+        Those are nearly all there is to know of one subsystem. Of more, or from few counts, the whole fit knows more.
+        """
+        if subsystems > 1 and self._is_refitted:
+            whole = self.nonlinear(quantity)
+            if whole.value is not None and whole.width < own.width:
+                return whole
+        if own.value is None or own.width < _VAGUE * (quantity.high - quantity.low):
+            return own
+        return own._replace(value=float(np.clip(quantity.of(self.experiment.rho), own.low, own.high)))
 
     def _measured(self, observable: Array, quantity: Quantity) -> Spread:
         """For a combination of the effects: the linear estimate where that is efficient, or else the damped step."""
@@ -110,8 +126,11 @@ class Intervals:
         """The narrower of what positivity leaves, and of what a fair sample of the settings gives."""
         if not self.experiment.data.shot_noise or self._refusal(quantity):
             return _undetermined(quantity)
-        found = [self._by_positivity(observable, quantity), self._by_fair_sample(observable, quantity)]
-        return min(filter(None, found), key=lambda each: (each.value is None, (each.high or 0) - (each.low or 0)))
+        allowed = self._by_positivity(observable, quantity)
+        sampled = self._by_fair_sample(observable, quantity)
+        if sampled is None or not sampled.overlaps(allowed):
+            return allowed
+        return sampled if allowed.value is None or sampled.width < allowed.width else allowed
 
     def _by_positivity(self, observable: Array, quantity: Quantity) -> Interval:
         if self._is_refitted:
@@ -137,10 +156,10 @@ class Intervals:
         spread = self._measured(sample.observable, _expectation(sample.observable, quantity.low, quantity.high))
         return self._finished(spread.with_error(sample.half_width).leaning_on(FAIR_SAMPLE), quantity)
 
-    def _with_open_range(self, spread: Spread, reach: tuple[float, float], quantity: Quantity) -> Interval:
+    def _with_open_range(self, spread: Spread, reach: tuple[float, float], quantity: Quantity, little: float = _LITTLE_OPEN) -> Interval:
         found = self._finished(spread.extended(*reach).leaning_on(POSITIVITY), quantity)
         whole = quantity.high - quantity.low
-        has_value = sum(reach) <= max(_LITTLE_OPEN * whole, min(spread.width, whole / 4))
+        has_value = sum(reach) <= max(little * whole, min(spread.width, whole / 4))
         return found if has_value else found._replace(value=None, reason=UNDETERMINED)
 
     def _refusal(self, quantity: Quantity) -> Interval | None:
@@ -153,14 +172,26 @@ class Intervals:
 
     def _finished(self, spread: Spread, quantity: Quantity) -> Interval:
         low, high = quantity.low, quantity.high
+        spread = spread.within(low, high)
+        if self.experiment.data.shot_noise:
+            spread = self._tempered(spread, quantity).within(low, high)
         value = float(min(max(round(spread.value, 13), low), high))
-        # An estimate beyond the range is moved to its end, and takes its interval along.
-        moved = value - spread.value
-        spread = spread._replace(value=value).extended(max(0.0, -moved), max(0.0, moved))
+        spread = spread._replace(value=value)
         degrees = self.experiment.data.setup.angle_error
         systematic = systematic_part(self.experiment, quantity.of, degrees) if degrees else None
         spread = spread.with_error(systematic or 0)
         return Interval(value, float(max(low, spread.bottom)), float(min(high, spread.top)), None, systematic, spread.leans_on)
+
+    def _tempered(self, spread: Spread, quantity: Quantity) -> Spread:
+        """With a handful of counts, or a misfit of unknown size, corrections do more harm than good.
+
+        The value then goes back towards the fit's. With few counts, refits also understate the error.
+        """
+        doubt = 1 - self.weighted.refits.trust
+        trust = (1 - doubt) * (1 if self.misfit is None else self.misfit.trust)
+        fitted = float(quantity.of(self.experiment.rho))
+        margin = doubt * _DOUBT_MARGIN * spread.width
+        return spread._replace(value=fitted + trust * (spread.value - fitted)).extended(margin, margin)
 
     @property
     def _shots_advice(self) -> str:

@@ -5,7 +5,7 @@ from setting to setting; and anything else multiplies the variance of every coun
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import product
 from typing import NamedTuple
@@ -25,12 +25,14 @@ from ketfit.statistics.scatter import Scatter
 _LARGEST_ANALYSER = 16  # levels, whose errors have 255 directions
 _LARGEST_TURN = np.radians(20) ** 2  # a variance beyond which an analyser could be taken for another
 _LARGEST_RATE_ERROR = 1.0  # a relative variance
+_USUAL = (np.radians(5) ** 2, 0.1**2)  # the variances of turns and of rates above which the prior falls as 1/variance
 _SHARES = (0, 1 / 30, 1 / 5, 1)  # of a cause in the scatter, relative to the leading one
 _FURTHER_CAUSE = 0.1  # the prior odds of each mixture, against one with a cause fewer
+_ODDS = (1, 0.5, 0.2)  # of the causes. Analysers are the usual one, and the last is only a catch-all
 _SCALES = np.geomspace(1e-2, 1e2, 93)  # of the scatter, around its first guess; a step is 5% in the deviation
 _UPPER_SHARE = 0.9  # of the posterior: where few residuals leave it a long tail, a size is taken no further out
-_CLEAR = 0.8  # the chance that one of the named causes is at work
-_FEW_CONTRASTS = 5  # fewer give a size to no better than a third
+_UPPER_DEVIATIONS = 1.5  # that this share counts as
+_WELL_KNOWN = 2  # that upper size over the median, for about ten residuals
 _PASSES = 2  # the second knows how large the errors are, and so their effect at second order
 
 
@@ -45,16 +47,21 @@ class Sizes(NamedTuple):
 
 @dataclass(frozen=True)
 class Misfit:
-    """The `likely` sizes, and those that intervals allow for. These are larger where the residuals say little."""
+    """The sizes that intervals allow for; the `chances` of each cause being at work; and its likely size `if_so`.
 
-    likely: Sizes
-    allowed: Sizes
-    is_clear: bool = True
-    """Whether the residuals rule out that the scatter has quite another cause."""
+    `blur` is the variance of the turns whose mean effect is taken off, and `doubt` the deviation of that. `trust` falls
+    from 1 as the residuals become too few to give the size of the scatter.
+    """
+
+    allowed: Sizes = field(default_factory=Sizes)
+    chances: Sizes = field(default_factory=Sizes)
+    if_so: Sizes = field(default_factory=Sizes)
+    blur: float = 0.0
+    doubt: float = 0.0
+    trust: float = 1.0
 
     def at_least(self, other: float) -> "Misfit":
-        likely, allowed = (sizes._replace(other=max(other, sizes.other)) for sizes in (self.likely, self.allowed))
-        return replace(self, likely=likely, allowed=allowed)
+        return replace(self, allowed=self.allowed._replace(other=max(other, self.allowed.other)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +87,7 @@ class Causes:
         """For each cause. Turns also scatter the means at second order, by about as much as they shift them."""
         setting = self.experiment.data.measurement.setting
         rows = np.arange(len(setting))
-        axis = [Scatter(self._turns, setting, sizes.axis), Scatter(lambda: [self._shift], rows, sizes.axis**2)]
+        axis = [Scatter(self._turns, setting, sizes.axis), Scatter(lambda: [self._shift], setting, sizes.axis**2)]
         rate = [Scatter(lambda: [self._gains * self._probabilities], setting, sizes.rate)]
         other = [Scatter(lambda: [np.sqrt(self.variances)], rows, sizes.other)]
         return axis * (sizes.axis > 0), rate * (sizes.rate > 0), other * (sizes.other > 0)
@@ -92,8 +99,7 @@ class Causes:
 
     def doubt_of_blur(self, misfit: Misfit) -> list[Scatter]:
         """All means shift together if the turns are not of the likely size."""
-        doubt = misfit.allowed.axis - misfit.likely.axis
-        return [Scatter(lambda: [self._shift], np.zeros(len(self._gains), np.intp), 4 * doubt**2)] * (doubt > 0)
+        return [Scatter(lambda: [self._shift], np.zeros(len(self._gains), np.intp), misfit.doubt**2)] * (misfit.doubt > 0)
 
     def _turns(self) -> Iterator[Array]:
         experiment = self.experiment
@@ -135,7 +141,8 @@ def find_misfit(causes: Causes) -> Misfit | None:
 
     None if there are no such residuals.
     """
-    contrasts = error_contrasts(causes.experiment, causes.variances)
+    experiment = causes.experiment
+    contrasts = error_contrasts(experiment, causes.variances)
     if not contrasts.values.size:
         return None
     first, second, rate, other = (
@@ -146,15 +153,20 @@ def find_misfit(causes: Causes) -> Misfit | None:
     axis = 0.0
     for _ in range(_PASSES):
         sizes, chances = _posterior(contrasts, np.array([first + axis * second, rate, other]))
-        axis = float(np.minimum(chances @ sizes, _quantiles(sizes, chances, _UPPER_SHARE))[0])
-    likely = _quantiles(sizes, chances, 0.5)
-    allowed = np.maximum(likely, np.minimum(chances @ sizes, _quantiles(sizes, chances, _UPPER_SHARE)))
-    is_clear = bool(chances @ (sizes[:, likely > 0] > 0).any(axis=1) > _CLEAR and contrasts.values.size >= _FEW_CONTRASTS)
-    return Misfit(Sizes(*likely.tolist()), Sizes(*allowed.tolist()), is_clear)
+        if_so = [_quantile(each, chances * (each > 0), 0.5) for each in sizes.T]
+        axis = if_so[0]
+    middle, upper = (np.array([_quantile(each, chances, share) for each in sizes.T]) for share in (0.5, _UPPER_SHARE))
+    allowed = np.clip(chances @ sizes, middle, upper)
+    # A size that is hardly known is mostly left in the interval, and not in the value.
+    scales = np.tile(_SCALES, len(sizes) // len(_SCALES))
+    trust = min(1, _WELL_KNOWN * _quantile(scales, chances, 0.5) / _quantile(scales, chances, _UPPER_SHARE)) ** 2
+    blur = trust * float(middle[0])
+    figures = (Sizes(*map(float, each)) for each in (allowed, chances @ (sizes > 0), if_so))
+    return Misfit(*figures, blur, float(upper[0] - blur) / _UPPER_DEVIATIONS, trust)
 
 
 def _posterior(contrasts: Contrasts, covariances: Array) -> tuple[Array, Array]:
-    """A grid of sizes, shape (points, 3), and their chances. The prior is even in the logarithm of the scatter."""
+    """A grid of sizes, shape (points, 3), and their chances. The prior is even in the logarithm of small errors."""
     strengths = covariances.trace(axis1=-2, axis2=-1).sum(axis=1)
     shows = strengths > 1e-9 * strengths.max()
     units = np.divide(contrasts.excess, strengths, np.zeros(3), where=shows)
@@ -163,17 +175,18 @@ def _posterior(contrasts: Contrasts, covariances: Array) -> tuple[Array, Array]:
         if max(shares) == 1:
             mixture = units * shares / sum(shares)
             grids.append(_SCALES[:, None] * mixture)
-            prior = (np.count_nonzero(shares) - 1) * np.log(_FURTHER_CAUSE)
+            prior = np.log(_FURTHER_CAUSE) * (np.count_nonzero(shares) - 1) + np.log(_ODDS) @ (np.array(shares) > 0)
             logs.append(prior + contrasts.log_likelihoods(np.tensordot(mixture, covariances, 1), _SCALES))
     sizes = np.concatenate(grids)
     is_possible = (sizes[:, 0] < _LARGEST_TURN) & (sizes[:, 1] < _LARGEST_RATE_ERROR)
-    log_chances = np.where(is_possible, np.concatenate(logs), -np.inf)
+    rarity = np.log1p((sizes[:, :2] / _USUAL) ** 2).sum(axis=1) / 2
+    log_chances = np.where(is_possible, np.concatenate(logs) - rarity, -np.inf)
     chances = np.exp(log_chances - log_chances.max())
     return sizes, chances / chances.sum()
 
 
-def _quantiles(sizes: Array, chances: Array, share: float) -> Array:
-    return np.quantile(sizes, share, axis=0, weights=chances, method="inverted_cdf")
+def _quantile(sizes: Array, chances: Array, share: float) -> float:
+    return float(np.quantile(sizes, share, weights=chances, method="inverted_cdf")) if chances.any() else 0.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -198,7 +211,7 @@ def allowing_for(causes: Causes, misfit: Misfit) -> tuple[Experiment, Experiment
     data = experiment.data
     own = [each for cause in causes.scatter(misfit.allowed) for each in cause]
     scatter = (*experiment.scatter, *own, *causes.doubt_of_blur(misfit))
-    noise = replace(data.noise, measurement=data.measurement.blurred(causes.blur(misfit.likely.axis)))
+    noise = replace(data.noise, measurement=data.measurement.blurred(causes.blur(misfit.blur)))
     blurred = data.with_noise(noise, data.counts)
     if not experiment.is_small:
         plain = Experiment(blurred, _likeliest(blurred), experiment.seed, scatter)

@@ -21,7 +21,7 @@ _STEEPEST_TILT = 0.5  # below 1, so that the tilted coverage stays positive
 _GAP = 0.003  # of the tilt, which leaves at most this share of the range unexplored
 _MOST_STEPS = 2000
 _RANDOM_TILTS = 2
-_UNEXPLORED = 2  # a few tilts find less than all that a quantity which is not linear can do
+_UNEXPLORED = 0.5  # of the range found, added at each end: a few tilts find less than all that a quantity which is not linear can do
 _SINGULAR = 1e-9
 
 
@@ -48,8 +48,9 @@ class OpenRange:
         if quantity.target is not None:
             states = np.concatenate([states, self._extremes([-quantity.target, quantity.target])])
         changes = quantity.of(np.concatenate([states, states.mean(axis=0)[None]])) - quantity.of(self.experiment.source)
-        reach = _UNEXPLORED * float(np.abs(changes).max())
-        return reach, reach
+        down, up = max(0.0, -float(changes.min())), max(0.0, float(changes.max()))
+        unexplored = _UNEXPLORED * (down + up)
+        return down + unexplored, up + unexplored
 
     def would_pin(self, state: Array, least_fidelity: float) -> bool:
         """Whether these settings would leave no room around a pure `state`, had it been made without error."""

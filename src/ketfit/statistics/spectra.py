@@ -30,8 +30,7 @@ def rival_states(experiment: Experiment, deviation_of: Callable[[Array], float])
     """None if no eigenvalue is hidden. `deviation_of` gives the standard error of an observable's mean."""
     values, vectors = experiment.spectrum
     refits = experiment.refits
-    noise = np.abs(np.linalg.eigvalsh(refits.states - refits.source)).max(axis=1).mean()
-    hidden = experiment.faint | (values < min(values[-1], _HIDDEN_BELOW * noise))
+    hidden = experiment.faint | (values < min(values[-1], _HIDDEN_BELOW * refits.error))
     if not hidden.any():
         return None
     bias = np.linalg.eigvalsh(refits.states).mean(axis=0) - np.linalg.eigvalsh(refits.source)
@@ -47,4 +46,4 @@ def rival_states(experiment: Experiment, deviation_of: Callable[[Array], float])
 
     likely = experiment.with_spectrum(nearest_spectrum(np.sort(values - bias)))
     noisier = experiment.noisier(with_hidden(np.ones(len(values)), max(0, weight) + margin), PSEUDO_EVENTS)
-    return Rivals(likely, noisier, with_hidden(values**_SHARPENING, weight - margin))
+    return Rivals(likely, noisier, with_hidden(values**_SHARPENING, refits.trust * weight - margin))
