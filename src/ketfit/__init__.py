@@ -27,6 +27,7 @@ with without_collections():
     from ketfit.quantum.unitaries import alternating_unitary, givens_angles, givens_unitary
     from ketfit.report.page import write_report
     from ketfit.results.comparison import Comparison
+    from ketfit.results.difference import Difference
     from ketfit.results.estimate import Estimate
     from ketfit.results.process_fit import ProcessFit
     from ketfit.results.state_fit import StateFit
@@ -35,6 +36,7 @@ with without_collections():
     from ketfit.results.unitary_fit import UnitaryFit
     from ketfit.statistics.goodness import GoodnessOfFit
     from ketfit.verbs.compare import compare
+    from ketfit.verbs.difference import difference
     from ketfit.verbs.fitting import fit_state, load
     from ketfit.verbs.gates import fit_process, fit_unitary
     from ketfit.verbs.many import fit_many
@@ -54,6 +56,7 @@ __all__ = [
     "ConvergenceWarning",
     "Counts",
     "DataError",
+    "Difference",
     "Estimate",
     "Givens",
     "GoodnessOfFit",
@@ -76,6 +79,7 @@ __all__ = [
     "__version__",
     "alternating_unitary",
     "compare",
+    "difference",
     "expectation",
     "fidelity",
     "fit_many",

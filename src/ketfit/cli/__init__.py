@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ketfit.cli import compare, gates, simulate, state
+from ketfit.cli import compare, difference, gates, simulate, state
 from ketfit.version import __version__
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -25,6 +25,7 @@ app = typer.Typer(
 for command in (
     state.state,
     compare.compare,
+    difference.difference,
     gates.process,
     gates.unitary,
     state.show,

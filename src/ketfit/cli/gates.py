@@ -29,7 +29,7 @@ def process(
     target: GateOption = None,
     up_to_z: common.UpToZOption = False,
     rank: Annotated[int | None, typer.Option(help="At most so many Kraus operators; 1 learns a unitary.")] = None,
-    lossy: Annotated[bool, typer.Option("--lossy", help="Let the channel lose particles.")] = False,
+    lossy: common.LossyOption = False,
     reader: Reader = DEFAULT_READER,
     angle_error: common.AngleErrorOption = 0.0,
     intervals: common.IntervalsOption = True,

@@ -146,8 +146,8 @@ class Measurement(LinearMap):
     def draw(self, weights: Array, shots: Array, rng: np.random.Generator, batch: tuple[int, ...] = ()) -> Array:
         """Counts of shape (*batch, rows): each setting's whole `shots`, shared out in proportion to `weights`."""
         table = self.to_table(weights)
-        table = table / table.sum(axis=1, keepdims=True).clip(min=_TINY)
-        return self.from_table(rng.multinomial(shots.astype(np.int64), table, (*batch, len(table)))).astype(float)
+        table = table / table.sum(axis=-1, keepdims=True).clip(min=_TINY)
+        return self.from_table(rng.multinomial(shots.astype(np.int64), table, (*batch, len(shots)))).astype(float)
 
     @cached_property
     def outcome(self) -> Array:

@@ -1,19 +1,19 @@
 """What to make of a fit, in a sentence or two."""
 
-from ketfit.errors import option
-from ketfit.statistics.goodness import GoodnessOfFit
 from typing import NamedTuple
 
+from ketfit.errors import option
 from ketfit.results import cautions
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
+from ketfit.statistics.goodness import GoodnessOfFit
 
 _SMALLEST_P = "1e-6"  # further out, the shape of the tail is not known
 _TOO_REGULAR = (
     "FLAGGED: the counts scatter far less than shot noise would ({}), so they are not independent counts of these "
-    "settings, and the results may be wrong. They may be smoothed, scaled down or computed, or samples may be listed with "
-    "a count each and no rows for what was not seen."
+    "settings, and the results may be wrong. They may be smoothed, scaled down or computed; or samples may be listed "
+    "with a count each, and no rows for what was not seen."
 )
 _LOCALLY_RIGHT = (
     "The model agrees with Pauli strings taken straight from the shots ({}). Fidelity and purity also rest on its "
@@ -39,7 +39,9 @@ def of_counts(fit: StateFit | ProcessFit) -> Verdict:
     if not fit.converged:
         return Verdict("bad", f"The fit did not converge. {text}", covers)
     if not fit.is_determined:
-        return Verdict("bad" if level == "bad" else "caution", f"The settings leave part of the result open. {text}", covers)
+        return Verdict(
+            "bad" if level == "bad" else "caution", f"The settings leave part of the result open. {text}", covers
+        )
     return Verdict(level, text, covers)
 
 
@@ -49,27 +51,30 @@ def _of_goodness(fit: StateFit | ProcessFit) -> Verdict:
     if goodness.p_value is None:
         cover = "shot noise only" if fit.data.shot_noise else "the scatter of the values only"
         return Verdict("caution", f"Not tested: {goodness.reason}." + f" Intervals cover {cover}." * has_intervals)
-    evidence = f"p < {_SMALLEST_P}" if goodness.p_value < float(_SMALLEST_P) else f"p = {goodness.p_value:.2g}"
-    if goodness.deviance is not None:
-        name = "χ² between repeats" if goodness.of_repeats else "deviance"
-        evidence = f"{name} {goodness.deviance:,.1f} where {goodness.expected:,.1f} is expected, {evidence}"
+    name = "χ² between repeats" if goodness.of_repeats else "deviance"
+    figures = evidence(goodness.p_value, goodness.deviance, goodness.expected, name)
     widened = " Intervals are widened to allow for it." * has_intervals
     if goodness.too_low:
-        return Verdict("bad", _TOO_REGULAR.format(evidence.rpartition(", p")[0]))
+        return Verdict("bad", _TOO_REGULAR.format(figures.rpartition(", p")[0]))
     if goodness.flagged and goodness.of_repeats:
-        finding = f"FLAGGED: repeated rows scatter more than shot noise allows ({evidence})."
+        finding = f"FLAGGED: repeated rows scatter more than shot noise allows ({figures})."
         return Verdict("bad", f"{finding}{widened} The state or the source changed between them.")
     if not has_intervals:
         level, text = ("bad", _LOCALLY_WRONG) if goodness.flagged else ("good", _LOCALLY_RIGHT)
-        return Verdict(level, text.format(evidence))
+        return Verdict(level, text.format(figures))
     if not goodness.flagged:
         return Verdict(
-            "good", f"The counts agree with shot noise ({evidence}). That does not vouch for the calibration."
+            "good", f"The counts agree with shot noise ({figures}). That does not vouch for the calibration."
         )
     if goodness.dispersion > 1:
-        finding = f"FLAGGED: the counts scatter more than shot noise allows ({evidence})."
+        finding = f"FLAGGED: the counts scatter more than shot noise allows ({figures})."
         return Verdict("bad", f"{finding} {_explanation(goodness)}")
-    return Verdict("bad", f"FLAGGED: the counts do not follow this model ({evidence}).")
+    return Verdict("bad", f"FLAGGED: the counts do not follow this model ({figures}).")
+
+
+def evidence(p_value: float, deviance: float | None, expected: float | None, name: str = "deviance") -> str:
+    chance = f"p < {_SMALLEST_P}" if p_value < float(_SMALLEST_P) else f"p = {p_value:.2g}"
+    return chance if deviance is None else f"{name} {deviance:,.1f} where {expected:z,.1f} is expected, {chance}"
 
 
 def _explanation(goodness: GoodnessOfFit) -> str:
@@ -88,7 +93,7 @@ def _explanation(goodness: GoodnessOfFit) -> str:
         return f"It looks as if {', and '.join(named)}.{rest} Values and intervals allow for that."
     if goodness.causes or not findings:
         return "Random errors of the analysers or the source do not explain it. Intervals are widened to match."
-    return f"Perhaps {', or '.join(findings.values())}. These data cannot tell, so intervals allow for any cause."
+    return f"Perhaps {', or '.join(findings.values())}. These data cannot tell, so intervals are widened for any cause."
 
 
 def of_pairs(fit: UnitaryFit) -> Verdict:

@@ -8,7 +8,7 @@ from typing import Any
 from ketfit.statistics.interval import UNDETERMINED, Interval
 
 _WORTH_SHOWING = 1e-3  # a difference between `value` and `fitted` that a reader would notice
-_FIELDS = ("value", "low", "high", "fitted", "reason", "determined", "leans_on", "systematic", "sampling_error")
+_FIELDS = ("value", "low", "high", "fitted", "reason", "determined", "systematic", "sampling_error")
 
 
 class Estimate:
@@ -75,7 +75,7 @@ class Estimate:
         return self.interval.leans_on
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
+        return {name: getattr(self, name) for name in _FIELDS} | {"leans_on": list(self.leans_on)}
 
     def mapped(self, function: Callable[[float], float]) -> "Estimate":
         """The estimate of a function of this quantity that only rises, or only falls."""
@@ -163,7 +163,7 @@ class Estimate:
         return self.text()
 
     def __repr__(self) -> str:
-        return f"Estimate({', '.join(f'{k}={v!r}' for k, v in self.as_dict().items() if v not in (None, ()))})"
+        return f"Estimate({', '.join(f'{k}={v!r}' for k, v in self.as_dict().items() if v not in (None, []))})"
 
 
 def with_interval(value: float | None, low: float | None, high: float | None, spec: str) -> str:

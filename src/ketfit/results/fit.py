@@ -1,7 +1,5 @@
 """What fits of states and of channels share."""
 
-from ketfit.quantum.metrics import expectation, fidelity, hermitian_part
-from ketfit.statistics.interval import Quantity
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,6 +16,7 @@ from ketfit.executors import Executor, in_order
 from ketfit.files.reading import FilePath
 from ketfit.limits import require_memory
 from ketfit.models.state import Reading
+from ketfit.quantum.metrics import expectation, fidelity, hermitian_part
 from ketfit.quantum.z_rotations import best_z_phases
 from ketfit.results import cautions
 from ketfit.results.display import Displayed
@@ -26,11 +25,9 @@ from ketfit.results.inference import Inference, Refit, inference_for
 from ketfit.results.storage import save_fit
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
-from ketfit.statistics.interval import UNDETERMINED
-from ketfit.statistics.interval import Interval
+from ketfit.statistics.interval import UNDETERMINED, Interval, Quantity
 from ketfit.statistics.intervals import Intervals
 from ketfit.toolkits import outgoing
-
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,6 +177,7 @@ class Fit(Displayed):
 
         return part(observable), part(-1j * observable)
 
+    @cached_property
     def _purity(self) -> Estimate:
         limits = (1 / self.data.measurement.dimension, 1)
         return self._estimate(self.solution.state.purity(), limits, Intervals.purity)
@@ -218,5 +216,3 @@ class Fit(Displayed):
 
 def _refitted(experiment: Experiment, count: int, part: int) -> Array:
     return experiment.refit(count, part).states
-
-

@@ -1,19 +1,20 @@
 """A fitted channel, and the quantities that follow from it."""
 
-import numpy as np
-from ketfit.quantum.conventions import pauli_letters, pauli_matrix, pauli_name
-from ketfit.statistics.interval import Quantity
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from ketfit.arrays import Array, frozen
 from ketfit.errors import DataError, expected, option, whole_number
 from ketfit.estimators.gates.channel import ChannelMLE
 from ketfit.quantum import channels, metrics
+from ketfit.quantum.conventions import pauli_letters, pauli_matrix, pauli_name
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
+from ketfit.statistics.interval import Quantity
 from ketfit.statistics.survival import survival
 from ketfit.targets.gates import Gate, resolve_gate
 from ketfit.targets.states import Target, resolve_state
@@ -164,7 +165,7 @@ class ProcessFit(Fit):
 
     def purity(self) -> Estimate:
         """The purity of the Choi matrix over its trace."""
-        return self._purity()
+        return self._purity
 
     def convention_hint(self, gate: Gate) -> str | None:
         """A remark if the channel is far closer to `gate` with its qubits reversed or its phases conjugated."""
@@ -188,7 +189,8 @@ class ProcessFit(Fit):
                 best = np.linalg.eigvalsh(channels.trace_output(state, self.dimension))[..., -1]
                 return metrics.expectation(state, operator) / (best * self.dimension)
 
-            return self._nonlinear(Quantity(of, *(limits if operator.any() else (0, 0)), target=operator))
+            low, high = limits if operator.any() else (0, 0)
+            return self._nonlinear(Quantity(of, low, high, target=operator))
 
         return part(metrics.hermitian_part(observable)), part(metrics.hermitian_part(-1j * observable))
 

@@ -18,6 +18,7 @@ from ketfit.statistics.goodness import GoodnessOfFit
 
 Record = dict[str, Any]
 
+_ELEMENTS_UP_TO = 16  # rows, or two qubits
 _MATRIX_UP_TO = 64  # rows; a larger one belongs in a saved fit
 
 
@@ -56,10 +57,10 @@ class Assessment:
         return None if raw is None else raw.fitted
 
     def remarks(self) -> list[str]:
-        """The fit's own warnings, and any that the target adds."""
+        """Any warning that the target gives, and the fit's own."""
         has_hint = self.target is not None and not self.up_to_z and not isinstance(self.fit, UnitaryFit)
         hint = self.fit.convention_hint(self.target) if has_hint else None
-        return [*self.fit.warnings, hint] if hint else list(self.fit.warnings)
+        return [hint, *self.fit.warnings] if hint else list(self.fit.warnings)
 
     def record(self) -> Record:
         """The fields that docs/command.md lists. Whatever does not apply, or is not finite, is None."""
@@ -80,6 +81,7 @@ class Assessment:
         return _fit_record(fit) | {
             "choi": _matrix(fit.choi),
             "pauli_transfer": fit.pauli_transfer.tolist() if is_small else None,
+            "elements": _elements(fit),
             "nearest_unitary": _matrix(fit.nearest_unitary) if fit.is_square else None,
             "transmissions": fit.transmissions.tolist() if fit.method.lossy else None,
             "average_fidelity": _estimate(self.of_target(fit.average_fidelity) if fit.is_square else None),
@@ -139,6 +141,10 @@ def _state_record(fit: StateFit) -> Record:
         "eigenvalues": fit.eigenvalues.tolist() if fit.has_matrix else None,
         "purity": _estimate(available(fit.purity)),
         "entropy": _estimate(fit.entropy() if fit.has_matrix else None),
+        "linear_entropy": _estimate(available(fit.linear_entropy)),
+        "renyi2": _estimate(available(fit.renyi2)),
+        "negativity": _estimate(fit.negativity() if len(fit.data.dims) == 2 else None),
+        "tangle": _estimate(fit.tangle() if is_pair else None),
         **{f"bloch_{letter.lower()}": _estimate(fit.expect(letter) if is_single else None) for letter in "XYZ"},
         "concurrence": _estimate(fit.concurrence() if is_pair else None),
         "chsh": _estimate(fit.chsh() if is_pair else None),
@@ -157,6 +163,24 @@ def _fit_record(fit: StateFit | ProcessFit) -> Record:
         "log_likelihood": fit.log_likelihood if isfinite(fit.log_likelihood) else None,
         "complete": fit.is_determined,
         "goodness_of_fit": _goodness(fit.goodness_of_fit()),
+    }
+
+
+def _elements(fit: ProcessFit) -> Record | None:
+    """Each element of χ and of the Pauli transfer matrix, as [value, low, high]."""
+    size = len(fit.choi)
+    if fit.data.qubits is None or not fit.is_square or not fit.is_determined or size > _ELEMENTS_UP_TO:
+        return None
+
+    def figures(estimate: Estimate) -> list[float | None]:
+        return [estimate.value, estimate.low, estimate.high]
+
+    chi = [[fit.chi_element(row, column) for column in range(size)] for row in range(size)]
+    transfer = [[fit.pauli_transfer_element(row, column) for column in range(size)] for row in range(size)]
+    return {
+        "chi_real": [[figures(real) for real, _ in row] for row in chi],
+        "chi_imag": [[figures(imaginary) for _, imaginary in row] for row in chi],
+        "pauli_transfer": [list(map(figures, row)) for row in transfer],
     }
 
 

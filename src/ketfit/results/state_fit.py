@@ -1,8 +1,7 @@
 """A fitted state, and the quantities that follow from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from functools import partial
+from functools import cached_property, partial
 from math import log2, prod, sqrt
 from types import MappingProxyType
 from typing import Any
@@ -24,9 +23,8 @@ from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
 from ketfit.results.inference import checked_locally
-from ketfit.statistics.interval import Interval
+from ketfit.statistics.interval import Interval, Quantity
 from ketfit.statistics.intervals import Intervals
-from ketfit.statistics.interval import Quantity
 from ketfit.statistics.shadows import LocalCheck
 from ketfit.targets.states import Target, target_for
 from ketfit.toolkits.incoming import pauli_string
@@ -136,13 +134,15 @@ class StateFit(Fit):
     def trace_distance(self, target: Target) -> Estimate:
         """½ Tr|ρ - σ|."""
         other = density_matrix(as_array(self._target(target)))
-        return self._nonlinear(Quantity(partial(metrics.trace_distance, target=other), 0, 1, has_kinks=True, target=other))
+        return self._nonlinear(
+            Quantity(partial(metrics.trace_distance, target=other), 0, 1, has_kinks=True, target=other)
+        )
 
     def purity(self, qubits: Sequence[int] | int | None = None) -> Estimate:
         """Tr ρ², of the whole state or of some `qubits`."""
         chosen = self._subsystems(qubits)
         if len(chosen) == len(self.data.factors):
-            return self._purity()
+            return self._purity
         quantity = Quantity(metrics.purity, 1 / self._size(chosen), 1)
         return self._of_part(quantity, chosen, self.solution.state.purity_of(chosen), Intervals.purity)
 

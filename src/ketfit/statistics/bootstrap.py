@@ -21,6 +21,7 @@ KINK_BIAS = 1 / (2**0.5 - 1)
 """Noise of size D makes a distance of 0 come out as D. Refits from there give √2 D, and so show only (√2 - 1) D."""
 _NEAR_THE_FLOOR = 2  # deviations
 _LEANING = 2  # an interval leans on positivity if it would be so many times wider without
+_CHANCE = 2  # deviations of a variance, at which half of a difference is believed
 _ROUNDING = 1e-12
 _SHOWN_BIAS = 0.5  # of a linear estimate's bias is taken off, since the sources show it only roughly
 
@@ -48,17 +49,17 @@ class Bootstrap:
         return [first, *experiment.refit_each(list(rivals), count, Stream.RIVAL_REFITS.of(experiment.seed))]
 
     def linear(self, observable: Array, low: float, high: float) -> Found:
-        """Tr(Oρ) after the Newton step whose damping gives the refits their least error."""
+        """Tr(Oρ) after the Newton step whose damping gives the least error and width together."""
         own, *others = (expectation_along(path, observable) for path in self._paths)
         errors = [
             values - expectation(batch.source, observable) for values, batch in zip(others, self.batches, strict=True)
         ]
         means = np.array([each.mean(axis=0) for each in errors])
-        margins = _DEVIATIONS * np.array([each.std(axis=0, ddof=1) for each in errors])
+        margins = _DEVIATIONS * _deviations(errors)
         risks = self.risk(others, observable, low, high)
-        best = int(risks.argmin())
         bottoms = own[0] - (means + margins).max(axis=0)
         tops = own[0] - (means - margins).min(axis=0)
+        best = int((risks + ((tops - bottoms) / (2 * _DEVIATIONS)) ** 2).argmin())
         value = own[0, best] - _SHOWN_BIAS * np.concatenate(errors)[:, best].mean()
         spread = Spread(value, bottoms[best], tops[best])
         leans = tops[0] - bottoms[0] > _LEANING * spread.width
@@ -75,7 +76,7 @@ class Bootstrap:
         fitted = float(quantity.of(self.experiment.rho))
         errors = [quantity.of(batch.states) - quantity.of(batch.source) for batch in self.batches]
         means = np.array([each.mean() for each in errors])
-        deviations = np.array([each.std(ddof=1) for each in errors])
+        deviations = _deviations(errors)
         bias = self._safe_bias(means, deviations)
         largest = np.maximum(means, KINK_BIAS * means) if quantity.has_kinks else means
         bottom = fitted - (largest + _DEVIATIONS * deviations).max()
@@ -109,6 +110,18 @@ class Bootstrap:
         states = [experiment.rho[None], *(batch.states for batch in self.batches)]
         paths = damped_steps(experiment.data, np.concatenate(counts), np.concatenate(states))
         return np.split(paths, np.cumsum([len(each) for each in counts[:-1]]))
+
+
+def _deviations(errors: list[Array]) -> Array:
+    """Of each batch. One that differs from the rest by no more than chance is drawn towards their common value.
+
+    Otherwise the widest of several would be too wide by chance alone.
+    """
+    variances = np.array([each.var(axis=0, ddof=1) for each in errors]) + _ROUNDING**2
+    counts = np.array([len(each) for each in errors]).reshape(-1, *[1] * (variances.ndim - 1))
+    common = (counts * variances).sum(axis=0) / counts.sum()
+    surprise = np.log(variances / common) ** 2 * counts / 2
+    return np.sqrt(common + (variances - common) * surprise / (surprise + _CHANCE**2))
 
 
 def expectation_along(path: Array, observable: Array) -> Array:

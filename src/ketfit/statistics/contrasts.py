@@ -28,11 +28,6 @@ class Contrasts:
     values: Array
 
     @property
-    def identity(self) -> Array:
-        blocks, size = self.values.shape
-        return np.tile(np.eye(size), (blocks, 1, 1))
-
-    @property
     def excess(self) -> float:
         """Their sum of squares beyond shot noise, and at least what chance could hide."""
         return max(float((self.values**2).sum()) - self.values.size, np.sqrt(2 * self.values.size), 1.0)

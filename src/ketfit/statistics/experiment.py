@@ -19,7 +19,7 @@ from ketfit.statistics.streams import Stream
 PSEUDO_EVENTS = 4  # an outcome that was never seen may have a mean of up to 3.7, at 97.5% confidence
 _MOST_NOISE = 0.5  # of a state that a handful of counts gave
 _REFIT_ENTRIES = 2**16  # numbers in a batch of refits, which then costs about as much as one fit
-_MOST_REFITS = 100  # give a standard deviation to 7%
+_MOST_REFITS = 64  # give a standard deviation to 9%
 _ENOUGH_REFITS = 32  # give it to an eighth
 _ALWAYS_REFITTED = 16  # the dimension up to which that many take a tenth of a second
 _MOST_REFITTED = 36  # and up to which they are worth a second or two, where the linear estimate is poor
@@ -30,9 +30,11 @@ _NOISE_EXPONENT = 1.3
 _WILD_ERROR = 0.22  # of a fit, in the operator norm. Some fifty counts on two qubits leave so much
 _AVERAGING = 0.4  # the power of the dimension by which a larger matrix, with its many entries, bears more error
 _START_NOISE = 0.002  # leaves no outcome impossible
-_REFIT_GAP = 0.002
-"""Times d³, in nats. That is far below the spread of the deviance: the bound is looser the larger the matrix is."""
-_WIDEST_REFIT_GAP = 0.1  # times d², in nats. Beyond it the small eigenvalues have not settled
+# How near their maximum refits must be proved to be, in nats. The proof is looser the larger the matrix is: at these
+# gaps the deviance is within a hundredth of its spread, and the small eigenvalues have settled.
+_SMALL_GAP = 0.3  # times d, which rules up to d = 12
+_MIDDLE_GAP = 0.002  # times d³, up to d = 50
+_LARGE_GAP = 0.1  # times d²
 _LEAST_GAP = 1e-9  # nats a count, as for a fit
 _REFIT_STEPS = 2000  # twenty times what a refit usually takes
 
@@ -151,10 +153,9 @@ class Experiment:
         """Repeats of the experiment on the state `source`, with the same totals, shape (count, rows)."""
         noise, counts = self.data.noise, self.data.counts
         means = self.data.means(source)
-        if not self.scatter:
-            return noise.repeats(means, counts, rng, count)
-        changed = (means + sum(each.draw(count, rng) for each in self.scatter)).clip(min=0)
-        return np.concatenate([noise.repeats(each, counts, rng, 1) for each in changed])
+        if self.scatter:
+            means = (means + sum(each.draw(count, rng) for each in self.scatter)).clip(min=0)
+        return noise.repeats(means, counts, rng, count)
 
     @cached_property
     def refit_count(self) -> int:
@@ -201,5 +202,6 @@ def climbed(likelihood: Likelihood, near: Array, starts: Array | None = None) ->
     size = near.shape[-1]
     if starts is None:
         starts = likelihood.factor_of(square_root_factor(near + _START_NOISE / size * np.eye(size)))
-    tolerance = np.maximum(min(_REFIT_GAP * size, _WIDEST_REFIT_GAP) * size**2, _LEAST_GAP * likelihood.total)
+    gap = max(_SMALL_GAP * size, min(_MIDDLE_GAP * size**3, _LARGE_GAP * size**2))
+    tolerance = np.maximum(gap, _LEAST_GAP * likelihood.total)
     return maximise(likelihood, starts, tolerance, _REFIT_STEPS).rho

@@ -48,13 +48,14 @@ class Residual(NamedTuple):
 class GoodnessOfFit:
     """`p_value` is the chance of so large a `deviance`, 2 Σ n ln(n / mean), under the model; or None, for `reason`.
 
-    The fit is `flagged` if that is below 0.01, or if the deviance is far `too_low`. `dispersion` is the deviance over its
-    `expected` value if that is too high, and 1 otherwise. `worst` holds the worst row of each of the worst settings. With
-    `of_repeats` the worse scatter was that between rows that came more than once, and the figures are of their χ².
+    The fit is `flagged` if that is below 0.01, or if the deviance is far `too_low`. `dispersion` is the deviance over
+    its `expected` value if that is too high, and 1 otherwise. `worst` holds the worst row of each of the worst
+    settings. With `of_repeats` the worse scatter was that between rows that came more than once, and the figures are of
+    their χ².
 
-    `causes` says what explains too high a deviance, as far as the residuals tell: "analysers" that are off by `angle_error`
-    degrees of a polariser at each setting, a "source" whose rate varies by the share `rate_error`, "loss", "leakage", or
-    something "other".
+    `causes` names what explains too high a deviance, as far as the residuals tell: "analysers", "source", "loss",
+    "leakage" or "other". If the analysers are a cause, each setting is off by about `angle_error` degrees of a
+    polariser. If the source is, its rate varies by the share `rate_error`.
 
     >>> import ketfit as kf
     >>> kf.fit_state(kf.simulate("bell", noise=0.1)).goodness_of_fit().flagged
@@ -79,7 +80,9 @@ class GoodnessOfFit:
 
     def with_test_of(self, other: "GoodnessOfFit") -> "GoodnessOfFit":
         """The other's p-value and residuals, beside this one's account of the scatter."""
-        test = {name: getattr(other, name) for name in ("p_value", "deviance", "expected", "worst", "reason", "too_low")}
+        test = {
+            name: getattr(other, name) for name in ("p_value", "deviance", "expected", "worst", "reason", "too_low")
+        }
         return replace(self, of_repeats=False, **test)
 
 
@@ -130,11 +133,8 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
 
 
 def _is_too_low(deviance: float, mean: float, variance: float) -> bool:
-    from scipy.special import gammainc
-
-    if mean < _LOW_FROM_MEAN or deviance > _LOW_SHARE * mean:
-        return False
-    return bool(gammainc(mean**2 / variance, deviance * mean / variance) < _LOW_BELOW)
+    is_far_below = mean >= _LOW_FROM_MEAN and deviance < _LOW_SHARE * mean
+    return bool(is_far_below and 1 - upper_tail(deviance, mean, variance) < _LOW_BELOW)
 
 
 def goodness_of_model(experiment: Experiment, rho: Array) -> GoodnessOfFit:
@@ -146,8 +146,6 @@ def goodness_of_model(experiment: Experiment, rho: Array) -> GoodnessOfFit:
     repeats = deviance_terms(experiment.draw(rho, count, Stream.MODEL_REPEATS.of(experiment.seed)), means).sum(axis=1)
     variance = repeats.var(ddof=1) if count >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
     return _tested(found, repeats.mean(), variance * (1 + 1 / count))
-
-
 
 
 def deviance_terms(counts: Array, means: Array) -> Array:
@@ -194,15 +192,19 @@ def _unfitted_variance(experiment: Experiment, means: Array) -> float:
     return float(deviance_terms(drawn, chosen).sum(axis=2).var(axis=0, ddof=1).mean() * len(table))
 
 
-def _tested(found: GoodnessOfFit, mean: float, variance: float) -> GoodnessOfFit:
-    """By the tail of the gamma distribution with that mean and variance, which for large counts is χ²."""
+def upper_tail(value: float, mean: float, variance: float) -> float:
+    """That of the gamma distribution with this mean and variance, which for large counts is χ²."""
     from scipy.special import gammaincc
 
     mean = max(float(mean), _LEAST_MEAN)
     scale = max(float(variance), _LEAST_VARIANCE) / mean
+    return float(gammaincc(mean / scale, value / scale))
+
+
+def _tested(found: GoodnessOfFit, mean: float, variance: float) -> GoodnessOfFit:
     deviance = float(found.deviance or 0)
-    found = replace(found, p_value=float(gammaincc(mean / scale, deviance / scale)), expected=mean)
-    return replace(found, dispersion=max(1.0, deviance / max(1.0, mean))) if found.flagged else found
+    found = replace(found, p_value=upper_tail(deviance, mean, variance), expected=max(float(mean), _LEAST_MEAN))
+    return replace(found, dispersion=max(1.0, deviance / max(1.0, float(mean)))) if found.flagged else found
 
 
 def _worst(experiment: Experiment, terms: Array, means: Array) -> tuple[Residual, ...]:

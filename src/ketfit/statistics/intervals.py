@@ -21,7 +21,9 @@ from ketfit.statistics.open_range import OpenRange
 
 _LEAST_FREEDOM = 3  # with fewer, Student's distribution has no variance
 _EFFICIENT = 1.25  # a closed form is kept while its mean squared error is within this factor of the best
-_LITTLE_OPEN = 0.08  # of a quantity's range: what is left open by less than this, or by less than its noise, has a value
+_LITTLE_OPEN = (
+    0.08  # of a quantity's range: what is left open by less than this, or by less than its noise, has a value
+)
 _LITTLE_OPEN_NONLINEAR = 0.25  # the same for a range that was doubled for safety, and is often a square's
 _PINNED = 0.98  # the fidelity at which the settings count as fixing a pure state
 _DOUBT_MARGIN = 0.25  # of an interval's width, added at each end where refits are not trusted at all
@@ -71,7 +73,9 @@ class Intervals:
             return self._finished(self._closed_form(moments, quantity, 2 * self._plain.rho), quantity)
         found = self._bootstrap.nonlinear(quantity)
         is_efficient = self.misfit is None and moments.variance <= _EFFICIENT * found.risk
-        return self._finished(moments.spread(Z, quantity.low, quantity.high) if is_efficient else found.spread, quantity)
+        return self._finished(
+            moments.spread(Z, quantity.low, quantity.high) if is_efficient else found.spread, quantity
+        )
 
     def nonlinear(self, quantity: Quantity) -> Interval:
         data = self.experiment.data
@@ -110,13 +114,17 @@ class Intervals:
         if self.misfit is not None or not self._errors.is_usable:
             return found.spread
         linear = [self._errors.expectations_for(batch.counts, observable) for batch in self._bootstrap.batches]
-        if self._bootstrap.risk(linear, observable, *limits) > _EFFICIENT * found.risk:
-            return found.spread
-        return self._errors.expectation(observable).spread(Z, *limits)
+        closed = self._errors.expectation(observable).spread(Z, *limits)
+        if self._bootstrap.risk(linear, observable, *limits) <= _EFFICIENT * found.risk:
+            return closed
+        is_narrower = closed.width < found.spread.width and closed.bottom < found.spread.value < closed.top
+        return closed._replace(value=found.spread.value) if is_narrower else found.spread
 
     def _closed_form(self, moments: Moments, quantity: Quantity, slope: Array) -> Spread:
         if self.experiment.data.shot_noise:
-            return self._large.blended(moments.spread(Z, quantity.low, quantity.high), moments.variance, quantity, slope)
+            return self._large.blended(
+                moments.spread(Z, quantity.low, quantity.high), moments.variance, quantity, slope
+            )
         from scipy.special import stdtrit
 
         quantile = float(stdtrit(self.experiment.spare_rows, 0.975))  # the noise was itself estimated from the scatter
@@ -156,7 +164,9 @@ class Intervals:
         spread = self._measured(sample.observable, _expectation(sample.observable, quantity.low, quantity.high))
         return self._finished(spread.with_error(sample.half_width).leaning_on(FAIR_SAMPLE), quantity)
 
-    def _with_open_range(self, spread: Spread, reach: tuple[float, float], quantity: Quantity, little: float = _LITTLE_OPEN) -> Interval:
+    def _with_open_range(
+        self, spread: Spread, reach: tuple[float, float], quantity: Quantity, little: float = _LITTLE_OPEN
+    ) -> Interval:
         found = self._finished(spread.extended(*reach).leaning_on(POSITIVITY), quantity)
         whole = quantity.high - quantity.low
         has_value = sum(reach) <= max(little * whole, min(spread.width, whole / 4))
@@ -180,7 +190,9 @@ class Intervals:
         degrees = self.experiment.data.setup.angle_error
         systematic = systematic_part(self.experiment, quantity.of, degrees) if degrees else None
         spread = spread.with_error(systematic or 0)
-        return Interval(value, float(max(low, spread.bottom)), float(min(high, spread.top)), None, systematic, spread.leans_on)
+        return Interval(
+            value, float(max(low, spread.bottom)), float(min(high, spread.top)), None, systematic, spread.leans_on
+        )
 
     def _tempered(self, spread: Spread, quantity: Quantity) -> Spread:
         """With a handful of counts, or a misfit of unknown size, corrections do more harm than good.

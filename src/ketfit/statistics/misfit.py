@@ -4,7 +4,7 @@ There are three causes. Each setting's analysers may be turned by their own smal
 from setting to setting; and anything else multiplies the variance of every count alike.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import product
@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ketfit.arrays import Array, dagger
-from ketfit.data.counts import Counts
 from ketfit.estimators.dense.mle import MLE
 from ketfit.measurement.noise.counting import Counting
 from ketfit.measurement.noise.poisson import Poisson
 from ketfit.quantum import metrics
 from ketfit.statistics.contrasts import Contrasts, error_contrasts
-from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment
+from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment, climbed
 from ketfit.statistics.scatter import Scatter
 
 _LARGEST_ANALYSER = 16  # levels, whose errors have 255 directions
@@ -29,11 +28,11 @@ _USUAL = (np.radians(5) ** 2, 0.1**2)  # the variances of turns and of rates abo
 _SHARES = (0, 1 / 30, 1 / 5, 1)  # of a cause in the scatter, relative to the leading one
 _FURTHER_CAUSE = 0.1  # the prior odds of each mixture, against one with a cause fewer
 _ODDS = (1, 0.5, 0.2)  # of the causes. Analysers are the usual one, and the last is only a catch-all
+_UNSEEN = 1e-9  # a cause whose scatter is this far below another's shows only by rounding
 _SCALES = np.geomspace(1e-2, 1e2, 93)  # of the scatter, around its first guess; a step is 5% in the deviation
 _UPPER_SHARE = 0.9  # of the posterior: where few residuals leave it a long tail, a size is taken no further out
 _UPPER_DEVIATIONS = 1.5  # that this share counts as
 _WELL_KNOWN = 2  # that upper size over the median, for about ten residuals
-_PASSES = 2  # the second knows how large the errors are, and so their effect at second order
 
 
 class Sizes(NamedTuple):
@@ -99,9 +98,18 @@ class Causes:
 
     def doubt_of_blur(self, misfit: Misfit) -> list[Scatter]:
         """All means shift together if the turns are not of the likely size."""
-        return [Scatter(lambda: [self._shift], np.zeros(len(self._gains), np.intp), misfit.doubt**2)] * (misfit.doubt > 0)
+        return [Scatter(lambda: [self._shift], np.zeros(len(self._gains), np.intp), misfit.doubt**2)] * (
+            misfit.doubt > 0
+        )
 
-    def _turns(self) -> Iterator[Array]:
+    def _turns(self) -> Iterable[Array]:
+        return self._kept_turns if self.experiment.is_small else self._each_turn()
+
+    @cached_property
+    def _kept_turns(self) -> list[Array]:
+        return list(self._each_turn())
+
+    def _each_turn(self) -> Iterator[Array]:
         experiment = self.experiment
         space = experiment.data.space
         for part in range(space.inputs, len(space.factors)):
@@ -145,48 +153,54 @@ def find_misfit(causes: Causes) -> Misfit | None:
     contrasts = error_contrasts(experiment, causes.variances)
     if not contrasts.values.size:
         return None
-    first, second, rate, other = (
-        contrasts.covariance(each) if present else np.zeros_like(contrasts.identity)
+    covariances = [
+        contrasts.covariance(each) * present
         for present, cause in zip(causes.present, causes.scatter(Sizes(1, 1, 1)), strict=True)
         for each in cause
-    )
-    axis = 0.0
-    for _ in range(_PASSES):
-        sizes, chances = _posterior(contrasts, np.array([first + axis * second, rate, other]))
-        if_so = [_quantile(each, chances * (each > 0), 0.5) for each in sizes.T]
-        axis = if_so[0]
+    ]
+    sizes, chances = _posterior(contrasts, *covariances)
+    if_so = [_quantile(each, chances * (each > 0), 0.5) for each in sizes.T]
     middle, upper = (np.array([_quantile(each, chances, share) for each in sizes.T]) for share in (0.5, _UPPER_SHARE))
     allowed = np.clip(chances @ sizes, middle, upper)
     # A size that is hardly known is mostly left in the interval, and not in the value.
     scales = np.tile(_SCALES, len(sizes) // len(_SCALES))
     trust = min(1, _WELL_KNOWN * _quantile(scales, chances, 0.5) / _quantile(scales, chances, _UPPER_SHARE)) ** 2
     blur = trust * float(middle[0])
-    figures = (Sizes(*map(float, each)) for each in (allowed, chances @ (sizes > 0), if_so))
-    return Misfit(*figures, blur, float(upper[0] - blur) / _UPPER_DEVIATIONS, trust)
+    doubt = float(upper[0] - blur) / _UPPER_DEVIATIONS
+    return Misfit(Sizes(*allowed.tolist()), Sizes(*(chances @ (sizes > 0)).tolist()), Sizes(*if_so), blur, doubt, trust)
 
 
-def _posterior(contrasts: Contrasts, covariances: Array) -> tuple[Array, Array]:
-    """A grid of sizes, shape (points, 3), and their chances. The prior is even in the logarithm of small errors."""
+def _posterior(
+    contrasts: Contrasts, axis: Array, second_order: Array, rate: Array, other: Array
+) -> tuple[Array, Array]:
+    """A grid of sizes, shape (points, 3), and their chances, for the covariances that each cause gives the contrasts.
+
+    The grid has `_SCALES` times each mixture of causes that would explain the excess. The prior is even in the
+    logarithm of small errors.
+    """
+    covariances = np.array([axis, rate, other])
     strengths = covariances.trace(axis1=-2, axis2=-1).sum(axis=1)
-    shows = strengths > 1e-9 * strengths.max()
-    units = np.divide(contrasts.excess, strengths, np.zeros(3), where=shows)
-    grids, logs = [], []
-    for shares in product(*(_SHARES if each else (0,) for each in shows)):
-        if max(shares) == 1:
-            mixture = units * shares / sum(shares)
-            grids.append(_SCALES[:, None] * mixture)
-            prior = np.log(_FURTHER_CAUSE) * (np.count_nonzero(shares) - 1) + np.log(_ODDS) @ (np.array(shares) > 0)
-            logs.append(prior + contrasts.log_likelihoods(np.tensordot(mixture, covariances, 1), _SCALES))
-    sizes = np.concatenate(grids)
-    is_possible = (sizes[:, 0] < _LARGEST_TURN) & (sizes[:, 1] < _LARGEST_RATE_ERROR)
+    shows = strengths > _UNSEEN * strengths.max()
+    shares = np.array([each for each in product(*(_SHARES if seen else (0,) for seen in shows)) if max(each) == 1])
+    alone = np.divide(contrasts.excess, strengths, np.zeros(3), where=shows)
+    mixtures = alone * shares / shares.sum(axis=1, keepdims=True)
+    second = np.multiply.outer(mixtures[:, 0].clip(max=_USUAL[0]) * mixtures[:, 0], second_order)
+    logs = np.array(
+        [contrasts.log_likelihoods(each, _SCALES) for each in np.tensordot(mixtures, covariances, 1) + second]
+    )
+    logs += ((shares > 0) @ np.log(np.multiply(_ODDS, _FURTHER_CAUSE)))[:, None]
+    sizes = (mixtures[:, None] * _SCALES[:, None]).reshape(-1, 3)
     rarity = np.log1p((sizes[:, :2] / _USUAL) ** 2).sum(axis=1) / 2
-    log_chances = np.where(is_possible, np.concatenate(logs) - rarity, -np.inf)
+    is_possible = (sizes[:, 0] < _LARGEST_TURN) & (sizes[:, 1] < _LARGEST_RATE_ERROR)
+    log_chances = np.where(is_possible, logs.ravel() - rarity, -np.inf)
     chances = np.exp(log_chances - log_chances.max())
     return sizes, chances / chances.sum()
 
 
 def _quantile(sizes: Array, chances: Array, share: float) -> float:
-    return float(np.quantile(sizes, share, weights=chances, method="inverted_cdf")) if chances.any() else 0.0
+    order = np.argsort(sizes)
+    below = np.cumsum(chances[order])
+    return float(sizes[order[np.searchsorted(below, share * below[-1])]])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -214,7 +228,8 @@ def allowing_for(causes: Causes, misfit: Misfit) -> tuple[Experiment, Experiment
     noise = replace(data.noise, measurement=data.measurement.blurred(causes.blur(misfit.blur)))
     blurred = data.with_noise(noise, data.counts)
     if not experiment.is_small:
-        plain = Experiment(blurred, _likeliest(blurred), experiment.seed, scatter)
+        likeliest = MLE().climb(blurred, blurred.likelihood, None).state.matrix if misfit.blur else experiment.rho
+        plain = Experiment(blurred, likeliest, experiment.seed, scatter)
         return plain, plain
     variances = causes.variances + sum(each.of_rows() for each in own)
     weights = np.divide(causes.variances, variances, np.ones(len(variances)), where=variances > 0)
@@ -223,9 +238,5 @@ def allowing_for(causes: Causes, misfit: Misfit) -> tuple[Experiment, Experiment
     background = fixed.background_counts
     counting = Poisson if background is None else partial(Counting, background=background * weights, own_rates=False)
     weighted = data.with_noise(counting(noise.measurement, exposure), data.counts * weights)
-    plain = Experiment(blurred, _likeliest(weighted), experiment.seed, scatter)
+    plain = Experiment(blurred, climbed(weighted.likelihood, experiment.rho[None])[0], experiment.seed, scatter)
     return plain, _Weighted(weighted, plain.rho, experiment.seed, plain=plain, weights=weights)
-
-
-def _likeliest(data: Counts) -> Array:
-    return MLE().climb(data, data.likelihood, None).state.matrix

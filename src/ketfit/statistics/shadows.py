@@ -1,6 +1,5 @@
 """Pauli expectations straight from the shots (classical shadows), and a model set against them."""
 
-from ketfit.quantum.mps import MPS
 from dataclasses import dataclass
 from functools import reduce
 from math import erfc, sqrt
@@ -14,10 +13,10 @@ from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import QubitEffects
 from ketfit.models.state import State
 from ketfit.quantum.conventions import PAULI_LETTERS, projector
+from ketfit.quantum.mps import MPS
 from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.statistics.goodness import GoodnessOfFit, Residual
-from ketfit.statistics.interval import Interval
-from ketfit.statistics.interval import Z
+from ketfit.statistics.interval import Interval, Z
 
 _LEAST_SHOTS = 20  # behind a string, for its normal tail to hold
 _LARGEST_VALUE = 10  # of one shot's estimate of a fidelity. Beyond it, rare shots hold most of the variance
@@ -72,7 +71,10 @@ def product_interval(data: Counts, target: MPS) -> Interval | None:
     projectors = to_pauli(projector(kets / np.linalg.norm(kets, axis=1, keepdims=True))) / 2
     shots, total, squares = _Shadows(data, data.counts).of_product(dict(enumerate(projectors)), _LARGEST_VALUE)
     found = _interval(data, np.array([shots, 2 * total - shots, 4 * (squares - total) + shots]))  # of 2x - 1
-    return found and found._replace(**{name: (1 + x) / 2 for name, x in found._asdict().items() if isinstance(x, float)})
+    if found is None:
+        return None
+    value, low, high = (None if x is None else (1 + x) / 2 for x in found[:3])
+    return Interval(value, low, high, found.reason)
 
 
 def _interval(data: Counts, sums: Array) -> Interval | None:
@@ -130,7 +132,7 @@ class _Shadows:
         return self.of_product({q: operators[q] for q, letter in enumerate(letters) if letter != "I"})
 
     def of_product(self, operators: dict[int, Array], largest: float = np.inf) -> Array:
-        """For each of some qubits, an operator's Pauli coefficients. No shot counts if a value could exceed `largest`."""
+        """For the Pauli coefficients of an operator on each qubit. No shot counts if one could exceed `largest`."""
         terms = np.tile(self._shots.counts, (3, 1))
         bound = 1.0
         for q, operator in operators.items():

@@ -77,7 +77,7 @@ class Noise(ABC):
 
     @abstractmethod
     def repeats(self, means: Array, counts: Array, rng: np.random.Generator, number: int) -> Array:
-        """Repeats of the experiment that keep its total, shape (number, rows)."""
+        """Repeats of the experiment that keep its total, shape (number, rows). Each may have its own `means`."""
 
     @abstractmethod
     def centred(self, values: Array, shares: Array) -> Array:

@@ -55,7 +55,7 @@ class Poisson(Noise):
 
     def repeats(self, means: Array, counts: Array, rng: np.random.Generator, number: int) -> Array:
         total = max(1, round(counts.sum(dtype=float)))
-        return rng.multinomial(total, means / means.sum(), number).astype(float)
+        return rng.multinomial(total, means / means.sum(axis=-1, keepdims=True), number).astype(float)
 
     def centred(self, values: Array, shares: Array) -> Array:
         return values
