@@ -118,7 +118,7 @@ def test_a_rate_for_each_basis_of_a_projector_table():
     data = kf.Counts.from_projectors(LABELS, (1e9 * RATES * drift).round())
     allowed = kf.with_apparatus(data, rate_per_basis=True)
     assert error(allowed, "linear") < 1e-6 < 1e-3 < error(data, "linear")
-    assert kf.fit_state(data).goodness_of_fit().flagged and not kf.fit_state(allowed).goodness_of_fit().flagged
+    assert kf.fit_state(data).goodness_of_fit().p_value < 1e-6 and kf.fit_state(allowed).goodness_of_fit().too_low
     with pytest.raises(kf.DataError, match="whole bases"):
         kf.with_apparatus(kf.Counts.from_projectors(list("HVDR"), [1, 2, 3, 4]), rate_per_basis=True)
 

@@ -37,7 +37,9 @@ def test_the_bias_of_maximum_likelihood_is_removed():
     assert np.mean([each.value for each in purities]) == pytest.approx(purity, abs=0.012)
     assert sum(covers(each, fidelity) for each in fidelities) >= 54 <= sum(covers(each, purity) for each in purities)
     width = np.median([each.high - each.low for each in fidelities])
-    assert width == pytest.approx(3.92 * np.std([each.value for each in fidelities]), rel=0.25)
+    linear = [kf.fit_state(fit.data, "linear").fidelity(ket).fitted for fit in fits]
+    assert width == pytest.approx(3.92 * np.std(linear), rel=0.25)
+    assert np.std([each.value for each in fidelities]) < np.std(linear)
 
 
 def test_coverage_and_p_values_of_two_qubits():
@@ -168,12 +170,10 @@ def test_a_value_lies_in_its_interval_and_in_range(state, qubits, shots, povm, m
         assert 0 <= goodness.p_value <= 1
 
 
-def test_what_has_no_interval_says_why():
+def test_an_estimate_goes_to_another_process_with_its_interval():
     fit = kf.fit_state(kf.simulate("bell", noise=0.2))
-    for estimate in (fit.entropy(), fit.negativity(), fit.fidelity("mixed")):
-        assert estimate.low is estimate.high is None and "coverage" in estimate.reason
-        assert estimate.value == estimate.fitted
-    assert pickle.loads(pickle.dumps(fit.purity())) == fit.purity()
+    for estimate in (fit.purity(), fit.tangle(), fit.entropy([0])):
+        assert pickle.loads(pickle.dumps(estimate)) == estimate and estimate.low < estimate.high
 
 
 def test_refits_are_states_that_scatter_as_they_should():

@@ -11,10 +11,12 @@ from ketfit.measurement.likelihood import ROUNDING, Likelihood, StateLikelihood
 from ketfit.quantum.metrics import trace_distance
 from ketfit.statistics.experiment import Experiment, climbed
 from ketfit.statistics.goodness import deviance_terms, upper_tail
+from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.streams import Stream
 
 _LARGE_REPEATS = 2  # of a large pair, which give the mean. The variance is then taken as that of χ², with a margin
 _VARIANCE_MARGIN = 1.5
+_LEAST_SPARE = 3  # a misfit that positivity alone shows rests on about so many residuals
 
 
 class Ratio(NamedTuple):
@@ -59,8 +61,9 @@ class _Together(StateLikelihood):
         return self.total * (-least_slope * trace(sigma)).clip(min=ROUNDING)
 
 
-def likelihood_ratio(experiments: Sequence[Experiment], seed: int) -> Ratio:
+def likelihood_ratio(both: Sequence[Intervals], seed: int) -> Ratio:
     """Repeats are drawn from the one state that fits both best, each with its own misfit and calibration errors."""
+    experiments = [each.weighted for each in both]
     counts = [each.data.counts[None] for each in experiments]
     total = sum(each.data.total for each in experiments)
     mean = sum(each.rho * (each.data.total / total) for each in experiments)
@@ -78,6 +81,9 @@ def likelihood_ratio(experiments: Sequence[Experiment], seed: int) -> Ratio:
     start = sum(states * (each.data.total / total) for each, states in zip(experiments, own, strict=True))
     gains = _gain(experiments, counts, own, climbed(_joint(experiments, counts), np.asarray(start)))
     variance = max(2 * gains.mean() * (1 if are_small else _VARIANCE_MARGIN), gains.var(ddof=1)) * (1 + 1 / count)
+    # The size of a misfit is itself known only from its set's spare rows.
+    spare = [max(_LEAST_SPARE, each.experiment.spare_rows) for each in both if each.misfit is not None]
+    variance += 2 * gains.mean() ** 2 / sum(spare) if spare else 0
     p_value = upper_tail(deviance, gains.mean(), variance)
     return Ratio(deviance, float(gains.mean()), p_value, float(trace_distance(*own).mean()))
 

@@ -36,7 +36,7 @@ def difference(first: Counts | Fit, second: Counts | Fit, *, seed: int = 0) -> D
     both = [_intervals(fit) for fit in fits]
     if both[0].experiment.data.space.lossy != both[1].experiment.data.space.lossy:
         raise DataError("expected both fits to be lossy, or neither")
-    ratio = likelihood_ratio([each.weighted for each in both], seed)
+    ratio = likelihood_ratio(both, seed)
     are_complete = all(fit.data.frame.is_complete for fit in fits)
     warnings = [
         f"The {place} data set is flagged by its own goodness of fit. The test allows for any excess scatter."
