@@ -17,7 +17,9 @@ from scipy.stats import unitary_group
 import ketfit as kf
 
 ROOT_2 = 2**0.5
-KETS = dict(zip("HVDARL", np.array([[ROOT_2, 0], [0, ROOT_2], [1, 1], [1, -1], [1, 1j], [1, -1j]]) / ROOT_2, strict=True))
+KETS = dict(
+    zip("HVDARL", np.array([[ROOT_2, 0], [0, ROOT_2], [1, 1], [1, -1], [1, 1j], [1, -1j]]) / ROOT_2, strict=True)
+)
 BASES = {"X": "DA", "Y": "RL", "Z": "HV"}
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
@@ -35,7 +37,8 @@ SYSTEMS = {
     "process, 2 qubits": 3,
     "process, qutrit": 3,
 }
-NOISES = {"none": 2, "white": 3, "rank 2": 2, "full rank": 2, "dephasing": 1, "damping": 1}
+NOISES = {"none": 2, "white": 3, "rank 2": 2, "full rank": 2, "dephasing": 1, "damping": 1, "depolarising": 2}
+LOCAL_NOISES = ("dephasing", "damping", "depolarising")
 QUBIT_SETTINGS = {
     "Pauli bases": 6,
     "some Pauli bases": 3,
@@ -105,11 +108,16 @@ def random_matrix(size: int, rank: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def ideal_ket(dims: tuple[int, ...], rng: np.random.Generator) -> tuple[str, np.ndarray]:
-    kind = pick({"Haar": 3, "GHZ": 2, "product": 1}, rng)
+    kind = pick({"Haar": 3, "GHZ": 2, "W": 1, "product": 1, "zeros": 1}, rng)
     if kind == "Haar":
         return kind, haar(prod(dims), rng)[0]
-    if kind == "product":
-        return kind, kron([haar(size, rng)[0] if rng.random() < 0.5 else np.eye(size)[0] for size in dims])
+    if kind in ("product", "zeros"):
+        return kind, kron(
+            [haar(size, rng)[0] if kind == "product" else np.eye(size, dtype=complex)[0] for size in dims]
+        )
+    if kind == "W":
+        ket = sum(kron([np.eye(size)[int(k == one)] for k, size in enumerate(dims)]) for one in range(len(dims)))
+        return kind, ket / np.linalg.norm(ket) + 0j
     ket = sum(kron([np.eye(size, dtype=complex)[level] for size in dims]) for level in range(min(dims)))
     return kind, ket / np.linalg.norm(ket)
 
@@ -117,7 +125,7 @@ def ideal_ket(dims: tuple[int, ...], rng: np.random.Generator) -> tuple[str, np.
 def noise_operators(kind: str, strength: float, dims: tuple[int, ...], rng: np.random.Generator) -> list[np.ndarray]:
     """The Kraus operators of the noise."""
     size = prod(dims)
-    if kind in ("dephasing", "damping"):
+    if kind in LOCAL_NOISES:
         return [kron(each) for each in product(*(local_noise(kind, strength / len(dims), part) for part in dims))]
     if kind == "white":
         others = [np.outer(a, b) / size**0.5 for a in np.eye(size) for b in np.eye(size)]
@@ -132,13 +140,23 @@ def local_noise(kind: str, strength: float, size: int) -> list[np.ndarray]:
     levels = np.eye(size)
     if kind == "dephasing":
         return [np.sqrt(1 - strength) * levels, *(np.sqrt(strength) * outer(level) for level in levels)]
+    if kind == "depolarising":
+        return [
+            np.sqrt(1 - strength) * levels,
+            *(np.sqrt(strength / size) * np.outer(a, b) for a in levels for b in levels),
+        ]
     stay = np.diag([1, *[np.sqrt(1 - strength)] * (size - 1)])
     return [stay, *(np.sqrt(strength) * np.outer(levels[k - 1], levels[k]) for k in range(1, size))]
 
 
 def noisy_state(ket: np.ndarray, kind: str, strength: float, dims: tuple[int, ...], rng: np.random.Generator):
-    if kind in ("dephasing", "damping"):
-        return sum(outer(each @ ket) for each in noise_operators(kind, strength, dims, rng))
+    if kind in LOCAL_NOISES:
+        rho = outer(ket)
+        for part, size in enumerate(dims):
+            before, after = np.eye(prod(dims[:part])), np.eye(prod(dims[part + 1 :]))
+            operators = [kron([before, each, after]) for each in local_noise(kind, strength / len(dims), size)]
+            rho = sum(each @ rho @ each.conj().T for each in operators)
+        return rho
     size = len(ket)
     other = np.eye(size) / size if kind == "white" else random_matrix(size, 1 if kind == "rank 2" else size, rng)
     return (1 - strength) * outer(ket) + strength * other
@@ -270,7 +288,9 @@ def apparatus_for(plan: Design, settings: str, rng: np.random.Generator) -> str:
         return "ideal"
     if not plan.has_whole_bases:
         return pick({"ideal": APPARATUS["ideal"]} | (FAULTS if settings[0] == "6" else {}), rng)
-    kinds = APPARATUS | ({"misaligned": FAULTS["misaligned"]} if settings == "Pauli bases" and len(plan.kets) > 3 else {})
+    kinds = APPARATUS | (
+        {"misaligned": FAULTS["misaligned"]} if settings == "Pauli bases" and len(plan.kets) > 3 else {}
+    )
     if settings == "single random shots":
         del kinds["efficiencies and dark counts"]
     return pick(kinds, rng)

@@ -81,19 +81,40 @@ def _explanation(goodness: GoodnessOfFit) -> str:
     if goodness.causes in (("loss",), ("leakage",)):
         advice = f"Fit again with {option('lossy')}, and do not quote these figures."
         return f"They fit far better with {goodness.causes[0]} that depends on the input. {advice}"
+    findings = _findings(goodness)
+    if not goodness.left_out:
+        return _random_errors(goodness.causes, findings)
+    settings = ", ".join(goodness.left_out)
+    faulty = f"The rest contradict {settings}, which values and intervals leave out; the fitted matrix does not."
+    return f"{faulty} {_random_errors(goodness.causes[1:], findings)}" if findings or goodness.causes[1:] else faulty
+
+
+def _findings(goodness: GoodnessOfFit) -> dict[str, str]:
+    """The size of each cause that is possible."""
     findings = {}
     if goodness.angle_error:
         angles = f"{goodness.angle_error:.2g}° a setting ({2 * goodness.angle_error:.2g}° on the Bloch sphere)"
         findings["analysers"] = f"the analysers are off by about {angles}"
     if goodness.rate_error:
         findings["source"] = f"the source varies by {100 * goodness.rate_error:.2g}%"
-    named = [text for cause, text in findings.items() if cause in goodness.causes]
+    if goodness.efficiency_error:
+        advice = f"if known, state it with {option('efficiency', ...)}"
+        findings["detectors"] = (
+            f"the detectors' efficiencies differ by {100 * goodness.efficiency_error:.2g}% ({advice})"
+        )
+    return findings
+
+
+def _random_errors(causes: tuple[str, ...], findings: dict[str, str]) -> str:
+    named = [text for cause, text in findings.items() if cause in causes]
     if named:
-        rest = " Some scatter is left unexplained." * ("other" in goodness.causes)
-        return f"It looks as if {', and '.join(named)}.{rest} Values and intervals allow for that."
-    if goodness.causes or not findings:
-        return "Random errors of the analysers or the source do not explain it. Intervals are widened to match."
-    return f"Perhaps {', or '.join(findings.values())}. These data cannot tell, so intervals are widened for any cause."
+        rest = " Some scatter is left unexplained." * ("other" in causes)
+        return (
+            f"It looks as if {', and '.join(named)}.{rest} Values and intervals allow for that, and for nothing else."
+        )
+    if causes or not findings:
+        return "No known cause fits. Intervals are widened to match the scatter, which may not cover a fixed error."
+    return f"Perhaps {', or '.join(findings.values())}. These data cannot tell, so intervals are widened for each."
 
 
 def of_pairs(fit: UnitaryFit) -> Verdict:

@@ -208,7 +208,7 @@ class Fit(Displayed):
         return Estimate(fitted, (low, high), interval, lambda: self.is_determined or is_measured() or None, error)
 
     def _mixed_fidelity(self, found: Reading, target: Array) -> Estimate:
-        return self._nonlinear(Quantity(partial(fidelity, target=target), 0, 1, target=target), found)
+        return self._nonlinear(Quantity(partial(fidelity, target=target), 0, 1, kinks=(1,), target=target), found)
 
     def _no_interval(self, low: float, high: float) -> Interval:
         return Interval(reason=self.inference.reason) if self.is_determined else Interval(None, low, high, UNDETERMINED)

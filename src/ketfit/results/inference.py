@@ -1,19 +1,18 @@
 """The one way by which a fit gets its intervals and its verdict: on a dense matrix, from the shots, or not at all."""
 
-from ketfit.arrays import Array
-from ketfit.quantum.mps import MPS
-from ketfit.statistics.explanation import explained
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
+from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.dense.mle import MLE
-from ketfit.measurement.product import Product
 from ketfit.models.state import MatrixState
+from ketfit.quantum.mps import MPS
 from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.explanation import explained
 from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_model, least_likely, least_likely_of_all, with_repeats
 from ketfit.statistics.interval import Interval
 from ketfit.statistics.intervals import Intervals
@@ -60,9 +59,7 @@ class Inference:
         return None
 
     def experiment(self, purpose: str) -> Experiment:
-        if self.intervals is None:
-            raise DataError(f"{purpose} are not available: {self.reason}")
-        return self.intervals.experiment
+        raise DataError(f"{purpose} are not available: {self.reason}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,20 +98,27 @@ class DenseInference(_FromData):
 
     @property
     def intervals(self) -> Intervals:
-        return self.around_likeliest
+        return self._explained[1]
+
+    @cached_property
+    def _explained(self) -> tuple[GoodnessOfFit, Intervals]:
+        return explained(self.around_likeliest)
+
+    def experiment(self, purpose: str) -> Experiment:
+        return self.around_likeliest.experiment
 
     @cached_property
     def goodness(self) -> GoodnessOfFit:
-        general = explained(self.intervals.goodness, self.intervals.experiment, self.intervals.misfit)
+        general = self._explained[0]
         if not self.is_restricted or not self.data.shot_noise:
             return general
-        own = goodness_of_model(self.intervals.experiment, self.solution.state.matrix)
+        own = goodness_of_model(self.around_likeliest.experiment, self.solution.state.matrix)
         return least_likely(general.with_test_of(own), general)
 
     def of_qubits(self, qubits: Sequence[int]) -> Intervals | None:
         """A small, complete state is better refitted whole. So is one with a misfit, which a part may not show."""
         is_refitted = self.intervals.experiment.is_small and self.data.frame.is_complete
-        return None if is_refitted or self.intervals.misfit is not None else super().of_qubits(qubits)
+        return None if is_refitted or self.around_likeliest.goodness.dispersion > 1 else super().of_qubits(qubits)
 
 
 class ShotInference(_FromData):

@@ -190,7 +190,7 @@ class ProcessFit(Fit):
                 return metrics.expectation(state, operator) / (best * self.dimension)
 
             low, high = limits if operator.any() else (0, 0)
-            return self._nonlinear(Quantity(of, low, high, target=operator))
+            return self._nonlinear(Quantity(of, low, high, kinks=(1, -1), target=operator))
 
         return part(metrics.hermitian_part(observable)), part(metrics.hermitian_part(-1j * observable))
 

@@ -134,9 +134,7 @@ class StateFit(Fit):
     def trace_distance(self, target: Target) -> Estimate:
         """½ Tr|ρ - σ|."""
         other = density_matrix(as_array(self._target(target)))
-        return self._nonlinear(
-            Quantity(partial(metrics.trace_distance, target=other), 0, 1, has_kinks=True, target=other)
-        )
+        return self._nonlinear(Quantity(partial(metrics.trace_distance, target=other), 0, 1, kinks=(1,), target=other))
 
     def purity(self, qubits: Sequence[int] | int | None = None) -> Estimate:
         """Tr ρ², of the whole state or of some `qubits`."""
@@ -209,7 +207,7 @@ class StateFit(Fit):
 
     def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
         """Wootters' concurrence. In a larger state, `qubits` names the pair."""
-        return self._of_pair(Quantity(metrics.signed_concurrence, 0, 1, has_kinks=True), qubits, "concurrence")
+        return self._of_pair(Quantity(metrics.signed_concurrence, 0, 1, kinks=(1,)), qubits, "concurrence")
 
     def tangle(self, qubits: Sequence[int] | None = None) -> Estimate:
         """The square of the concurrence."""
@@ -222,7 +220,7 @@ class StateFit(Fit):
         if len(side) == len(dims):
             raise DataError("negativity needs qubits on both sides of the cut")
         most = (min(self._size(side), len(self.rho) // self._size(side)) - 1) / 2
-        quantity = Quantity(partial(metrics.signed_negativity, dims=dims, side=side), 0, most, has_kinks=True)
+        quantity = Quantity(partial(metrics.signed_negativity, dims=dims, side=side), 0, most, kinks=(1,))
         return self._nonlinear(quantity, Reading(float(metrics.negativity(self.rho, dims, side))))
 
     def chsh(self, theta: float = np.pi / 4, qubits: Sequence[int] | None = None) -> Estimate:
@@ -245,7 +243,7 @@ class StateFit(Fit):
 
     def chsh_max(self, qubits: Sequence[int] | None = None) -> Estimate:
         """The largest S over all four measurement directions. Above 2, no local model explains it."""
-        best = self._of_pair(Quantity(metrics.chsh_max, 0, sqrt(8), has_kinks=True), qubits, "CHSH")
+        best = self._of_pair(Quantity(metrics.chsh_max, 0, sqrt(8), kinks=(1,)), qubits, "CHSH")
         return best.at_least(lambda: self.chsh(qubits=qubits))
 
     def _of_pair(self, quantity: Quantity, qubits: Sequence[int] | None, name: str) -> Estimate:

@@ -8,18 +8,18 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.quantum.metrics import entropy, expectation
-from ketfit.statistics.experiment import Experiment, Refits
-from ketfit.statistics.interval import POSITIVITY, Quantity, Spread
+from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment, Refits
+from ketfit.statistics.interval import POSITIVITY, Quantity, Spread, Z
 from ketfit.statistics.newton import damped_steps
-from ketfit.statistics.spectra import rival_states
+from ketfit.statistics.spectra import Hidden
 from ketfit.statistics.streams import Stream
 
-_DEVIATIONS = 2.0  # above 1.96, since the refits give their spread only to a tenth
-_RIVAL_SHARE = 3  # the three rivals together get as many refits as the first source,
-_LEAST_RIVAL_REFITS = 16  # but no fewer than this each
-KINK_BIAS = 1 / (2**0.5 - 1)
-"""Noise of size D makes a distance of 0 come out as D. Refits from there give √2 D, and so show only (√2 - 1) D."""
-_NEAR_THE_FLOOR = 2  # deviations
+_DEVIATIONS = 2  # about those of a 95% interval
+_STUDENT = 3  # over the degrees of freedom: what Student's quantile has above the normal one
+_AS_FITTED = 1  # the place of that source among the batches,
+_PURER = 2  # and of the purer rival, which the noisier ones follow
+_FURTHEST = 1  # times its own distance, by which such a rival may be carried on
+_MOST_OF_IT = 0.3  # of a value's height above its range's end: an interval that leaves less reaches that end
 _LEANING = 2  # an interval leans on positivity if it would be so many times wider without
 _CHANCE = 2  # deviations of a variance, at which half of a difference is believed
 _ROUNDING = 1e-12
@@ -39,14 +39,15 @@ class Bootstrap:
 
     @cached_property
     def batches(self) -> list[Refits]:
-        """From the experiment's own source, and then from any rivals, the likely one first."""
+        """From the experiment's own source. If eigenvalues are hidden, also from the fit itself and from its rivals."""
         experiment = self.experiment
         first = experiment.refits
-        rivals = rival_states(experiment, lambda observable: float(expectation(first.states, observable).std()))
-        if rivals is None:
+        hidden = Hidden(experiment)
+        if not hidden.marks.any():
             return [first]
-        count = max(_LEAST_RIVAL_REFITS, len(first.states) // _RIVAL_SHARE)
-        return [first, *experiment.refit_each(list(rivals), count, Stream.RIVAL_REFITS.of(experiment.seed))]
+        rivals = hidden.rivals(float(expectation(first.states, hidden.projector).std(ddof=1)))
+        sources = [experiment.noisier(experiment.rho, PSEUDO_EVENTS), *rivals]
+        return [first, *experiment.refit_each(sources, experiment.rival_count, Stream.RIVAL_REFITS.of(experiment.seed))]
 
     def linear(self, observable: Array, low: float, high: float) -> Found:
         """Tr(Oρ) after the Newton step whose damping gives the least error and width together."""
@@ -54,8 +55,7 @@ class Bootstrap:
         errors = [
             values - expectation(batch.source, observable) for values, batch in zip(others, self.batches, strict=True)
         ]
-        means = np.array([each.mean(axis=0) for each in errors])
-        margins = _DEVIATIONS * _deviations(errors)
+        means, margins = self._means_and_margins(errors)
         risks = self.risk(others, observable, low, high)
         bottoms = own[0] - (means + margins).max(axis=0)
         tops = own[0] - (means - margins).min(axis=0)
@@ -75,32 +75,47 @@ class Bootstrap:
         """The fitted value less its bias. The interval holds the errors that it would have for any of the sources."""
         fitted = float(quantity.of(self.experiment.rho))
         errors = [quantity.of(batch.states) - quantity.of(batch.source) for batch in self.batches]
-        means = np.array([each.mean() for each in errors])
-        deviations = _deviations(errors)
-        bias = self._safe_bias(means, deviations)
-        largest = np.maximum(means, KINK_BIAS * means) if quantity.has_kinks else means
-        bottom = fitted - (largest + _DEVIATIONS * deviations).max()
-        top = fitted - (means - _DEVIATIONS * deviations).min()
-        if quantity.has_kinks and bottom - _NEAR_THE_FLOOR * deviations[0] < quantity.low:
-            bottom = quantity.low
-        risk = deviations[0] ** 2 + np.mean((means - bias) ** 2)
-        return Found(Spread(fitted - bias, bottom, top), float(risk))
+        means, margins = self._means_and_margins(errors)
+        extremes = np.array([means, quantity.largest_bias(means)])
+        bottom = fitted - (extremes + margins).max()
+        top = fitted - (extremes - margins).min()
+        if quantity.kinks and bottom - quantity.low < max(margins[0], _MOST_OF_IT * (fitted - quantity.low)):
+            bottom = quantity.low  # so near a kink at the end of the range, refits say little of the bias
+        bias, risk = self._safe_bias(errors)
+        return Found(Spread(fitted - bias, bottom, top), risk)
 
-    def _safe_bias(self, means: Array, deviations: Array) -> float:
-        """The correction that does most for the error relative to the fit's, on average over the plausible sources.
+    def _safe_bias(self, errors: list[Array]) -> tuple[float, float]:
+        """The correction that does most for the error relative to the fit's, over the plausible sources; and its risk.
 
         So where the fit could well be right as it is, it is left nearly alone.
         """
-        weights = self._plausibility / (means**2 + deviations**2 + _ROUNDING**2)
-        return float(weights @ means / weights.sum())
+        means = np.array([each.mean() for each in errors])
+        variances = _deviations(errors) ** 2
+        squares = self._surprises**2
+        chances = np.exp((squares.min() - squares) / 2)
+        weights = chances / (means**2 + variances)
+        bias = float(weights @ means / weights.sum())
+        noise = weights**2 @ (variances / [len(each) for each in errors]) / weights.sum() ** 2
+        bias *= bias**2 / (bias**2 + noise)  # few refits may show a bias that is only their own noise
+        return bias, float(chances @ (variances + (means - bias) ** 2) / chances.sum())
+
+    def _means_and_margins(self, errors: list[Array]) -> tuple[Array, Array]:
+        """For each source. A rival that the data do not yet rule out is carried on to where they would."""
+        means = np.array([each.mean(axis=0) for each in errors])
+        deviations = _deviations(errors)
+        for rival in range(_PURER, len(errors)):
+            start, reached = self._surprises[[_AS_FITTED, rival]] * (-1 if rival == _PURER else 1)
+            further = np.clip((_DEVIATIONS - reached) / max(reached - start, 1), 0, _FURTHEST)
+            means[rival] += further * (means[rival] - means[_AS_FITTED])
+            deviations[rival] += further * (deviations[rival] - deviations[_AS_FITTED]).clip(min=0)
+        freedom = sum(len(each) - 1 for each in errors)
+        return means, (Z + _STUDENT / freedom) * deviations
 
     @cached_property
-    def _plausibility(self) -> Array:
-        """Of each source, by how well its refits match the fit in their entropy."""
+    def _surprises(self) -> Array:
+        """By how many deviations the refits of each source have more entropy than the fit."""
         entropies = [entropy(batch.states) for batch in self.batches]
-        own = entropy(self.experiment.rho)
-        squares = np.array([(own - each.mean()) ** 2 / (each.var(ddof=1) + _ROUNDING**2) for each in entropies])
-        return np.exp((squares.min() - squares) / 2)
+        return (np.array([each.mean() for each in entropies]) - entropy(self.experiment.rho)) / _deviations(entropies)
 
     @cached_property
     def _paths(self) -> list[Array]:

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ketfit.arrays import Array, from_spectrum
+from ketfit.arrays import Array, from_spectrum, gram
 from ketfit.data.counts import Counts
 from ketfit.estimators.dense.ascent import maximise
 from ketfit.estimators.dense.mle import projected_starts
 from ketfit.measurement.inversion import Frame
 from ketfit.measurement.likelihood import Likelihood
-from ketfit.quantum.metrics import square_root_factor
+from ketfit.quantum.metrics import depolarised, expectation, square_root_factor
 from ketfit.quantum.states import add_noise
 from ketfit.statistics.scatter import Scatter, calibration_scatter
 from ketfit.statistics.streams import Stream
@@ -23,12 +23,16 @@ _MOST_REFITS = 64  # give a standard deviation to 9%
 _ENOUGH_REFITS = 32  # give it to an eighth
 _ALWAYS_REFITTED = 16  # the dimension up to which that many take a tenth of a second
 _MOST_REFITTED = 36  # and up to which they are worth a second or two, where the linear estimate is poor
+_REFITTED_ROWS = 512  # of all refits of a larger matrix together: 16 at five qubits, and 4 at seven
+_LARGEST_REFITTED = 128  # beyond it there is one
 _EVEN_WITHIN = 1.5  # weights that differ by no more than this would gain under 2% in the error
 _ZERO_EIGENVALUE = 1e-5  # of the mean eigenvalue: what the solver leaves of one that is zero
 _NOISE_EXPONENT = 1.3
 """Linear inversion of N Pauli shots errs by 5ⁿ/N in its squared norm. That is 2.5ⁿ = d^1.3 for each eigenvalue."""
 _WILD_ERROR = 0.22  # of a fit, in the operator norm. Some fifty counts on two qubits leave so much
 _AVERAGING = 0.4  # the power of the dimension by which a larger matrix, with its many entries, bears more error
+_SHARE_STEPS = 3  # that find the local noise which has a given weight. Each gains a digit or so
+_LEAST_WEIGHT = 1e-100
 _START_NOISE = 0.002  # leaves no outcome impossible
 # How near their maximum refits must be proved to be, in nats. The proof is looser the larger the matrix is: at these
 # gaps the deviance is within a hundredth of its spread, and the small eigenvalues have settled.
@@ -141,13 +145,30 @@ class Experiment:
 
     @cached_property
     def source(self) -> Array:
-        """The fitted state, with the eigenvalues that shot noise alone could have made set to their mean.
+        """The fitted state, with plain noise in place of the eigenvalues that shot noise alone could have made.
 
-        Left as they are, they would pass for signal, and refits would have more freedom than the real fit had.
+        Left as they are, they would pass for signal, and refits would have more freedom than the real fit had. The
+        noise is white, or on each subsystem, whichever the counts favour: the fit's bias differs greatly between them.
         """
         values = self.spectrum[0]
-        level = values[self.faint].sum().clip(min=0) / max(1, self.faint.sum())
-        return self.noisier(self.with_spectrum(np.where(self.faint, level, values)), PSEUDO_EVENTS)
+        weight = values[self.faint].sum().clip(min=0)
+        sources = [self.with_spectrum(np.where(self.faint, weight / max(1, self.faint.sum()), values))]
+        if self.faint.any() and len(self.data.space.outputs) > 1:
+            local = self.with_local_noise(np.where(self.faint, 0, values / (1 - weight)), weight)
+            sources += [(sources[0] + local) / 2, local]
+        sources = [self.noisier(each, PSEUDO_EVENTS) for each in sources]
+        return max(sources, key=lambda each: float(self.data.log_likelihood(each))) if len(sources) > 1 else sources[0]
+
+    def with_local_noise(self, values: Array, weight: float) -> Array:
+        """The state with these eigenvalues, after noise on each subsystem that gives its zero ones so much `weight`."""
+        space = self.data.space
+        bare = self.with_spectrum(values)
+        empty = gram(self.spectrum[1][:, values == 0])
+        share = min(1, weight / len(space.outputs))
+        for _ in range(_SHARE_STEPS):
+            noisy = depolarised(bare, space.factors, [0] * space.inputs + [share] * len(space.outputs))
+            share = min(1, share * weight / max(_LEAST_WEIGHT, float(expectation(noisy, empty))))
+        return noisy
 
     def draw(self, source: Array, count: int, rng: np.random.Generator) -> Array:
         """Repeats of the experiment on the state `source`, with the same totals, shape (count, rows)."""
@@ -159,10 +180,10 @@ class Experiment:
 
     @cached_property
     def refit_count(self) -> int:
-        """Enough to show a spread, where that is affordable. Otherwise one, which shows the bias of a large fit."""
+        """As many as take about a second at most, with those of the rival states."""
         size = len(self.rho)
         if size > _ALWAYS_REFITTED and (size > _MOST_REFITTED or self._is_even):
-            return 1
+            return _REFITTED_ROWS // size if size <= _LARGEST_REFITTED else 1
         matrices = 16 * size**2  # about what the solver holds for each
         return int(np.clip(_REFIT_ENTRIES // (self.data.measurement.rows + matrices), _ENOUGH_REFITS, _MOST_REFITS))
 
@@ -173,12 +194,27 @@ class Experiment:
 
     @property
     def is_small(self) -> bool:
-        """Whether there are refits enough to show a spread."""
+        """Whether there are refits enough to choose among estimates by their spread."""
         return self.refit_count >= _ENOUGH_REFITS
 
     @cached_property
     def refits(self) -> Refits:
         return self.refit(self.refit_count)
+
+    @cached_property
+    def refits_as_fitted(self) -> Refits:
+        """From the fit itself. That is the better source where the faint eigenvalues are real, as under local noise."""
+        source = self.noisier(self.rho, PSEUDO_EVENTS)
+        return self.refit_each([source], self.rival_count, Stream.REFITS_AS_FITTED.of(self.seed))[0]
+
+    @property
+    def rival_count(self) -> int:
+        """The refits from each further source."""
+        return min(_ENOUGH_REFITS, self.refit_count + 1) // 2
+
+    def unweighted(self, counts: Array) -> Array:
+        """Some of this experiment's `counts`, as they were seen."""
+        return counts
 
     def refit(self, count: int, part: int = 0) -> Refits:
         """A parametric bootstrap from `source`. Each `part` has its own draws."""

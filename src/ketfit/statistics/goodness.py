@@ -7,7 +7,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.experiment import Experiment, Refits
 from ketfit.statistics.streams import Stream
 
 FLAG_BELOW = 0.01
@@ -22,10 +22,12 @@ _SPREAD_SETTINGS = 64  # and at least so many settings,
 _SPREAD_REPEATS = 6  # each drawn so often
 _MODEL_ENTRIES = 2**17  # counts drawn to test a restricted model, which needs no refits
 _MOST_MODEL_REPEATS = 200
-# Near the boundary the refits' source has a little more room than a purer truth, so its refits gain a little more. Both
-# allowances are set so that the cells of benchmarks/interval_coverage.py flag about 1% of sound data.
+# Near the boundary the refits' source has a little more room than a purer truth, so its refits gain a little more. A
+# large fit gets an allowance for that, which mostly spares it a second refit.
 _BOUNDARY_ALLOWANCE = 0.25  # of deviance for each parameter
 _ALLOWANCE_VARIANCE = 5  # for each unit of that
+_SUSPECT = 0.1  # a p-value below which refits from the fit itself are asked too,
+_PLAIN_MISFIT = 3  # unless the dispersion is above this
 _EXACT_MATCH = 1e-2  # a deviance that is no more than the solver's tolerance leaves,
 _EXACT_MATCH_PER_COUNT = 4e-6  # or so much for each count
 _LEAST_MEAN = 0.25  # of a deviance, which keeps its distribution from collapsing
@@ -53,9 +55,9 @@ class GoodnessOfFit:
     settings. With `of_repeats` the worse scatter was that between rows that came more than once, and the figures are of
     their χ².
 
-    `causes` names what explains too high a deviance, as far as the residuals tell: "analysers", "source", "loss",
-    "leakage" or "other". If the analysers are a cause, each setting is off by about `angle_error` degrees of a
-    polariser. If the source is, its rate varies by the share `rate_error`.
+    `causes` names what explains too high a deviance, as far as the residuals tell: "analysers" that are off by about
+    `angle_error` degrees of a polariser, a "source" that varies by the share `rate_error`, "detectors" that differ by
+    the share `efficiency_error`, a faulty "setting" that estimates have `left_out`, "loss", "leakage" or "other".
 
     >>> import ketfit as kf
     >>> kf.fit_state(kf.simulate("bell", noise=0.1)).goodness_of_fit().flagged
@@ -69,10 +71,12 @@ class GoodnessOfFit:
     worst: tuple[Residual, ...] = ()
     reason: str | None = None
     of_repeats: bool = False
+    left_out: tuple[str, ...] = ()
     too_low: bool = False
     causes: tuple[str, ...] = ()
     angle_error: float | None = None
     rate_error: float | None = None
+    efficiency_error: float | None = None
 
     @property
     def flagged(self) -> bool:
@@ -122,14 +126,29 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
         return replace(found, reason="the values are not counts, so their noise is not known")
     if _is_saturated(experiment) and terms.sum() < max(_EXACT_MATCH, _EXACT_MATCH_PER_COUNT * data.total):
         return replace(found, reason="the settings are no more than the fit needs, which leaves nothing to test with")
-    refits = experiment.refits
-    refitted = data.means(refits.states, refits.counts)
-    excess = deviance_terms(refits.counts, refitted).sum(axis=1) - _rough_mean(refitted)
-    variance = excess.var(ddof=1) if len(excess) >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
-    allowance = _BOUNDARY_ALLOWANCE * experiment.parameters * experiment.faint.any()
+    excess = _excess(data, experiment.refits)
+    variance = excess.var(ddof=1) if len(excess) > 1 else 0
+    if len(excess) < _ENOUGH_REFITS:
+        variance = max(variance, _unfitted_variance(experiment, means))
+    allowance = _BOUNDARY_ALLOWANCE * experiment.parameters * (len(excess) == 1 and experiment.faint.any())
     variance = variance * (1 + 1 / len(excess)) + _ALLOWANCE_VARIANCE * allowance
-    expected = float(_rough_mean(means) + excess.mean())
-    return replace(_tested(found, expected + allowance, variance), too_low=_is_too_low(terms.sum(), expected, variance))
+    rough = float(_rough_mean(means))
+    expected = rough + excess.mean()
+    # A lossy fit takes totals as Poisson counts even where they were fixed, and they then scatter less.
+    too_low = not data.space.lossy and _is_too_low(terms.sum(), expected, variance)
+    tested = _tested(replace(found, too_low=too_low), expected + allowance, variance)
+    if (tested.p_value or 0) > _SUSPECT or tested.dispersion > _PLAIN_MISFIT or not experiment.faint.any():
+        return tested
+    # A state whose faint eigenvalues are real gives its fits less freedom than the level source does.
+    as_fitted = _excess(data, experiment.refits_as_fitted)
+    variance = max(variance * (1 + 1 / len(as_fitted)), as_fitted.var())
+    return _tested(found, max(expected + allowance, rough + as_fitted.mean()), variance)
+
+
+def _excess(data: Counts, refits: Refits) -> Array:
+    """The deviance of each refit, less a rough value of its mean."""
+    refitted = data.means(refits.states, refits.counts)
+    return deviance_terms(refits.counts, refitted).sum(axis=1) - _rough_mean(refitted)
 
 
 def _is_too_low(deviance: float, mean: float, variance: float) -> bool:

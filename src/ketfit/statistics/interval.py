@@ -4,9 +4,14 @@ from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
+
 from ketfit.arrays import Array
 
 Z = 1.959964  # the normal quantile of a 95% interval
+_KINK_BIAS = 2.8
+"""Noise of size D makes a distance of 0 come out as D. Refits from there give √2 D, and so show only D / 2.4.
+Positivity hides a little more."""
 UNDETERMINED = "the measured settings do not determine it"
 POSITIVITY = "positivity"
 FAIR_SAMPLE = "the bases being a fair sample"
@@ -15,15 +20,19 @@ FAIR_SAMPLE = "the bases being a fair sample"
 class Quantity(NamedTuple):
     """A function `of` matrices (..., d, d) with unit trace, whose values lie between `low` and `high`.
 
-    One that `has_kinks`, as a distance has at zero, can be more biased than refits show. `target` is a matrix
-    that it compares the state with, if any.
+    At a kink, as a distance has at zero, it can be more biased than refits show. `kinks` has the signs of such biases.
+    `target` is a matrix that it compares the state with, if any.
     """
 
     of: Callable[[Array], Array]
     low: float
     high: float
-    has_kinks: bool = False
+    kinks: tuple[int, ...] = ()
     target: Array | None = None
+
+    def largest_bias(self, shown: Array) -> Array:
+        """What a bias that refits have `shown` could really be."""
+        return np.where(np.isin(np.sign(shown), self.kinks), _KINK_BIAS * shown, shown)
 
 
 class Spread(NamedTuple):

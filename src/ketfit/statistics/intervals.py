@@ -28,6 +28,9 @@ _LITTLE_OPEN_NONLINEAR = 0.25  # the same for a range that was doubled for safet
 _PINNED = 0.98  # the fidelity at which the settings count as fixing a pure state
 _DOUBT_MARGIN = 0.25  # of an interval's width, added at each end where refits are not trusted at all
 _VAGUE = 0.25  # of a quantity's range: so wide an interval has a centre of little worth
+_APART = 3  # variances of the linear estimate, beyond which its distance from the fit is put down to the fit
+_SURE_SAMPLE = 0.9  # a weight at which a large state's sample stands alone
+_MOST_UNDERSTATED = 9  # but only up to so many times the squared error that refits show
 _PURE = 1e-9
 _FEW_FOR_THE_RATE = "the counts are too few to fix the source rate"
 
@@ -48,7 +51,7 @@ class Intervals:
         if self.goodness.dispersion == 1:
             return None
         of_fit = self._of_fit.dispersion
-        found = find_misfit(self._causes) if of_fit > 1 else None
+        found = find_misfit(self.causes) if of_fit > 1 else None
         if found is not None and self.goodness.dispersion == of_fit:
             return found
         return (found or Misfit()).at_least(self.goodness.dispersion - 1)
@@ -62,8 +65,7 @@ class Intervals:
 
     def purity(self) -> Interval:
         quantity = Quantity(metrics.purity, 1 / len(self.experiment.rho), 1)
-        data = self.experiment.data
-        if not data.frame.is_complete or (self._is_refitted and not self._errors.is_usable):
+        if not self.experiment.data.frame.is_complete or (self._is_refitted and not self._errors.is_usable):
             return self.nonlinear(quantity)
         refusal = self._refusal(quantity)
         if refusal:
@@ -73,20 +75,20 @@ class Intervals:
             return self._finished(self._closed_form(moments, quantity, 2 * self._plain.rho), quantity)
         found = self._bootstrap.nonlinear(quantity)
         is_efficient = self.misfit is None and moments.variance <= _EFFICIENT * found.risk
-        return self._finished(
-            moments.spread(Z, quantity.low, quantity.high) if is_efficient else found.spread, quantity
-        )
+        spread = moments.spread(Z, quantity.low, quantity.high) if is_efficient else found.spread
+        return self._finished(spread, quantity)
 
     def nonlinear(self, quantity: Quantity) -> Interval:
         data = self.experiment.data
         if not data.frame.is_complete and not self._open.is_in_reach:
             return _undetermined(quantity)
         if not data.shot_noise:
-            return Interval(reason=f"the values are not counts{self._shots_advice}")
+            value = float(np.clip(quantity.of(self.experiment.rho), quantity.low, quantity.high))
+            return Interval(value, reason=f"the values are not counts{self._shots_advice}")
         refusal = self._refusal(quantity)
         if refusal:
             return refusal
-        spread = self._bootstrap.nonlinear(quantity).spread if self._is_refitted else self._large.nonlinear(quantity)
+        spread = self._around_the_fit(quantity)
         if data.frame.is_complete:
             return self._finished(spread, quantity)
         found = self._with_open_range(spread, self._open.of_nonlinear(quantity), quantity, _LITTLE_OPEN_NONLINEAR)
@@ -97,7 +99,7 @@ class Intervals:
 
         Those are nearly all there is to know of one subsystem. Of more, or from few counts, the whole fit knows more.
         """
-        if subsystems > 1 and self._is_refitted:
+        if subsystems > 1 and self.experiment.refit_count > 1:
             whole = self.nonlinear(quantity)
             if whole.value is not None and whole.width < own.width:
                 return whole
@@ -111,24 +113,39 @@ class Intervals:
         if not self._is_refitted:
             return self._closed_form(self._errors.expectation(observable), quantity, observable)
         found = self._bootstrap.linear(observable, *limits)
-        if self.misfit is not None or not self._errors.is_usable:
+        if not self._errors.is_usable:
             return found.spread
-        linear = [self._errors.expectations_for(batch.counts, observable) for batch in self._bootstrap.batches]
+        draws = [self.weighted.unweighted(batch.counts) for batch in self._bootstrap.batches]
+        linear = [self._errors.expectations_for(counts, observable) for counts in draws]
         closed = self._errors.expectation(observable).spread(Z, *limits)
         if self._bootstrap.risk(linear, observable, *limits) <= _EFFICIENT * found.risk:
             return closed
         is_narrower = closed.width < found.spread.width and closed.bottom < found.spread.value < closed.top
         return closed._replace(value=found.spread.value) if is_narrower else found.spread
 
-    def _closed_form(self, moments: Moments, quantity: Quantity, slope: Array) -> Spread:
-        if self.experiment.data.shot_noise:
-            return self._large.blended(
-                moments.spread(Z, quantity.low, quantity.high), moments.variance, quantity, slope
-            )
-        from scipy.special import stdtrit
+    def _around_the_fit(self, quantity: Quantity) -> Spread:
+        return (self._bootstrap if self.experiment.refit_count > 1 else self._large).nonlinear(quantity).spread
 
-        quantile = float(stdtrit(self.experiment.spare_rows, 0.975))  # the noise was itself estimated from the scatter
-        return moments.spread(quantile, quantity.low, quantity.high)
+    def _closed_form(self, moments: Moments, quantity: Quantity, slope: Array) -> Spread:
+        """The linear estimate's interval. Its value is mixed with the fit's, by their mean squared errors.
+
+        Near a pure state the fit is the better for most observables. `slope` is the quantity's gradient.
+        """
+        quantile = Z
+        if not self.experiment.data.shot_noise:
+            from scipy.special import stdtrit
+
+            quantile = float(stdtrit(self.experiment.spare_rows, 0.975))  # the noise is known only from the scatter
+            fitted, risk = float(quantity.of(self.experiment.rho)), 0.0
+        elif self.experiment.refit_count > 1:
+            (fitted, *_), risk = self._bootstrap.nonlinear(quantity)
+        else:
+            fitted, risk = self._large.corrected(quantity, slope)
+        closed = moments.spread(quantile, quantity.low, quantity.high)
+        apart = (fitted - closed.value) ** 2 - _APART * moments.variance
+        risk = float(np.clip(apart, risk, _MOST_UNDERSTATED * risk if risk else np.inf))
+        share = risk / (risk + moments.variance) if moments.variance else 1.0
+        return closed._replace(value=fitted + share * (closed.value - fitted))
 
     def _partly_measured(self, observable: Array, quantity: Quantity) -> Interval:
         """The narrower of what positivity leaves, and of what a fair sample of the settings gives."""
@@ -156,13 +173,25 @@ class Intervals:
         return self._with_open_range(spread, (fitted - least, most - fitted), quantity)
 
     def _by_fair_sample(self, observable: Array, quantity: Quantity) -> Interval | None:
-        """Only for a pure target that these settings would pin down. Otherwise they miss something of it by design."""
+        """Only for a pure target that these settings would pin down. Otherwise they miss something of it by design.
+
+        A sample can be unlucky, so the interval also holds that of the fit, which fills the gaps by positivity.
+        """
         is_projector = abs(metrics.purity(observable) - 1) + abs(observable.trace() - 1) < _PURE
         sample = fair_sample(self._errors, observable) if is_projector and self._errors.is_usable else None
         if sample is None or not self._open.would_pin(observable, _PINNED):
             return None
-        spread = self._measured(sample.observable, _expectation(sample.observable, quantity.low, quantity.high))
-        return self._finished(spread.with_error(sample.half_width).leaning_on(FAIR_SAMPLE), quantity)
+        measured = self._measured(sample.observable, _expectation(sample.observable, quantity.low, quantity.high))
+        sampled = measured.with_error(sample.half_width)
+        limits = quantity.low, quantity.high
+        fitted = (
+            self._bootstrap.linear(observable, *limits).spread if self._is_refitted else self._around_the_fit(quantity)
+        )
+        value = fitted.value + sample.weight * (sampled.value - fitted.value)
+        both = Spread(value, min(sampled.bottom, fitted.bottom), max(sampled.top, fitted.top), (FAIR_SAMPLE,))
+        return self._finished(
+            both if self._is_refitted or sample.weight < _SURE_SAMPLE else sampled.leaning_on(FAIR_SAMPLE), quantity
+        )
 
     def _with_open_range(
         self, spread: Spread, reach: tuple[float, float], quantity: Quantity, little: float = _LITTLE_OPEN
@@ -219,12 +248,12 @@ class Intervals:
         return goodness_of_fit(self.experiment)
 
     @cached_property
-    def _causes(self) -> Causes:
+    def causes(self) -> Causes:
         return Causes(self.experiment)
 
     @cached_property
     def _with_misfit(self) -> tuple[Experiment, Experiment]:
-        return (self.experiment,) * 2 if self.misfit is None else allowing_for(self._causes, self.misfit)
+        return (self.experiment,) * 2 if self.misfit is None else allowing_for(self.causes, self.misfit)
 
     @property
     def _plain(self) -> Experiment:

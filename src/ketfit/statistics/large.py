@@ -1,18 +1,18 @@
 """Estimates for a matrix too large to refit often. One refit shows its bias, and closed forms give the scatter."""
 
-from ketfit.quantum.states import add_noise
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ketfit.arrays import Array, from_spectrum
-from ketfit.quantum.metrics import expectation, purity
-from ketfit.statistics.bootstrap import KINK_BIAS
+from ketfit.quantum.metrics import purity
+from ketfit.quantum.states import add_noise
+from ketfit.statistics.bootstrap import Found
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.interval import Quantity, Spread
 from ketfit.statistics.linear_errors import LinearErrors
-from ketfit.statistics.spectra import Rivals, rival_states
+from ketfit.statistics.spectra import Hidden
 
 _QUANTILE = 2.8  # Student's, for a deviation from four probes
 _BIAS_LEFT = 0.7  # of a correction from one refit, which is about how wrong that can be
@@ -24,41 +24,30 @@ class OneRefit:
     experiment: Experiment
     errors: LinearErrors
 
-    def blended(self, closed: Spread, variance: float, quantity: Quantity, slope: Array) -> Spread:
-        """The linear estimate and the fit less its bias, each weighted by the other's mean squared error.
-
-        `slope` is the quantity's gradient. Near a pure state the fit is the better for most observables.
-        """
+    def corrected(self, quantity: Quantity, slope: Array) -> tuple[float, float]:
+        """The fitted value less its bias, and its mean squared error. `slope` is the quantity's gradient."""
         refits = self.experiment.refits
         size = len(slope)
         likely, bias = self._likely(quantity)
         # The refit's error along a direction of this length, taken at random.
-        scatter = float(purity(slope - slope.trace() / size * np.eye(size)) * purity(refits.states[0] - refits.source)) / size**2
-        fitted = likely - bias * (abs(bias) > _QUANTILE * np.sqrt(scatter))  # a smaller one is only that refit's noise
-        correction = fitted - float(quantity.of(self.experiment.rho))
-        risk = max(scatter + (_BIAS_LEFT * correction) ** 2, (fitted - closed.value) ** 2 - _QUANTILE * variance)
-        share = risk / (risk + variance) if variance else 1.0
-        return closed._replace(value=fitted + share * (closed.value - fitted))
+        length = purity(slope - slope.trace() / size * np.eye(size))
+        scatter = float(length * purity(refits.states[0] - refits.source)) / size**2
+        value = likely - bias * (abs(bias) > _QUANTILE * np.sqrt(scatter))  # a smaller one is only that refit's noise
+        return value, scatter + (_BIAS_LEFT * (value - float(quantity.of(self.experiment.rho)))) ** 2
 
-    def nonlinear(self, quantity: Quantity) -> Spread:
+    def nonlinear(self, quantity: Quantity) -> Found:
         """The value for the likely state, less its bias. The interval also spans the rival states."""
         likely, bias = self._likely(quantity)
-        ends = [likely, *(float(quantity.of(state)) for state in (self._rivals or ())[1:])]
-        largest = max(bias, KINK_BIAS * bias) if quantity.has_kinks else bias
-        spread = Spread(likely - bias, min(ends) - max(0, largest), max(ends) - min(0, bias))
-        return spread.with_error(_QUANTILE * self._deviation(quantity) + abs(bias))
+        ends = [float(quantity.of(state)) for state in self._rivals]
+        shifts = [0, float(quantity.largest_bias(np.array(bias)))]
+        spread = Spread(likely - bias, min([likely, *ends]) - max(shifts), max([likely, *ends]) - min(shifts))
+        deviation = self._deviation(quantity)
+        return Found(spread.with_error(_QUANTILE * deviation + abs(bias)), deviation**2 + bias**2)
 
     def _likely(self, quantity: Quantity) -> tuple[float, float]:
-        """The quantity for the likely state, and the bias that is left in it: that of the eigenvectors.
-
-        Where no eigenvalue is hidden that state is the fit itself, with all the bias of the refit.
-        """
-        experiment = self.experiment
-        if self._rivals is None:
-            state, refit = experiment.rho, experiment.refits.states[0]
-        else:
-            state, refit = self._rivals.likely, self._turned_source
-        return float(quantity.of(state)), float(quantity.of(refit) - quantity.of(experiment.source))
+        """The quantity for the likely state, and the bias that is left in it."""
+        state, refit = self._likely_states
+        return float(quantity.of(state)), float(quantity.of(refit) - quantity.of(self.experiment.source))
 
     def _deviation(self, quantity: Quantity) -> float:
         """That of the quantity for the linear estimate, to first order."""
@@ -69,11 +58,18 @@ class OneRefit:
         return float(np.sqrt(np.mean(slopes**2)))
 
     @cached_property
-    def _rivals(self) -> Rivals | None:
-        return rival_states(self.experiment, lambda observable: self.errors.expectation(observable).variance ** 0.5)
+    def _hidden(self) -> Hidden:
+        return Hidden(self.experiment)
 
     @cached_property
-    def _turned_source(self) -> Array:
-        """The source's eigenvalues on the refit's eigenvectors."""
-        refits = self.experiment.refits
-        return from_spectrum(np.linalg.eigvalsh(refits.source), np.linalg.eigh(refits.states[0])[1])
+    def _rivals(self) -> list[Array]:
+        hidden = self._hidden
+        return hidden.rivals(self.errors.expectation(hidden.projector).variance ** 0.5) if hidden.marks.any() else []
+
+    @cached_property
+    def _likely_states(self) -> tuple[Array, Array]:
+        """For the data and for the refit. With its eigenvalues put right, the refit errs only in its eigenvectors."""
+        refit = self.experiment.refits.states[0]
+        if not self._hidden.marks.any():
+            return self.experiment.rho, refit
+        return self._hidden.likely, from_spectrum(np.linalg.eigvalsh(self.experiment.source), np.linalg.eigh(refit)[1])

@@ -1,7 +1,8 @@
 """Why counts scatter beyond shot noise: random errors of each setting, with sizes found from the residuals.
 
-There are three causes. Each setting's analysers may be turned by their own small error; the source's rate may differ
-from setting to setting; and anything else multiplies the variance of every count alike.
+There are three causes. Each setting's analysers may be turned by their own small error. Rates may differ: the source's
+from setting to setting, or in whole bases the detectors' from outcome to outcome. Anything else multiplies the variance
+of every count alike.
 """
 
 from collections.abc import Iterable, Iterator
@@ -36,7 +37,7 @@ _WELL_KNOWN = 2  # that upper size over the median, for about ten residuals
 
 
 class Sizes(NamedTuple):
-    """Variances: of each angle of an analyser's turn, in radians on the Bloch sphere; of the relative source rate;
+    """Variances: of each angle of an analyser's turn, in radians on the Bloch sphere; of a relative rate;
     and of what else there is, in units of shot noise."""
 
     axis: float = 0.0
@@ -73,7 +74,14 @@ class Causes:
     def present(self) -> Array:
         """Which of the three can show in these data."""
         data = self.experiment.data
-        return np.array([max(data.space.outputs) <= _LARGEST_ANALYSER, self.experiment.groups < data.settings, True])
+        return np.array(
+            [max(data.space.outputs) <= _LARGEST_ANALYSER, self.shares_a_source or data.measurement.bases != "", True]
+        )
+
+    @property
+    def shares_a_source(self) -> bool:
+        """Whether one source rate serves all settings. If each has its own, only the detectors' rates can show."""
+        return self.experiment.groups < self.experiment.data.settings
 
     @cached_property
     def variances(self) -> Array:
@@ -84,10 +92,12 @@ class Causes:
 
     def scatter(self, sizes: Sizes) -> tuple[list[Scatter], list[Scatter], list[Scatter]]:
         """For each cause. Turns also scatter the means at second order, by about as much as they shift them."""
-        setting = self.experiment.data.measurement.setting
+        measurement = self.experiment.data.measurement
+        setting = measurement.setting
         rows = np.arange(len(setting))
         axis = [Scatter(self._turns, setting, sizes.axis), Scatter(lambda: [self._shift], setting, sizes.axis**2)]
-        rate = [Scatter(lambda: [self._gains * self._probabilities], setting, sizes.rate)]
+        sharing = setting if self.shares_a_source else measurement.outcome
+        rate = [Scatter(lambda: [self._gains * self._probabilities], sharing, sizes.rate)]
         other = [Scatter(lambda: [np.sqrt(self.variances)], rows, sizes.other)]
         return axis * (sizes.axis > 0), rate * (sizes.rate > 0), other * (sizes.other > 0)
 
@@ -213,6 +223,9 @@ class _Weighted(Experiment):
     def draw(self, source: Array, count: int, rng: np.random.Generator) -> Array:
         return self.weights * self.plain.draw(source, count, rng)
 
+    def unweighted(self, counts: Array) -> Array:
+        return counts / self.weights
+
     @cached_property
     def scatter(self) -> tuple[Scatter, ...]:
         """Weights have taken the place of the scatter."""
@@ -231,7 +244,9 @@ def allowing_for(causes: Causes, misfit: Misfit) -> tuple[Experiment, Experiment
         likeliest = MLE().climb(blurred, blurred.likelihood, None).state.matrix if misfit.blur else experiment.rho
         plain = Experiment(blurred, likeliest, experiment.seed, scatter)
         return plain, plain
-    variances = causes.variances + sum(each.of_rows() for each in own)
+    # An error that many settings share cannot be averaged away, so weights are no use against it.
+    apart = [each for each in own if each.sharing is not data.measurement.outcome]
+    variances = causes.variances + sum(each.of_rows() for each in apart)
     weights = np.divide(causes.variances, variances, np.ones(len(variances)), where=variances > 0)
     fixed = blurred.at_rates_of(experiment.rho).noise
     exposure = fixed.exposures(data.counts) * weights

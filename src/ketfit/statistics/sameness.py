@@ -1,18 +1,22 @@
 """Do two data sets come from one state, or one channel? A likelihood-ratio test, set against a bootstrap."""
 
 from collections.abc import Sequence
+from math import erfc, hypot, sqrt
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ketfit.arrays import Array, trace
+from ketfit.data.counts import Counts
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
 from ketfit.measurement.likelihood import ROUNDING, Likelihood, StateLikelihood
 from ketfit.quantum.metrics import trace_distance
 from ketfit.statistics.experiment import Experiment, climbed
 from ketfit.statistics.goodness import deviance_terms, upper_tail
+from ketfit.statistics.interval import Z
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.streams import Stream
+from ketfit.statistics.survival import survival
 
 _LARGE_REPEATS = 2  # of a large pair, which give the mean. The variance is then taken as that of χ², with a margin
 _VARIANCE_MARGIN = 1.5
@@ -84,8 +88,22 @@ def likelihood_ratio(both: Sequence[Intervals], seed: int) -> Ratio:
     # The size of a misfit is itself known only from its set's spare rows.
     spare = [max(_LEAST_SPARE, each.experiment.spare_rows) for each in both if each.misfit is not None]
     variance += 2 * gains.mean() ** 2 / sum(spare) if spare else 0
-    p_value = upper_tail(deviance, gains.mean(), variance)
+    # Scatter that is too slight to be flagged would still pass for a difference.
+    sound = [each.goodness for each in both if each.misfit is None and each.goodness.expected]
+    scale = max(
+        1, sum(each.deviance or 0 for each in sound) / max(_LEAST_SPARE, sum(each.expected or 0 for each in sound))
+    )
+    p_value = upper_tail(deviance / scale, gains.mean(), variance)
     return Ratio(deviance, float(gains.mean()), p_value, float(trace_distance(*own).mean()))
+
+
+def leakage_p_value(first: Counts, second: Counts) -> float | None:
+    """For the shares of their shots that leaked; None unless both are known."""
+    if any(data.leaked is None or not data.noise.fixes_totals for data in (first, second)):
+        return None
+    one, other = survival(first.tabulated), survival(second.tabulated)
+    deviation = hypot(one.width, other.width) / (2 * Z)
+    return erfc(abs((one.value or 0) - (other.value or 0)) / deviation / sqrt(2))
 
 
 def _joint(experiments: Sequence[Experiment], counts: list[Array]) -> Likelihood:

@@ -1,49 +1,81 @@
 """The states that the fit could have come from. They differ in the eigenvalues that the noise hides."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, gram
 from ketfit.quantum.metrics import nearest_spectrum
 from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment
 
 _HIDDEN_BELOW = 1.5  # times the operator norm of a refit's error: noise lifts an eigenvalue by up to that norm
 _DEVIATIONS = 2  # of the hidden weight, either way
 _SHARPENING = 3  # a power of the hidden eigenvalues, which gathers their weight in the largest few
+_TINY = 1e-100
 
 
-class Rivals(NamedTuple):
-    """`likely` is the fit with the bias of its eigenvalues taken off.
+@dataclass(frozen=True, eq=False)
+class Hidden:
+    """What the refits of an `experiment` say of the eigenvalues that their noise would hide."""
 
-    In `noisier` the hidden eigenvalues are equal, and their sum is as large as the data allow. In `purer` it is as small,
-    and lies in few of them.
-    """
+    experiment: Experiment
 
-    likely: Array
-    noisier: Array
-    purer: Array
+    @cached_property
+    def marks(self) -> Array:
+        """Which eigenvalues are hidden: those within the noise of the lowest, but for the largest."""
+        experiment = self.experiment
+        values = experiment.spectrum[0]
+        level = values[: len(values) // 2].mean()
+        return experiment.faint | (values < min(values[-1], level + _HIDDEN_BELOW * experiment.refits.error))
 
+    @property
+    def projector(self) -> Array:
+        return gram(self.experiment.spectrum[1][:, self.marks])
 
-def rival_states(experiment: Experiment, deviation_of: Callable[[Array], float]) -> Rivals | None:
-    """None if no eigenvalue is hidden. `deviation_of` gives the standard error of an observable's mean."""
-    values, vectors = experiment.spectrum
-    refits = experiment.refits
-    hidden = experiment.faint | (values < min(values[-1], _HIDDEN_BELOW * refits.error))
-    if not hidden.any():
-        return None
-    bias = np.linalg.eigvalsh(refits.states).mean(axis=0) - np.linalg.eigvalsh(refits.source)
-    shown = np.where(hidden, 0, values - bias).clip(min=0)
-    weight = 1 - shown.sum()
-    margin = _DEVIATIONS * deviation_of(vectors[:, hidden] @ vectors[:, hidden].conj().T)
+    def rivals(self, deviation: float) -> list[Array]:
+        """The purest state that the data allow, and the noisiest: with white noise, and with noise on each subsystem.
 
-    def with_hidden(shape: Array, total: float) -> Array:
-        total = float(np.clip(total, 0, hidden.mean()))
-        shape = np.where(hidden, shape.clip(min=0) + np.finfo(float).tiny, 0)
-        rest = shown + ~hidden * np.finfo(float).tiny
-        return experiment.with_spectrum(total * (shape / shape.sum()) + (1 - total) * (rest / rest.sum()))
+        `deviation` is the standard error of the hidden weight.
+        """
+        experiment = self.experiment
+        values = experiment.spectrum[0]
+        weight = 1 - self._shown.sum()
+        most = max(0, weight) + _DEVIATIONS * deviation
+        purer = self._with_hidden(values**_SHARPENING, experiment.refits.trust * weight - _DEVIATIONS * deviation)
+        if values[-1] - values.mean() < _HIDDEN_BELOW * experiment.refits.error:
+            return [purer, np.eye(len(values), dtype=complex) / len(values)]
+        noisier = [self._with_hidden(np.ones(len(values)), most)]
+        if len(experiment.data.space.outputs) > 1:
+            # Few settings see an error on one qubit, so more of that noise can hide than of white noise.
+            noisier.append(experiment.with_local_noise(self._shown / self._shown.sum(), most))
+        return [purer, *(experiment.noisier(each, PSEUDO_EVENTS) for each in noisier)]
 
-    likely = experiment.with_spectrum(nearest_spectrum(np.sort(values - bias)))
-    noisier = experiment.noisier(with_hidden(np.ones(len(values)), max(0, weight) + margin), PSEUDO_EVENTS)
-    return Rivals(likely, noisier, with_hidden(values**_SHARPENING, refits.trust * weight - margin))
+    @property
+    def likely(self) -> Array:
+        """The fit, with the bias of its eigenvalues taken off as far as the hidden ones look like the refits' noise."""
+        experiment = self.experiment
+        values = experiment.spectrum[0]
+        spreads = [each[self.marks].var() + _TINY for each in (self._refitted, values)]
+        likeness = min(1, spreads[0] / spreads[1]) ** 2
+        return experiment.with_spectrum(nearest_spectrum(np.sort(values - likeness * self._bias)))
+
+    @cached_property
+    def _refitted(self) -> Array:
+        return np.linalg.eigvalsh(self.experiment.refits.states).mean(axis=0)
+
+    @cached_property
+    def _bias(self) -> Array:
+        return self._refitted - np.linalg.eigvalsh(self.experiment.source)
+
+    @cached_property
+    def _shown(self) -> Array:
+        """The other eigenvalues less their bias, and zeros."""
+        return np.where(self.marks, 0, (self.experiment.spectrum[0] - self._bias).clip(min=_TINY))
+
+    def _with_hidden(self, shape: Array, weight: float) -> Array:
+        weight = float(np.clip(weight, 0, self.marks.mean()))
+        shape = np.where(self.marks, shape.clip(min=_TINY), 0)
+        return self.experiment.with_spectrum(
+            weight * shape / shape.sum() + (1 - weight) * self._shown / self._shown.sum()
+        )

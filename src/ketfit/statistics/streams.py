@@ -15,6 +15,7 @@ class Stream(IntEnum):
     TILTS = 8
     CONTRASTS = 9
     SAMENESS = 10
+    REFITS_AS_FITTED = 11
 
     def of(self, seed: int, *part: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value, *part])

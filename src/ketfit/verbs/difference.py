@@ -6,8 +6,9 @@ from ketfit.limits import DENSE_QUBITS
 from ketfit.quantum.metrics import trace_distance
 from ketfit.results.difference import Difference
 from ketfit.results.fit import Fit
+from ketfit.statistics.goodness import FLAG_BELOW
 from ketfit.statistics.intervals import Intervals
-from ketfit.statistics.sameness import likelihood_ratio
+from ketfit.statistics.sameness import leakage_p_value, likelihood_ratio
 from ketfit.verbs.fitting import fit_state
 from ketfit.verbs.gates import fit_process
 
@@ -37,17 +38,22 @@ def difference(first: Counts | Fit, second: Counts | Fit, *, seed: int = 0) -> D
     if both[0].experiment.data.space.lossy != both[1].experiment.data.space.lossy:
         raise DataError("expected both fits to be lossy, or neither")
     ratio = likelihood_ratio(both, seed)
-    are_complete = all(fit.data.frame.is_complete for fit in fits)
+    are_complete = all(each.experiment.data.frame.is_complete for each in both)
     warnings = [
         f"The {place} data set is flagged by its own goodness of fit. The test allows for any excess scatter."
-        for place, each in zip(("first", "second"), both, strict=True)
-        if each.goodness.flagged
+        for place, fit in zip(("first", "second"), fits, strict=True)
+        if fit.goodness_of_fit().flagged
     ]
     if not are_complete:
         warnings.append("Some settings are missing, so the two may differ in what was not measured for both.")
+    p_value = ratio.p_value
+    of_leakage = leakage_p_value(fits[0].data, fits[1].data)
+    if of_leakage is not None:
+        p_value = min(1.0, 2 * min(p_value, of_leakage))  # two looks at the data
+        warnings += ["The shares of shots that leaked differ."] * (2 * of_leakage < FLAG_BELOW)
     distance = float(trace_distance(*(each.weighted.rho for each in both))) if are_complete else None
     usual = ratio.usual_distance if are_complete else None
-    return Difference(fits[0].kind, ratio.p_value, ratio.deviance, ratio.expected, distance, usual, tuple(warnings))
+    return Difference(fits[0].kind, p_value, ratio.deviance, ratio.expected, distance, usual, tuple(warnings))
 
 
 def _data_of(given: object) -> Counts:

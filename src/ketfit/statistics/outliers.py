@@ -1,0 +1,48 @@
+"""One faulty setting, such as a blocked beam, which would otherwise pass for an error of them all."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.estimators.dense.mle import MLE
+from ketfit.measurement.base import Relaid
+from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
+
+_LEAST_SHARE = 0.2  # of the excess deviance. The fit bends towards a faulty setting, and hands the rest to others
+_LEAST_SPARE = 8  # rows, with fewer of which any setting could be blamed
+_OUTLYING = 29
+"""Over the root of its rows: by so much more than the others a setting must miss. For one row, 5.5 deviations."""
+
+
+class Outlier(NamedTuple):
+    label: str
+    without: Experiment
+
+
+def find_outlier(experiment: Experiment, goodness: GoodnessOfFit) -> Outlier | None:
+    """For a fit whose deviance is too high."""
+    data = experiment.data
+    setting = data.measurement.setting
+    terms = data.measurement.per_setting(deviance_terms(data.counts, experiment.means))
+    deviance, expected = terms.sum(), goodness.expected or 0
+    worst = int(terms.argmax())
+    if expected < _LEAST_SPARE or terms[worst] < _LEAST_SHARE * (deviance - expected):
+        return None
+    rest = _without(data, np.flatnonzero(setting != worst))
+    solution = MLE().climb(rest, rest.likelihood, None)
+    without = replace(experiment, data=rest, rho=solution.state.matrix)
+    rows = max(1, experiment.independent_rows - without.independent_rows)
+    left = deviance_terms(rest.counts, without.means).sum()
+    dispersion = max(1, left / max(1, expected - rows))
+    if not solution.converged or (deviance - left) / rows < (1 + _OUTLYING / np.sqrt(rows)) * dispersion:
+        return None
+    return Outlier(data.row_label(int(np.argmax(setting == worst)))[0], without)
+
+
+def _without(data: Counts, kept: Array) -> Counts:
+    """The same rows, of which only those `kept` count as measured."""
+    return data.moved(kept, Relaid(data.setup.nominal.measurement, kept))
