@@ -1,8 +1,8 @@
 """How often the 95% intervals cover the truth, how wide they are, and how often a correct fit is flagged.
 
-    python benchmarks/interval_coverage.py [--runs 2000] [--only TEXT] [--cells]
+    python benchmarks/interval_coverage.py [--runs 400] [--only TEXT] [--cells]
 
-Quantities that need refits, and p-values, get a fifth of the runs. Every cell has its own random states.
+Every cell has its own random states.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def note(record: Record, name: str, estimate: kf.Estimate, truth: float, low: fl
     record[name].append((covered, estimate.high - estimate.low, float(estimate) - truth, at_edge))
 
 
-def score_state(record: Record, fit: kf.StateFit, ideal: np.ndarray, rho: np.ndarray, slow: bool) -> None:
+def score_state(record: Record, fit: kf.StateFit, ideal: np.ndarray, rho: np.ndarray) -> None:
     qubits = fit.data.qubits
     note(record, "fidelity", fit.fidelity(ideal), metrics.fidelity(rho, ideal), 0, 1)
     note(record, "purity", fit.purity(), metrics.purity(rho), 1 / len(rho), 1)
@@ -43,7 +43,7 @@ def score_state(record: Record, fit: kf.StateFit, ideal: np.ndarray, rho: np.nda
     note(record, "element", fit.element(0, len(rho) - 1)[0], rho[0, -1].real, -0.5, 0.5)
     if qubits == 2:
         note(record, "CHSH", fit.chsh(THETA), metrics.expectation(rho, metrics.chsh_operator(THETA)), -(8**0.5), 8**0.5)
-        if slow and fit.data.shot_noise:
+        if fit.data.shot_noise:
             note(record, "concurrence", fit.concurrence(), metrics.concurrence(rho), 0, 1)
             note(record, "fidelity up to Z", fit.fidelity(ideal, up_to_z=True), metrics.fidelity(rho, ideal), 0, 1)
             note(record, "best CHSH", fit.chsh_max(), metrics.chsh_max(rho), 0, 8**0.5)
@@ -111,9 +111,8 @@ def state_cell(kind: str, state: str, qubits: int, noise: float, shots: int, run
     }[kind]
     for run in range(runs):
         fit = kf.fit_state(draw(seed=seed + run), angle_error=1.0 if "stated" in kind else 0.0)
-        score_state(record, fit, ideal, rho, slow=run < runs // 5)
-        if run < runs // 5 or kind == "2° errors":
-            record["flagged"].append((fit.goodness_of_fit().flagged,))
+        score_state(record, fit, ideal, rho)
+        record["flagged"].append((fit.goodness_of_fit().flagged,))
         if kind in ("Pauli bases", "16 projectors"):
             record["linear"].append((kf.fit_state(fit.data, "linear").fidelity(ideal).fitted,))
     return record
@@ -129,13 +128,11 @@ def process_cell(kind: str, gate: str, qubits: int, noise: float, shots: int, ru
         fit = kf.fit_process(data)
         note(record, "fidelity", fit.fidelity(ideal), truth, 0, 1)
         record["linear"].append((metrics.fidelity(data.frame.dual.adjoint(data.frequencies()) / 2, vector),))
-        if run < runs // 5:
-            record["flagged"].append((fit.goodness_of_fit().flagged,))
+        record["flagged"].append((fit.goodness_of_fit().flagged,))
     return record
 
 
 def cells(runs: int) -> list[tuple]:
-    """The cells that the targets name get all the runs, and the further ones a fifth."""
     found = []
     for noise, shots in product(NOISES, SHOTS):
         for state in ("haar", "ghz", "zero"):
@@ -143,15 +140,15 @@ def cells(runs: int) -> list[tuple]:
             found.append(("16 projectors", state, 2, noise, shots, runs))
         found += [("process", gate, 1, noise, shots, runs) for gate in ("haar", "h")]
     for state, noise in product(("haar", "ghz"), (0.02, 0.1)):
-        found += [(kind, state, 2, noise, 1000, runs // 5) for kind in ("frequencies", "stated 1° misalignment")]
+        found += [(kind, state, 2, noise, 1000, runs) for kind in ("frequencies", "stated 1° misalignment")]
         found += [
-            ("tetrahedral", state, 2, noise, 200, runs // 5),
-            ("single random shots", state, 3, noise, 20, runs // 5),
+            ("tetrahedral", state, 2, noise, 200, runs),
+            ("single random shots", state, 3, noise, 20, runs),
         ]
-        found += [("2° errors", state, 2, noise, 0, runs // 5), ("ZZ and XX alone", state, 2, noise, 1000, runs // 50)]
+        found += [("2° errors", state, 2, noise, 0, runs), ("ZZ and XX alone", state, 2, noise, 1000, runs // 10)]
         kinds = ("calibrated readout, per qubit", "calibrated readout, joint", "efficiencies and dark counts")
-        found += [(kind, state, 2, noise, 1024, runs // 5) for kind in kinds]
-        found += [("calibrated readout, per qubit", state, 2, noise, 10**5, runs // 5)]
+        found += [(kind, state, 2, noise, 1024, runs) for kind in kinds]
+        found += [("calibrated readout, per qubit", state, 2, noise, 10**5, runs)]
     return found
 
 
@@ -171,7 +168,7 @@ def summarise(cell: tuple) -> dict[str, tuple[float, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--only", default="", help="the cells whose description holds this text")
     parser.add_argument("--cells", action="store_true", help="print every cell")
     options = parser.parse_args()

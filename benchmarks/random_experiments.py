@@ -4,7 +4,7 @@ ketfit is used only to hand the counts over, through its public constructors. To
 add it to one of the tables below.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product
@@ -80,7 +80,7 @@ def log_uniform(low: float, high: float, rng: np.random.Generator, size: int | N
     return np.exp(rng.uniform(np.log(low), np.log(high), size))
 
 
-def kron(factors) -> np.ndarray:
+def kron(factors: Iterable[np.ndarray]) -> np.ndarray:
     return reduce(np.kron, factors)
 
 
@@ -149,7 +149,9 @@ def local_noise(kind: str, strength: float, size: int) -> list[np.ndarray]:
     return [stay, *(np.sqrt(strength) * np.outer(levels[k - 1], levels[k]) for k in range(1, size))]
 
 
-def noisy_state(ket: np.ndarray, kind: str, strength: float, dims: tuple[int, ...], rng: np.random.Generator):
+def noisy_state(
+    ket: np.ndarray, kind: str, strength: float, dims: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
     if kind in LOCAL_NOISES:
         rho = outer(ket)
         for part, size in enumerate(dims):

@@ -198,6 +198,43 @@ def test_without_y_a_state_cannot_be_told_from_its_conjugate():
     assert fidelity.value is None and covers(fidelity, abs(ket @ ket) ** 2)
 
 
+def test_bases_without_y_are_no_fair_sample():
+    w = sum(oracle.ket("H" * k + "V" + "H" * (3 - k)) for k in range(4)) / 2
+    turned = oracle.kron([expm(-0.15j * oracle.pauli("X"))] * 4) @ w
+    fidelity = kf.fit_state(kf.simulate(turned, noise=0.1, bases=oracle.words("XZ", 4))).fidelity(w)
+    assert fidelity.leans_on == ("positivity",) and covers(fidelity, 0.9 * abs(np.vdot(w, turned)) ** 2 + 0.1 / 16)
+
+
+def test_faint_errors_on_single_qubits_are_covered():
+    found = [
+        kf.fit_state(kf.simulate("HHHH", noise=0.0067, noise_model="depolarising", shots=200, seed=seed)).fidelity(
+            "HHHH"
+        )
+        for seed in range(50)
+    ]
+    assert sum(covers(each, (1 - 0.0067 / 2) ** 4) for each in found) >= 44
+
+
+@pytest.mark.parametrize("qubits", [5, 8])
+def test_the_entropy_of_a_large_state(qubits):
+    assert covers(kf.fit_state(kf.simulate("ghz", qubits, noise=1, shots=100)).entropy(), qubits)
+    entropy = kf.fit_state(kf.simulate("D" * qubits, noise=0.04, noise_model="dephasing")).entropy()
+    truth = -qubits * (0.02 * np.log2(0.02) + 0.98 * np.log2(0.98))
+    assert covers(entropy, truth) and entropy.value == pytest.approx(truth, abs=0.12)
+
+
+def test_frequencies_give_a_value_as_good_as_the_fitted_one():
+    rng = np.random.default_rng(2)
+    ket = oracle.random_unitary(8, rng)[0]
+    fits = [
+        kf.fit_state(kf.Counts.from_pauli(oracle.pauli_table(noisy(ket, 0.01), 1000, rng) / 1000)) for _ in range(30)
+    ]
+    found = [fit.fidelity(ket) for fit in fits]
+    truth = 1 - 0.01 * 7 / 8
+    assert rms([each.value for each in found], truth) < 1.25 * rms([each.fitted for each in found], truth)
+    assert kf.fit_state(fits[0].data, "linear").entropy().value == pytest.approx(fits[0].entropy().value)
+
+
 def test_the_published_measures_of_two_qubits():
     rng = np.random.default_rng(4)
     rho, sigma = oracle.random_rho(4, rng, 2, 0.05), oracle.random_rho(4, rng, 3)

@@ -75,6 +75,37 @@ def test_a_varying_source_is_named():
     assert sum(covers(fit.fidelity("bell"), 0.955) for fit in fits) >= 26
 
 
+def test_a_dead_row_is_named_and_left_out():
+    rng = np.random.default_rng(8)
+    means = 10**4 * oracle.born(
+        [oracle.outer(oracle.ket(x)) for x in LABELS], 0.94 * oracle.outer(BELL) + 0.015 * np.eye(4)
+    )
+    means[LABELS.index("HD")] = 0
+    fit = kf.fit_state(kf.Counts.from_projectors(LABELS, rng.poisson(means)))
+    assert fit.goodness_of_fit().left_out == ("HD",) and "The rest contradict HD" in words(fit)
+    assert covers(fit.fidelity("bell"), 0.955) and fit.fidelity("bell").high < 0.965 and len(fit.residuals()) == 36
+
+
+def test_a_bell_state_that_only_breaks_positivity_loses_no_setting():
+    rng = np.random.default_rng(9)
+    fits = [kf.fit_state(basis_counts(BELL, 330_000, rng, 2.8)) for _ in range(20)]
+    flagged = [fit for fit in fits if fit.goodness_of_fit().flagged]
+    assert len(flagged) >= 15 and not any(fit.goodness_of_fit().left_out for fit in flagged)
+    assert sum(not covers(fit.fidelity("bell"), 0.955) for fit in flagged) <= 2
+
+
+def test_unequal_detectors_are_named():
+    table = oracle.pauli_table(0.95 * oracle.outer(BELL) + 0.0125 * np.eye(4), 10**5) * [1, 0.9, 0.95, 0.86]
+    fit = kf.fit_state(kf.Counts.from_pauli(np.random.default_rng(10).poisson(table)))
+    assert fit.goodness_of_fit().causes == ("detectors",) and 0.03 < fit.goodness_of_fit().efficiency_error < 0.15
+    assert covers(fit.expect("XI"), 0) and covers(fit.fidelity("bell"), 0.9625)
+
+
+def test_a_large_state_with_local_noise_is_not_flagged():
+    fits = [kf.fit_state(kf.simulate("w", 6, noise=0.027, noise_model="depolarising", seed=seed)) for seed in range(12)]
+    assert min(fit.goodness_of_fit().p_value for fit in fits) > 0.01
+
+
 def test_sixteen_projectors_cannot_tell_the_cause(james):
     fit = kf.fit_state(kf.read(james))
     assert fit.goodness_of_fit().causes == () and "cannot tell" in words(fit) and fit.fidelity("bell").low < 0.94
@@ -125,6 +156,37 @@ def test_loss_is_named_and_misalignment_is_not_taken_for_it():
     assert lossy.goodness_of_fit().causes == ("loss",) and "lossy=True" in words(lossy)
     turned = kf.fit_process(channel_counts(np.diag([1, 1j]), rng, degrees=5))
     assert turned.goodness_of_fit().flagged and "loss" not in turned.goodness_of_fit().causes
+
+
+def test_analyser_errors_of_a_minimal_process_are_seldom_taken_for_loss():
+    rng = np.random.default_rng(11)
+    outputs = [oracle.ket(label) for label in "HVDR"]
+    fits = [
+        kf.fit_process(kf.Counts.from_process(list("HVDR"), [basis_counts(ket, 10**4, rng, 4) for ket in outputs]))
+        for _ in range(30)
+    ]
+    assert sum(fit.goodness_of_fit().flagged for fit in fits) >= 15
+    assert sum(fit.goodness_of_fit().causes == ("loss",) for fit in fits) <= 2
+
+
+def test_a_change_in_leakage_alone_is_a_difference(write):
+    rng = np.random.default_rng(12)
+
+    def fitted(leak):
+        rows = []
+        for sent in "HVDR":
+            table = oracle.pauli_table(0.95 * oracle.outer(oracle.ket(sent)) + 0.025 * np.eye(2), 1 - leak)
+            rows += [
+                (sent, b, k, n)
+                for b, p in zip("XYZ", table, strict=True)
+                for k, n in enumerate(rng.multinomial(2000, [*p, leak]))
+            ]
+        data = kf.read(write(oracle.csv("input,basis,outcome,counts", rows)), exclude_leakage=True)
+        return kf.fit_process(data, lossy=True)
+
+    first, again, other = fitted(0.002), fitted(0.002), fitted(0.3)
+    assert not first.goodness_of_fit().flagged and not kf.difference(first, again).differs
+    assert kf.difference(first, other).differs and "leaked" in kf.difference(first, other).warnings[0]
 
 
 def test_two_runs_of_one_state_seldom_differ():

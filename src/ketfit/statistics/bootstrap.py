@@ -1,5 +1,6 @@
 """The error of an estimate, from refits of simulated repeats. They come from each state that the data could hide."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,10 +17,11 @@ from ketfit.statistics.streams import Stream
 
 _DEVIATIONS = 2  # about those of a 95% interval
 _STUDENT = 3  # over the degrees of freedom: what Student's quantile has above the normal one
-_AS_FITTED = 1  # the place of that source among the batches,
-_PURER = 2  # and of the purer rival, which the noisier ones follow
+_AS_FITTED, _PURER, _WHITE, _LOCAL = range(1, 5)  # the places of these sources among the batches
+_OVERFITTED = 3  # deviations, by which a source is held to be off where there is other evidence against it
+_LEAST_SAY = 0.2  # of the usual squared bias, added to each source's, so that an unlikely one cannot rule alone
 _FURTHEST = 1  # times its own distance, by which such a rival may be carried on
-_MOST_OF_IT = 0.3  # of a value's height above its range's end: an interval that leaves less reaches that end
+_MOST_OF_IT = 0.45  # of a value's height above its range's end: an interval that leaves less reaches that end
 _LEANING = 2  # an interval leans on positivity if it would be so many times wider without
 _CHANCE = 2  # deviations of a variance, at which half of a difference is believed
 _ROUNDING = 1e-12
@@ -91,13 +93,11 @@ class Bootstrap:
         """
         means = np.array([each.mean() for each in errors])
         variances = _deviations(errors) ** 2
-        squares = self._surprises**2
-        chances = np.exp((squares.min() - squares) / 2)
-        weights = chances / (means**2 + variances)
+        weights = self._chances / (means**2 + variances + _LEAST_SAY * self._chances @ means**2)
         bias = float(weights @ means / weights.sum())
         noise = weights**2 @ (variances / [len(each) for each in errors]) / weights.sum() ** 2
         bias *= bias**2 / (bias**2 + noise)  # few refits may show a bias that is only their own noise
-        return bias, float(chances @ (variances + (means - bias) ** 2) / chances.sum())
+        return bias, float(self._chances @ (variances + (means - bias) ** 2))
 
     def _means_and_margins(self, errors: list[Array]) -> tuple[Array, Array]:
         """For each source. A rival that the data do not yet rule out is carried on to where they would."""
@@ -112,10 +112,29 @@ class Bootstrap:
         return means, (Z + _STUDENT / freedom) * deviations
 
     @cached_property
+    def _chances(self) -> Array:
+        """Of each source, by how well its refits match the fit's spectrum.
+
+        The fit itself was shaped by the noise, so as a source it counts only where the simple ones fail. So
+        does the kind of noise that the counts do not favour.
+        """
+        squares = self._surprises**2 + self._surprises_in(Hidden(self.experiment).concentration) ** 2
+        places = np.arange(len(self.batches))
+        squares += _OVERFITTED**2 * (places == _AS_FITTED)
+        if _LOCAL in places:
+            share = self.experiment.local_share
+            squares += _OVERFITTED**2 * (share * (places == _WHITE) + (1 - share) * (places == _LOCAL))
+        chances = np.exp((squares.min() - squares) / 2)
+        return chances / chances.sum()
+
+    @cached_property
     def _surprises(self) -> Array:
-        """By how many deviations the refits of each source have more entropy than the fit."""
-        entropies = [entropy(batch.states) for batch in self.batches]
-        return (np.array([each.mean() for each in entropies]) - entropy(self.experiment.rho)) / _deviations(entropies)
+        return self._surprises_in(entropy)
+
+    def _surprises_in(self, statistic: Callable[[Array], Array]) -> Array:
+        """By how many deviations the refits of each source lie above the fit."""
+        values = [statistic(batch.states) for batch in self.batches]
+        return (np.array([each.mean() for each in values]) - statistic(self.experiment.rho)) / _deviations(values)
 
     @cached_property
     def _paths(self) -> list[Array]:

@@ -32,6 +32,8 @@ _NOISE_EXPONENT = 1.3
 _WILD_ERROR = 0.22  # of a fit, in the operator norm. Some fifty counts on two qubits leave so much
 _AVERAGING = 0.4  # the power of the dimension by which a larger matrix, with its many entries, bears more error
 _SHARE_STEPS = 3  # that find the local noise which has a given weight. Each gains a digit or so
+_LEAST_MEAN = 0.01  # of a row, so that one stray count does not decide the kind of noise
+_LEAST_STRENGTH = 0.25  # of the noise, relative to the fitted one
 _LEAST_WEIGHT = 1e-100
 _START_NOISE = 0.002  # leaves no outcome impossible
 # How near their maximum refits must be proved to be, in nats. The proof is looser the larger the matrix is: at these
@@ -148,16 +150,37 @@ class Experiment:
         """The fitted state, with plain noise in place of the eigenvalues that shot noise alone could have made.
 
         Left as they are, they would pass for signal, and refits would have more freedom than the real fit had. The
-        noise is white, or on each subsystem, whichever the counts favour: the fit's bias differs greatly between them.
+        noise is white, or on each subsystem as far as the counts favour that. The two give very different biases.
         """
+        white, *others = self._plain_noises
+        return self.noisier(white + self.local_share * (others[0] - white) if others else white, PSEUDO_EVENTS)
+
+    @cached_property
+    def _plain_noises(self) -> list[Array]:
+        """The fit with white noise in place of its faint eigenvalues; then any with local noise, and with none."""
         values = self.spectrum[0]
         weight = values[self.faint].sum().clip(min=0)
-        sources = [self.with_spectrum(np.where(self.faint, weight / max(1, self.faint.sum()), values))]
-        if self.faint.any() and len(self.data.space.outputs) > 1:
-            local = self.with_local_noise(np.where(self.faint, 0, values / (1 - weight)), weight)
-            sources += [(sources[0] + local) / 2, local]
-        sources = [self.noisier(each, PSEUDO_EVENTS) for each in sources]
-        return max(sources, key=lambda each: float(self.data.log_likelihood(each))) if len(sources) > 1 else sources[0]
+        white = self.with_spectrum(np.where(self.faint, weight / max(1, self.faint.sum()), values))
+        if weight < _ZERO_EIGENVALUE or len(self.data.space.outputs) == 1:
+            return [white]
+        bare = np.where(self.faint, 0, values / (1 - weight))
+        return [white, self.with_local_noise(bare, weight), self.with_spectrum(bare)]
+
+    @cached_property
+    def local_share(self) -> float:
+        """How far the counts lie from white towards local noise, less chance. The noise's strength is free too."""
+        if len(self._plain_noises) == 1:
+            return 0.0
+        white, local, bare = self._plain_noises
+        data = self.data
+        means = data.means(white)
+        changes = np.array([means - data.means(bare), data.means(local) - means])
+        weighted = changes / np.maximum(means, _LEAST_MEAN)
+        covariance = np.linalg.pinv(weighted @ changes.T)
+        stronger, towards = covariance @ (weighted @ (data.counts - means))
+        return float(
+            np.clip((towards - np.sqrt(covariance[1, 1].clip(min=0))) / max(1 + stronger, _LEAST_STRENGTH), 0, 1)
+        )
 
     def with_local_noise(self, values: Array, weight: float) -> Array:
         """The state with these eigenvalues, after noise on each subsystem that gives its zero ones so much `weight`."""

@@ -22,9 +22,10 @@ _SPREAD_SETTINGS = 64  # and at least so many settings,
 _SPREAD_REPEATS = 6  # each drawn so often
 _MODEL_ENTRIES = 2**17  # counts drawn to test a restricted model, which needs no refits
 _MOST_MODEL_REPEATS = 200
-# Near the boundary the refits' source has a little more room than a purer truth, so its refits gain a little more. A
-# large fit gets an allowance for that, which mostly spares it a second refit.
-_BOUNDARY_ALLOWANCE = 0.25  # of deviance for each parameter
+# Near the boundary the refits' source has a little more room than a purer truth, so its refits gain a little more. The
+# allowances are set so that benchmarks/audit.py flags under 1% of sound data.
+_ALLOWANCE = 0.1  # of deviance for each parameter
+_LARGE_ALLOWANCE = 0.25  # for a fit with one refit, which this mostly spares a second
 _ALLOWANCE_VARIANCE = 5  # for each unit of that
 _SUSPECT = 0.1  # a p-value below which refits from the fit itself are asked too,
 _PLAIN_MISFIT = 3  # unless the dispersion is above this
@@ -130,7 +131,7 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     variance = excess.var(ddof=1) if len(excess) > 1 else 0
     if len(excess) < _ENOUGH_REFITS:
         variance = max(variance, _unfitted_variance(experiment, means))
-    allowance = _BOUNDARY_ALLOWANCE * experiment.parameters * (len(excess) == 1 and experiment.faint.any())
+    allowance = (_ALLOWANCE if len(excess) > 1 else _LARGE_ALLOWANCE) * experiment.parameters * experiment.faint.any()
     variance = variance * (1 + 1 / len(excess)) + _ALLOWANCE_VARIANCE * allowance
     rough = float(_rough_mean(means))
     expected = rough + excess.mean()

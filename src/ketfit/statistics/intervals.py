@@ -72,7 +72,9 @@ class Intervals:
             return refusal
         moments = self._errors.purity()
         if not self._is_refitted:
-            return self._finished(self._closed_form(moments, quantity, 2 * self._plain.rho), quantity)
+            # The likely state takes off more of the purity's large bias than a few refits do.
+            corrected = self._large.corrected(quantity, 2 * self._plain.rho) if self._has_counts else None
+            return self._finished(self._closed_form(moments, quantity, corrected), quantity)
         found = self._bootstrap.nonlinear(quantity)
         is_efficient = self.misfit is None and moments.variance <= _EFFICIENT * found.risk
         spread = moments.spread(Z, quantity.low, quantity.high) if is_efficient else found.spread
@@ -111,7 +113,8 @@ class Intervals:
         """For a combination of the effects: the linear estimate where that is efficient, or else the damped step."""
         limits = quantity.low, quantity.high
         if not self._is_refitted:
-            return self._closed_form(self._errors.expectation(observable), quantity, observable)
+            corrected = self._corrected(observable, quantity) if self._has_counts else None
+            return self._closed_form(self._errors.expectation(observable), quantity, corrected)
         found = self._bootstrap.linear(observable, *limits)
         if not self._errors.is_usable:
             return found.spread
@@ -126,30 +129,33 @@ class Intervals:
     def _around_the_fit(self, quantity: Quantity) -> Spread:
         return (self._bootstrap if self.experiment.refit_count > 1 else self._large).nonlinear(quantity).spread
 
-    def _closed_form(self, moments: Moments, quantity: Quantity, slope: Array) -> Spread:
-        """The linear estimate's interval. Its value is mixed with the fit's, by their mean squared errors.
+    def _corrected(self, observable: Array, quantity: Quantity) -> tuple[float, float]:
+        """The fitted Tr(Oρ) less its bias, and the mean squared error of that."""
+        if self.experiment.refit_count == 1:
+            return self._large.corrected(quantity, observable)
+        found = self._bootstrap.nonlinear(quantity)
+        return found.spread.value, found.risk
 
-        Near a pure state the fit is the better for most observables. `slope` is the quantity's gradient.
+    def _closed_form(self, moments: Moments, quantity: Quantity, corrected: tuple[float, float] | None) -> Spread:
+        """The linear estimate's interval. Its value is mixed with the `corrected` fit's, by their mean squared errors.
+
+        Near a pure state the fit is the better for most observables. Values that are not counts have no correction.
         """
         quantile = Z
-        if not self.experiment.data.shot_noise:
+        if corrected is None:
             from scipy.special import stdtrit
 
             quantile = float(stdtrit(self.experiment.spare_rows, 0.975))  # the noise is known only from the scatter
-            fitted, risk = float(quantity.of(self.experiment.rho)), 0.0
-        elif self.experiment.refit_count > 1:
-            (fitted, *_), risk = self._bootstrap.nonlinear(quantity)
-        else:
-            fitted, risk = self._large.corrected(quantity, slope)
+        fitted, risk = corrected or (float(quantity.of(self.experiment.rho)), 0.0)
         closed = moments.spread(quantile, quantity.low, quantity.high)
         apart = (fitted - closed.value) ** 2 - _APART * moments.variance
-        risk = float(np.clip(apart, risk, _MOST_UNDERSTATED * risk if risk else np.inf))
+        risk = float(np.clip(apart, risk, _MOST_UNDERSTATED * risk if corrected else np.inf))
         share = risk / (risk + moments.variance) if moments.variance else 1.0
         return closed._replace(value=fitted + share * (closed.value - fitted))
 
     def _partly_measured(self, observable: Array, quantity: Quantity) -> Interval:
         """The narrower of what positivity leaves, and of what a fair sample of the settings gives."""
-        if not self.experiment.data.shot_noise or self._refusal(quantity):
+        if not self._has_counts or self._refusal(quantity):
             return _undetermined(quantity)
         allowed = self._by_positivity(observable, quantity)
         sampled = self._by_fair_sample(observable, quantity)
@@ -205,14 +211,14 @@ class Intervals:
         """Why the closed forms fail, where they are needed."""
         if self._is_refitted:
             return None
-        if not self.experiment.data.shot_noise and self.experiment.spare_rows < _LEAST_FREEDOM:
+        if not self._has_counts and self.experiment.spare_rows < _LEAST_FREEDOM:
             return Interval(reason=f"the values are not counts, and too few to show their scatter{self._shots_advice}")
         return None if self._errors.is_usable else Interval(None, quantity.low, quantity.high, _FEW_FOR_THE_RATE)
 
     def _finished(self, spread: Spread, quantity: Quantity) -> Interval:
         low, high = quantity.low, quantity.high
         spread = spread.within(low, high)
-        if self.experiment.data.shot_noise:
+        if self._has_counts:
             spread = self._tempered(spread, quantity).within(low, high)
         value = float(min(max(round(spread.value, 13), low), high))
         spread = spread._replace(value=value)
@@ -240,8 +246,12 @@ class Intervals:
         return f"; give the shots behind each basis, with {for_user('--shots', 'Counts.with_shots')}" * whole_bases
 
     @property
+    def _has_counts(self) -> bool:
+        return self.experiment.data.shot_noise
+
+    @property
     def _is_refitted(self) -> bool:
-        return self.experiment.is_small and self.experiment.data.shot_noise
+        return self.experiment.is_small and self._has_counts
 
     @cached_property
     def _of_fit(self) -> GoodnessOfFit:

@@ -16,12 +16,12 @@ from ketfit.statistics.streams import Stream
 
 _LARGEST_DIMENSION = 256  # several fits for each quantity are too slow above eight qubits
 _TILT = 3  # over √N: it moves what was measured by about its own noise
-_LEAST_TILT = 1e-4  # the steps that a fit needs grow as one over the root of the tilt
+_LEAST_TILT = 1e-3  # the steps that a fit needs grow as one over the root of the tilt
 _STEEPEST_TILT = 0.5  # below 1, so that the tilted coverage stays positive
 _GAP = 0.003  # of the tilt, which leaves at most this share of the range unexplored
 _MOST_STEPS = 2000
 _RANDOM_TILTS = 2
-_UNEXPLORED = 0.5  # of the range found, added at each end: a few tilts find less than all that a quantity which is not linear can do
+_UNEXPLORED = 0.5  # of the range found, added at each end: a few tilts do not find the extremes of every quantity
 _SINGULAR = 1e-9
 
 
@@ -71,7 +71,9 @@ class OpenRange:
         data = self.experiment.data
         source = self.experiment.source
         if not data.frame.determines(np.eye(len(source))):  # the rate is then open too, and rescales all the rest
-            return np.array([self._tilted(each - expectation(source, each) * np.eye(len(source))) for each in directions])
+            return np.array(
+                [self._tilted(each - expectation(source, each) * np.eye(len(source))) for each in directions]
+            )
         states = np.array([self._tilted(data.frame.unmeasured_part(each)) for each in directions])
         return source + data.frame.unmeasured_part(states - source)
 

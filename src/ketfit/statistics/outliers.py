@@ -11,6 +11,7 @@ from ketfit.estimators.dense.mle import MLE
 from ketfit.measurement.base import Relaid
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
+from ketfit.statistics.newton import damped_steps
 
 _LEAST_SHARE = 0.2  # of the excess deviance. The fit bends towards a faulty setting, and hands the rest to others
 _LEAST_SPARE = 8  # rows, with fewer of which any setting could be blamed
@@ -32,6 +33,8 @@ def find_outlier(experiment: Experiment, goodness: GoodnessOfFit) -> Outlier | N
     worst = int(terms.argmax())
     if expected < _LEAST_SPARE or terms[worst] < _LEAST_SHARE * (deviance - expected):
         return None
+    if _linear_misfit(experiment) < _LEAST_SHARE * (deviance - expected):
+        return None  # only positivity is broken, and leaving out almost any setting would mend that
     rest = _without(data, np.flatnonzero(setting != worst))
     solution = MLE().climb(rest, rest.likelihood, None)
     without = replace(experiment, data=rest, rho=solution.state.matrix)
@@ -41,6 +44,16 @@ def find_outlier(experiment: Experiment, goodness: GoodnessOfFit) -> Outlier | N
     if not solution.converged or (deviance - left) / rows < (1 + _OUTLYING / np.sqrt(rows)) * dispersion:
         return None
     return Outlier(data.row_label(int(np.argmax(setting == worst)))[0], without)
+
+
+def _linear_misfit(experiment: Experiment) -> float:
+    """By how much χ² exceeds its mean for a matrix that need not be positive."""
+    data = experiment.data
+    free = damped_steps(data, data.counts[None], experiment.rho[None])[0, 0]
+    gains = data.noise.gains(data.measurement.forward(experiment.rho), data.counts)
+    means = experiment.means + gains * data.measurement.forward(free - experiment.rho)
+    variances = np.maximum(experiment.means, data.counts).clip(min=1)
+    return float(((data.counts - means) ** 2 / variances).sum()) - max(0, experiment.spare_rows)
 
 
 def _without(data: Counts, kept: Array) -> Counts:

@@ -12,6 +12,7 @@ from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment
 _HIDDEN_BELOW = 1.5  # times the operator norm of a refit's error: noise lifts an eigenvalue by up to that norm
 _DEVIATIONS = 2  # of the hidden weight, either way
 _SHARPENING = 3  # a power of the hidden eigenvalues, which gathers their weight in the largest few
+_FLOOR = 0.1  # of the noise, shared among the eigenvalues, so that those near zero have no shape to speak of
 _TINY = 1e-100
 
 
@@ -32,6 +33,19 @@ class Hidden:
     @property
     def projector(self) -> Array:
         return gram(self.experiment.spectrum[1][:, self.marks])
+
+    def concentration(self, rho: Array) -> Array:
+        """How unevenly matrices (..., d, d) share out their weight over the places of the hidden eigenvalues."""
+        values = (
+            np.linalg.eigvalsh(rho)[..., self.marks].clip(min=0)
+            + _FLOOR * self.experiment.refits.error / len(self.marks)
+            + _TINY
+        )
+        return (
+            np.log((values**2).sum(axis=-1) / values.sum(axis=-1) ** 2)
+            if self.marks.any()
+            else np.zeros(rho.shape[:-2])
+        )
 
     def rivals(self, deviation: float) -> list[Array]:
         """The purest state that the data allow, and the noisiest: with white noise, and with noise on each subsystem.
