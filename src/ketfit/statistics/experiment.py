@@ -20,7 +20,7 @@ PSEUDO_EVENTS = 4  # an outcome that was never seen may have a mean of up to 3.7
 _MOST_NOISE = 0.5  # of a state that a handful of counts gave
 _REFIT_ENTRIES = 2**16  # numbers in a batch of refits, which then costs about as much as one fit
 _MOST_REFITS = 64  # give a standard deviation to 9%
-_ENOUGH_REFITS = 32  # give it to an eighth
+ENOUGH_REFITS = 32  # give it to an eighth
 _ALWAYS_REFITTED = 16  # the dimension up to which that many take a tenth of a second
 _MOST_REFITTED = 36  # and up to which they are worth a second or two, where the linear estimate is poor
 _REFITTED_ROWS = 512  # of all refits of a larger matrix together: 16 at five qubits, and 4 at seven
@@ -208,7 +208,7 @@ class Experiment:
         if size > _ALWAYS_REFITTED and (size > _MOST_REFITTED or self._is_even):
             return _REFITTED_ROWS // size if size <= _LARGEST_REFITTED else 1
         matrices = 16 * size**2  # about what the solver holds for each
-        return int(np.clip(_REFIT_ENTRIES // (self.data.measurement.rows + matrices), _ENOUGH_REFITS, _MOST_REFITS))
+        return int(np.clip(_REFIT_ENTRIES // (self.data.measurement.rows + matrices), ENOUGH_REFITS, _MOST_REFITS))
 
     @property
     def _is_even(self) -> bool:
@@ -218,7 +218,7 @@ class Experiment:
     @property
     def is_small(self) -> bool:
         """Whether there are refits enough to choose among estimates by their spread."""
-        return self.refit_count >= _ENOUGH_REFITS
+        return self.refit_count >= ENOUGH_REFITS
 
     @cached_property
     def refits(self) -> Refits:
@@ -233,7 +233,7 @@ class Experiment:
     @property
     def rival_count(self) -> int:
         """The refits from each further source."""
-        return min(_ENOUGH_REFITS, self.refit_count + 1) // 2
+        return min(ENOUGH_REFITS, self.refit_count + 1) // 2
 
     def unweighted(self, counts: Array) -> Array:
         """Some of this experiment's `counts`, as they were seen."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.statistics.experiment import Experiment, Refits
+from ketfit.statistics.experiment import ENOUGH_REFITS, Experiment, Refits
 from ketfit.statistics.streams import Stream
 
 FLAG_BELOW = 0.01
@@ -16,7 +16,6 @@ FLAG_BELOW = 0.01
 _LOW_BELOW = 1e-4
 _LOW_SHARE = 0.5
 _LOW_FROM_MEAN = 8
-_ENOUGH_REFITS = 32  # to give a variance to a quarter
 _SPREAD_ROWS = 2**14  # with fewer refits, the variance comes from draws of about so many rows
 _SPREAD_SETTINGS = 64  # and at least so many settings,
 _SPREAD_REPEATS = 6  # each drawn so often
@@ -129,7 +128,7 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
         return replace(found, reason="the settings are no more than the fit needs, which leaves nothing to test with")
     excess = _excess(data, experiment.refits)
     variance = excess.var(ddof=1) if len(excess) > 1 else 0
-    if len(excess) < _ENOUGH_REFITS:
+    if len(excess) < ENOUGH_REFITS:
         variance = max(variance, _unfitted_variance(experiment, means))
     allowance = (_ALLOWANCE if len(excess) > 1 else _LARGE_ALLOWANCE) * experiment.parameters * experiment.faint.any()
     variance = variance * (1 + 1 / len(excess)) + _ALLOWANCE_VARIANCE * allowance
@@ -164,7 +163,7 @@ def goodness_of_model(experiment: Experiment, rho: Array) -> GoodnessOfFit:
     found = GoodnessOfFit(None, float(terms.sum()), worst=_worst(experiment, terms, means))
     count = int(np.clip(_MODEL_ENTRIES // len(means), 1, _MOST_MODEL_REPEATS))
     repeats = deviance_terms(experiment.draw(rho, count, Stream.MODEL_REPEATS.of(experiment.seed)), means).sum(axis=1)
-    variance = repeats.var(ddof=1) if count >= _ENOUGH_REFITS else _unfitted_variance(experiment, means)
+    variance = repeats.var(ddof=1) if count >= ENOUGH_REFITS else _unfitted_variance(experiment, means)
     return _tested(found, repeats.mean(), variance * (1 + 1 / count))
 
 

@@ -19,7 +19,7 @@ from ketfit.measurement.noise.counting import Counting
 from ketfit.measurement.noise.poisson import Poisson
 from ketfit.quantum import metrics
 from ketfit.statistics.contrasts import Contrasts, error_contrasts
-from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment, climbed
+from ketfit.statistics.experiment import ENOUGH_REFITS, PSEUDO_EVENTS, Experiment, climbed
 from ketfit.statistics.scatter import Scatter
 
 _LARGEST_ANALYSER = 16  # levels, whose errors have 255 directions
@@ -222,6 +222,11 @@ class _Weighted(Experiment):
 
     def draw(self, source: Array, count: int, rng: np.random.Generator) -> Array:
         return self.weights * self.plain.draw(source, count, rng)
+
+    @cached_property
+    def refit_count(self) -> int:
+        """More would gain little, since the size of the misfit is known less well than these give a spread."""
+        return ENOUGH_REFITS
 
     def unweighted(self, counts: Array) -> Array:
         return counts / self.weights

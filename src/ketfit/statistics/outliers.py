@@ -9,7 +9,7 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.estimators.dense.mle import MLE
 from ketfit.measurement.base import Relaid
-from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.experiment import Experiment, climbed
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
 from ketfit.statistics.newton import damped_steps
 
@@ -33,16 +33,17 @@ def find_outlier(experiment: Experiment, goodness: GoodnessOfFit) -> Outlier | N
     worst = int(terms.argmax())
     if expected < _LEAST_SPARE or terms[worst] < _LEAST_SHARE * (deviance - expected):
         return None
-    if _linear_misfit(experiment) < _LEAST_SHARE * (deviance - expected):
-        return None  # only positivity is broken, and leaving out almost any setting would mend that
     rest = _without(data, np.flatnonzero(setting != worst))
-    solution = MLE().climb(rest, rest.likelihood, None)
-    without = replace(experiment, data=rest, rho=solution.state.matrix)
+    without = replace(experiment, data=rest, rho=climbed(rest.likelihood, experiment.rho[None])[0])
     rows = max(1, experiment.independent_rows - without.independent_rows)
     left = deviance_terms(rest.counts, without.means).sum()
     dispersion = max(1, left / max(1, expected - rows))
-    if not solution.converged or (deviance - left) / rows < (1 + _OUTLYING / np.sqrt(rows)) * dispersion:
+    if (deviance - left) / rows < (1 + _OUTLYING / np.sqrt(rows)) * dispersion:
         return None
+    if _linear_misfit(experiment) < _LEAST_SHARE * (deviance - expected):
+        return None  # only positivity is broken, and leaving out almost any setting would mend that
+    # From a fresh start, so that nothing of the faulty setting stays in what the others leave open.
+    without = replace(without, rho=MLE().climb(rest, rest.likelihood, None).state.matrix)
     return Outlier(data.row_label(int(np.argmax(setting == worst)))[0], without)
 
 
