@@ -86,6 +86,16 @@ def test_a_dead_row_is_named_and_left_out():
     assert covers(fit.fidelity("bell"), 0.955) and fit.fidelity("bell").high < 0.965 and len(fit.residuals()) == 36
 
 
+def test_what_only_a_faulty_basis_saw_is_left_open():
+    rng = np.random.default_rng(13)
+    table = oracle.pauli_table(oracle.random_rho(8, rng, 2, 0.6), 5000, rng)
+    table[oracle.words("XYZ", 3).index("YZX")] = [5000, 0, 0, 0, 0, 0, 0, 0]
+    fit = kf.fit_state(kf.Counts.from_pauli(table, reverse="none"))
+    assert (
+        fit.goodness_of_fit().left_out == ("YZX",) and fit.expect("YZX").value is None and fit.expect("YZI").determined
+    )
+
+
 def test_a_bell_state_that_only_breaks_positivity_loses_no_setting():
     rng = np.random.default_rng(9)
     fits = [kf.fit_state(basis_counts(BELL, 330_000, rng, 2.8)) for _ in range(20)]

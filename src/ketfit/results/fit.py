@@ -201,11 +201,15 @@ class Fit(Displayed):
             if intervals is None:
                 return Interval(reason=self.inference.reason) if is_measured() else self._no_interval(*limits)
             own = work(intervals)
-            return self._no_interval(*limits) if own.reason == UNDETERMINED and self.is_determined else own
+            return self._no_interval(*limits) if own.reason == UNDETERMINED and self.solution.determined else own
+
+        def determined() -> bool | None:
+            is_fixed = (self.is_determined or is_measured()) and not self.inference.leaves_settings_out
+            return self.solution.determined or is_fixed or None
 
         fitted, error = found if isinstance(found, Reading) else (float(found), None)
         low, high = map(float, limits)
-        return Estimate(fitted, (low, high), interval, lambda: self.is_determined or is_measured() or None, error)
+        return Estimate(fitted, (low, high), interval, determined, error)
 
     def _mixed_fidelity(self, found: Reading, target: Array) -> Estimate:
         return self._nonlinear(Quantity(partial(fidelity, target=target), 0, 1, kinks=(1,), target=target), found)

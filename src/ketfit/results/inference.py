@@ -46,6 +46,11 @@ class Inference:
         """Those of the whole matrix."""
         return None
 
+    @property
+    def leaves_settings_out(self) -> bool:
+        """Whether the intervals rest on fewer settings than the fit, and so may leave more open."""
+        return self.intervals is not None and bool(self.goodness.left_out)
+
     def of_pauli(self, letters: str) -> Interval | None:
         """An interval straight from the shots, where that is the best to be had."""
         return None

@@ -158,7 +158,7 @@ class StateFit(Fit):
 
     def renyi2(self, qubits: Sequence[int] | int | None = None) -> Estimate:
         """-log₂ Tr ρ², in bits, of the whole state or of some `qubits`."""
-        return self.purity(qubits).mapped(lambda purity: 0.0 - log2(purity))
+        return self.purity(qubits).mapped(lambda purity: 0.0 - log2(max(purity, np.finfo(float).tiny)))
 
     def correlations(self, pauli: str = "Z") -> Array:
         """The fitted ⟨P_i P_j⟩ - ⟨P_i⟩⟨P_j⟩, shape (n, n), for P one of X, Y and Z."""
@@ -273,7 +273,7 @@ class StateFit(Fit):
             return own if whole is None else whole.best_for_part(own, in_whole, len(chosen))
 
         limits = (quantity.low, quantity.high)
-        return Estimate(fitted.value, limits, interval, lambda: self.is_determined or None, fitted.error)
+        return Estimate(fitted.value, limits, interval, lambda: None, fitted.error)
 
     def _own_caution(self) -> str | None:
         return None if self.physical else cautions.unphysical(self.eigenvalues if self.has_matrix else None)

@@ -9,9 +9,11 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.quantum.metrics import entropy, expectation
-from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment, Refits
+from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.interval import POSITIVITY, Quantity, Spread, Z
 from ketfit.statistics.newton import damped_steps
+from ketfit.statistics.refits import Refits
+from ketfit.statistics.source import PSEUDO_EVENTS
 from ketfit.statistics.spectra import Hidden
 from ketfit.statistics.streams import Stream
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.statistics.experiment import ENOUGH_REFITS, Experiment, Refits
+from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.refits import ENOUGH_REFITS, Refits
 from ketfit.statistics.streams import Stream
 
 FLAG_BELOW = 0.01

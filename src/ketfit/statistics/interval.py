@@ -1,12 +1,14 @@
 """An estimate with its 95% interval, and what it takes for granted."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.quantum.metrics import expectation
 
 Z = 1.959964  # the normal quantile of a 95% interval
 _KINK_BIAS = 2.8
@@ -29,6 +31,10 @@ class Quantity(NamedTuple):
     high: float
     kinks: tuple[int, ...] = ()
     target: Array | None = None
+
+    @classmethod
+    def mean_of(cls, observable: Array, low: float, high: float) -> "Quantity":
+        return cls(partial(expectation, observable=observable), low, high)
 
     def largest_bias(self, shown: Array) -> Array:
         """What a bias that refits have `shown` could really be."""

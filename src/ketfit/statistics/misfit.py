@@ -19,8 +19,10 @@ from ketfit.measurement.noise.counting import Counting
 from ketfit.measurement.noise.poisson import Poisson
 from ketfit.quantum import metrics
 from ketfit.statistics.contrasts import Contrasts, error_contrasts
-from ketfit.statistics.experiment import ENOUGH_REFITS, PSEUDO_EVENTS, Experiment, climbed
+from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.refits import ENOUGH_REFITS, climbed
 from ketfit.statistics.scatter import Scatter
+from ketfit.statistics.source import PSEUDO_EVENTS
 
 _LARGEST_ANALYSER = 16  # levels, whose errors have 255 directions
 _LARGEST_TURN = np.radians(20) ** 2  # a variance beyond which an analyser could be taken for another

@@ -9,9 +9,10 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.estimators.dense.mle import MLE
 from ketfit.measurement.base import Relaid
-from ketfit.statistics.experiment import Experiment, climbed
+from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
 from ketfit.statistics.newton import damped_steps
+from ketfit.statistics.refits import climbed
 
 _LEAST_SHARE = 0.2  # of the excess deviance. The fit bends towards a faulty setting, and hands the rest to others
 _LEAST_SPARE = 8  # rows, with fewer of which any setting could be blamed

@@ -11,10 +11,11 @@ from ketfit.data.counts import Counts
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
 from ketfit.measurement.likelihood import ROUNDING, Likelihood, StateLikelihood
 from ketfit.quantum.metrics import trace_distance
-from ketfit.statistics.experiment import Experiment, climbed
+from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import deviance_terms, upper_tail
 from ketfit.statistics.interval import Z
 from ketfit.statistics.intervals import Intervals
+from ketfit.statistics.refits import climbed
 from ketfit.statistics.streams import Stream
 from ketfit.statistics.survival import survival
 
@@ -67,7 +68,7 @@ class _Together(StateLikelihood):
 
 def likelihood_ratio(both: Sequence[Intervals], seed: int) -> Ratio:
     """Repeats are drawn from the one state that fits both best, each with its own misfit and calibration errors."""
-    experiments = [each.weighted for each in both]
+    experiments = [each.measured.weighted for each in both]
     counts = [each.data.counts[None] for each in experiments]
     total = sum(each.data.total for each in experiments)
     mean = sum(each.rho * (each.data.total / total) for each in experiments)

@@ -7,7 +7,8 @@ import numpy as np
 
 from ketfit.arrays import Array, gram
 from ketfit.quantum.metrics import nearest_spectrum
-from ketfit.statistics.experiment import PSEUDO_EVENTS, Experiment
+from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.source import PSEUDO_EVENTS
 
 _HIDDEN_BELOW = 1.5  # times the operator norm of a refit's error: noise lifts an eigenvalue by up to that norm
 _DEVIATIONS = 2  # of the hidden weight, either way

@@ -51,7 +51,7 @@ def difference(first: Counts | Fit, second: Counts | Fit, *, seed: int = 0) -> D
     if of_leakage is not None:
         p_value = min(1.0, 2 * min(p_value, of_leakage))  # two looks at the data
         warnings += ["The shares of shots that leaked differ."] * (2 * of_leakage < FLAG_BELOW)
-    distance = float(trace_distance(*(each.weighted.rho for each in both))) if are_complete else None
+    distance = float(trace_distance(*(each.measured.weighted.rho for each in both))) if are_complete else None
     usual = ratio.usual_distance if are_complete else None
     return Difference(fits[0].kind, p_value, ratio.deviance, ratio.expected, distance, usual, tuple(warnings))
 
