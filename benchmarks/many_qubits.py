@@ -1,6 +1,6 @@
 """The models for many qubits: accuracy over seeds, a race with the baseline, scaling, and what positivity buys.
 
-python benchmarks/many_qubits.py accuracy [TEXT] | race | scaling | positivity
+python benchmarks/many_qubits.py accuracy [TEXT] | intervals | race | scaling | positivity
 """
 
 import resource
@@ -19,6 +19,7 @@ from ketfit.quantum.states import named_chain, noise_operators
 
 sys.path.insert(0, str(SHARED / "reference"))
 import chain as baseline
+import vectors
 
 SEEDS = range(100, 105)
 
@@ -80,6 +81,33 @@ def accuracy() -> None:
     print(f"\nPeak memory, simulation included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 
+def hard_states(rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.ndarray, int]]:
+    """Twelve qubits: the target, the true ket and the shots."""
+    zeros = np.eye(2**12, 1)[:, 0] + 0j
+    grid = vectors.graph_state(12, [(q, q + 1) for q in range(11) if q % 4 < 3] + [(q, q + 4) for q in range(8)])
+    pairs = vectors.graph_state(12, [(q, 11 - q) for q in range(6)])
+    shallow, deep = (vectors.brickwork(zeros, depth, rng) for depth in (2, 6))
+    return {
+        "3 × 4 cluster": (grid, grid, 20_000),
+        "Pairs of distant qubits": (pairs, pairs, 20_000),
+        "Six layers of gates": (deep, deep, 20_000),
+        "Two layers, 1,000 shots": (shallow, shallow, 1000),
+        "Two layers, with a coherent error": (shallow, vectors.brickwork(shallow, 2, rng, 0.1), 20_000),
+        "Ion quench, stopped 5% late": (vectors.ion_quench(12, 2), vectors.ion_quench(12, 2.1), 20_000),
+    }
+
+
+def intervals() -> None:
+    """The fidelity's interval from default fits, on the first three seeds."""
+    header("State", "True fidelity", "Fitted", "Value and interval", "Purity of these pure states")
+    for seed in SEEDS[:3]:
+        for name, (target, ket, shots) in hard_states(np.random.default_rng(seed)).items():
+            fit = kf.fit_state(kf.simulate(kf.MPS.from_ket(ket), shots=shots, seed=seed))
+            found = fit.fidelity(target)
+            purity = "flagged" if fit.goodness_of_fit(target).flagged else f"{float(fit.purity()):.3f}"
+            row(name, f"{abs(np.vdot(target, ket)) ** 2:.3f}", f"{found.fitted:.3f}", f"{found:.3f}", purity)
+
+
 def race() -> None:
     bases, outcomes, _ = reference_shots("cluster", 100, 220_000, 100)
     unseen = (2 * bases + outcomes)[200_000:]
@@ -131,4 +159,4 @@ def positivity() -> None:
 
 
 if __name__ == "__main__":
-    {"accuracy": accuracy, "race": race, "scaling": scaling, "positivity": positivity}[sys.argv[1]]()
+    {part.__name__: part for part in (accuracy, intervals, race, scaling, positivity)}[sys.argv[1]]()

@@ -139,7 +139,8 @@ def test_many_qubits_get_a_chain_by_default():
     assert fit.fidelity(ideal).fitted == pytest.approx(ideal.with_noise(kraus).overlap(ideal), abs=0.05)
     assert not fit.goodness_of_fit().flagged
     assert len(fit.local_check().labels) > 500
-    assert fit.fidelity(ideal).low is None
+    assert fit.fidelity(ideal).low < ideal.with_noise(kraus).overlap(ideal) < fit.fidelity(ideal).high
+    assert fit.purity().low is None
     assert fit.expect("ZZ" + "I" * 12).low < fit.expect("ZZ" + "I" * 12).high
 
 

@@ -15,13 +15,17 @@ _TOO_REGULAR = (
     "settings, and the results may be wrong. They may be smoothed, scaled down or computed; or samples may be listed "
     "with a count each, and no rows for what was not seen."
 )
+_BEATEN = (
+    "FLAGGED: the target, with fitted noise, predicts the held-out shots better than the model does ({}). The state is "
+    "too entangled for the model, or the shots are too few. The fidelity's value does not rest on it."
+)
 _LOCALLY_RIGHT = (
-    "The model agrees with Pauli strings taken straight from the shots ({}). Fidelity and purity also rest on its "
+    "The model agrees with Pauli strings taken straight from the shots ({}). What has no interval rests on its "
     "form, which no local check can prove."
 )
 _LOCALLY_WRONG = (
     "FLAGGED: the model contradicts Pauli strings taken straight from the shots ({}). The state may be too entangled "
-    "or too mixed for it, so do not quote its fidelity."
+    "or too mixed for it, so quote nothing that has no interval."
 )
 
 
@@ -33,20 +37,19 @@ class Verdict(NamedTuple):
     covers: tuple[str | None, ...] = ()
 
 
-def of_counts(fit: StateFit | ProcessFit) -> Verdict:
-    level, text, _ = _of_goodness(fit)
-    covers = (cautions.flagged(fit.goodness_of_fit()),)
+def of_counts(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict:
+    level, text, _ = _of_goodness(fit, goodness)
+    covers = (cautions.flagged(fit.goodness_of_fit()), cautions.REFUTED)
     if not fit.converged:
         return Verdict("bad", f"The fit did not converge. {text}", covers)
-    if not fit.is_determined:
+    if not fit.is_determined and "model" not in goodness.causes:
         return Verdict(
             "bad" if level == "bad" else "caution", f"The settings leave part of the result open. {text}", covers
         )
     return Verdict(level, text, covers)
 
 
-def _of_goodness(fit: StateFit | ProcessFit) -> Verdict:
-    goodness = fit.goodness_of_fit()
+def _of_goodness(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict:
     has_intervals = fit.inference.intervals is not None
     if goodness.p_value is None:
         cover = "shot noise only" if fit.data.shot_noise else "the scatter of the values only"
@@ -54,6 +57,8 @@ def _of_goodness(fit: StateFit | ProcessFit) -> Verdict:
     name = "χ² between repeats" if goodness.of_repeats else "deviance"
     figures = evidence(goodness.p_value, goodness.deviance, goodness.expected, name)
     widened = " Intervals are widened to allow for it." * has_intervals
+    if "model" in goodness.causes:
+        return Verdict("bad", _BEATEN.format(figures))
     if goodness.too_low:
         return Verdict("bad", _TOO_REGULAR.format(figures.rpartition(", p")[0]))
     if goodness.flagged and goodness.of_repeats:

@@ -9,7 +9,7 @@ from ketfit.report.common import target_name
 from ketfit.report.text import Fields
 from ketfit.report.verdict import Verdict, of_counts, of_pairs
 from ketfit.results.process_fit import ProcessFit
-from ketfit.results.records import Assessment, available
+from ketfit.results.records import Assessment
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 
@@ -27,7 +27,7 @@ class View(Assessment, ABC):
             yield "Raw fidelity", f"{raw:.4f} as fitted with no apparatus applied"
 
     def verdict(self) -> Verdict:
-        return of_counts(self.fit)
+        return of_counts(self.fit, self.goodness())
 
     def provenance(self) -> Fields:
         return common.fit_fields(self.fit)
@@ -48,7 +48,7 @@ class View(Assessment, ABC):
         return "\n\n".join(filter(None, blocks))
 
     def _worst(self) -> Fields:
-        goodness = None if isinstance(self.fit, UnitaryFit) else self.fit.goodness_of_fit()
+        goodness = None if isinstance(self.fit, UnitaryFit) else self.goodness()
         if goodness is not None and goodness.flagged and goodness.worst:
             yield "Worst settings", ", ".join(f"{row.label} ({row.sigma:+.1f}σ)" for row in goodness.worst)
 
@@ -63,7 +63,7 @@ class StateView(View):
         if fidelity:
             yield "Fidelity", fidelity.text(remark=f"to {target_name(self.target)}")
             yield from self._beside_fidelity()
-        purity = available(fit.purity)
+        purity = self.of_model(fit.purity)
         if purity:
             yield "Purity", purity.text()
         if not fit.has_matrix:

@@ -14,6 +14,7 @@ from ketfit.targets.states import Target, is_label, part_of_target
 from ketfit.toolkits.order import mirrored
 
 NEGATIVE = 1e-10  # an eigenvalue further below zero is not rounding
+REFUTED = "The fit is flagged: the target, with fitted noise, predicts the held-out shots better than this model."
 _CLEAR_GAIN = 0.05  # in fidelity: more than shot noise or a small misalignment gives to another reading
 _NAMED_STRINGS = 15  # all those of two qubits
 _WITH_BOTH_REVERSED = {None: "both", "none": "both", "both": "none", "outcomes": "bases", "bases": "outcomes"}

@@ -112,6 +112,11 @@ class Estimate:
             rising(self.fitted, other.fitted), (low, high), interval, lambda: self.determined and other.determined
         )
 
+    def withheld(self) -> "Estimate":
+        """With no value, and the whole range."""
+        interval = Interval(None, *self._limits, UNDETERMINED)
+        return Estimate(self.fitted, self._limits, lambda: interval, lambda: False, self.sampling_error)
+
     def at_least(self, other: Callable[[], "Estimate"]) -> "Estimate":
         """For a quantity that cannot be smaller than another, whose estimate came by a different route."""
 

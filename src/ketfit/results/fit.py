@@ -83,7 +83,7 @@ class Fit(Displayed):
             cautions.unconverged(self.solution),
             self.inference.caution,
             self._own_caution(),
-            None if self.is_determined else cautions.unmeasured(self.data, self.has_matrix),
+            None if self.is_determined or self._says_why_open else cautions.unmeasured(self.data, self.has_matrix),
             cautions.uncounted(self.data),
             cautions.flagged(self.goodness_of_fit()),
         ]
@@ -154,6 +154,11 @@ class Fit(Displayed):
         if ket.ndim != 1:
             raise DataError("fidelity up to Z rotations needs a pure or unitary target")
         return best_z_phases(self.solution.state.matrix, ket, range(self.data.inputs, len(self.data.factors)))
+
+    @property
+    def _says_why_open(self) -> bool:
+        """A chain of many qubits has its own note on that, and the settings may not be to blame."""
+        return not self.has_matrix and self.solution.state.kind == "chain"
 
     def _own_caution(self) -> str | None:
         return None

@@ -9,8 +9,10 @@ from ketfit.data.counts import Counts
 from ketfit.errors import DataError
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.dense.mle import MLE
+from ketfit.models.chain import ChainState
 from ketfit.models.state import MatrixState
 from ketfit.quantum.mps import MPS
+from ketfit.statistics.contest import Contest, can_compete, contest
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.explanation import explained
 from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_model, least_likely, least_likely_of_all, with_repeats
@@ -58,6 +60,10 @@ class Inference:
     def of_target(self, target: Array | MPS) -> Interval | None:
         """The same for a fidelity."""
         return None
+
+    def goodness_beside(self, target: Callable[[], Array | MPS]) -> GoodnessOfFit:
+        """With what a target adds, which is worked out only where it can add something."""
+        return self.goodness
 
     def of_qubits(self, qubits: Sequence[int]) -> Intervals | None:
         """Those of a few qubits from their own counts, where these serve better than all counts together."""
@@ -127,7 +133,7 @@ class DenseInference(_FromData):
 
 
 class ShotInference(_FromData):
-    """Pauli strings straight from the shots."""
+    """Pauli strings straight from the shots, and fidelities from the target with fitted noise."""
 
     @cached_property
     def goodness(self) -> GoodnessOfFit:
@@ -140,9 +146,29 @@ class ShotInference(_FromData):
         return pauli_interval(self.data, letters)
 
     def of_target(self, target: Array | MPS) -> Interval | None:
-        if not isinstance(target, MPS) and target.ndim == 2:
+        chain = _as_chain(target)
+        direct = None if chain is None else product_interval(self.data, chain)
+        found = self._contest(chain) if direct is None else None
+        return direct if found is None else found.fidelity
+
+    def goodness_beside(self, target: Callable[[], Array | MPS]) -> GoodnessOfFit:
+        found = self._contest(_as_chain(target()))
+        beaten = GoodnessOfFit(None if found is None else found.p_value, causes=("model",))
+        return beaten if beaten.flagged else self.goodness
+
+    def _contest(self, target: MPS | None) -> Contest | None:
+        held_out = self.solution.held_out
+        if target is None or held_out is None or not isinstance(self.solution.state, ChainState):
             return None
-        return product_interval(self.data, target if isinstance(target, MPS) else MPS.from_ket(target))
+        key = b"".join(tensor.tobytes() for tensor in target.tensors)
+        if key not in self._contests:
+            is_possible = can_compete(self.data, target)
+            self._contests[key] = contest(self.data, target, self.solution.state, held_out) if is_possible else None
+        return self._contests[key]
+
+    @cached_property
+    def _contests(self) -> dict[bytes, Contest | None]:
+        return {}
 
 
 class _Unconverged(Inference):
@@ -175,6 +201,13 @@ def checked_locally(data: Counts, solution: Solution, held_out: bool) -> LocalCh
         raise DataError("the local check needs counts in whole bases of single qubits")
     counts = solution.held_out if held_out and solution.held_out is not None else data.counts
     return local_check(solution.state, data, counts)
+
+
+def _as_chain(target: Array | MPS) -> MPS | None:
+    """None for a density matrix."""
+    if isinstance(target, MPS):
+        return target
+    return MPS.from_ket(target) if target.ndim == 1 else None
 
 
 def _intervals(data: Counts, likeliest: Solution, seed: int) -> Intervals | None:

@@ -10,6 +10,7 @@ from ketfit.data.counts import Counts
 from ketfit.errors import DataError, option
 from ketfit.estimators.neural.methods import Network
 from ketfit.models.state import Unavailable
+from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
@@ -40,6 +41,15 @@ class Assessment:
             return None
         return quantity(self.target, up_to_z=True) if self.up_to_z else quantity(self.target)
 
+    def goodness(self) -> GoodnessOfFit:
+        fit = self.fit
+        return fit.goodness_of_fit(self.target) if isinstance(fit, StateFit) else fit.goodness_of_fit()
+
+    def of_model(self, quantity: Callable[[], Estimate]) -> Estimate | None:
+        """A quantity that rests on the model alone. It has no value if the target has refuted that model."""
+        found = available(quantity)
+        return found.withheld() if found and "model" in self.goodness().causes else found
+
     def z_phases(self) -> list[float] | None:
         return self.fit.z_phases(self.target).tolist() if self.up_to_z else None
 
@@ -60,12 +70,13 @@ class Assessment:
         """Any warning that the target gives, and the fit's own."""
         has_hint = self.target is not None and not self.up_to_z and not isinstance(self.fit, UnitaryFit)
         hint = self.fit.convention_hint(self.target) if has_hint else None
-        return [hint, *self.fit.warnings] if hint else list(self.fit.warnings)
+        is_refuted = isinstance(self.fit, StateFit) and "model" in self.goodness().causes
+        return [*filter(None, [hint, cautions.REFUTED if is_refuted else None]), *self.fit.warnings]
 
     def record(self) -> Record:
         """The fields that docs/command.md lists. Whatever does not apply, or is not finite, is None."""
         if isinstance(self.fit, StateFit):
-            own = _state_record(self.fit)
+            own = self._state_record(self.fit)
         else:
             own = self._process_record(self.fit) if isinstance(self.fit, ProcessFit) else self._unitary_record(self.fit)
         return own | {
@@ -75,10 +86,41 @@ class Assessment:
             "warnings": self.remarks(),
         }
 
+    def _fit_record(self, fit: StateFit | ProcessFit) -> Record:
+        return data_record(fit.data) | {
+            "method": fit.method.name,
+            "options": fit.method.options,
+            "sizes": fit.solution.sizes,
+            "seed": fit.seed,
+            "converged": fit.converged,
+            "gap": fit.gap,
+            "log_likelihood": fit.log_likelihood if isfinite(fit.log_likelihood) else None,
+            "complete": fit.is_determined,
+            "goodness_of_fit": _goodness(self.goodness()),
+        }
+
+    def _state_record(self, fit: StateFit) -> Record:
+        is_pair = fit.data.qubits == 2
+        is_single = fit.data.qubits == 1
+        return self._fit_record(fit) | {
+            "rho": _matrix(fit.rho) if fit.has_matrix else None,
+            "eigenvalues": fit.eigenvalues.tolist() if fit.has_matrix else None,
+            "purity": _estimate(self.of_model(fit.purity)),
+            "entropy": _estimate(fit.entropy() if fit.has_matrix else None),
+            "linear_entropy": _estimate(self.of_model(fit.linear_entropy)),
+            "renyi2": _estimate(self.of_model(fit.renyi2)),
+            "negativity": _estimate(fit.negativity() if len(fit.data.dims) == 2 else None),
+            "tangle": _estimate(fit.tangle() if is_pair else None),
+            **{f"bloch_{letter.lower()}": _estimate(fit.expect(letter) if is_single else None) for letter in "XYZ"},
+            "concurrence": _estimate(fit.concurrence() if is_pair else None),
+            "chsh": _estimate(fit.chsh() if is_pair else None),
+            "chsh_max": _estimate(fit.chsh_max() if is_pair else None),
+        }
+
     def _process_record(self, fit: ProcessFit) -> Record:
         has_loss = fit.method.lossy or fit.data.leaked is not None
         is_small = fit.data.qubits is not None and len(fit.choi) <= _MATRIX_UP_TO
-        return _fit_record(fit) | {
+        return self._fit_record(fit) | {
             "choi": _matrix(fit.choi),
             "pauli_transfer": fit.pauli_transfer.tolist() if is_small else None,
             "elements": _elements(fit),
@@ -130,39 +172,6 @@ def data_record(data: Counts) -> Record:
         "shot_noise": data.shot_noise,
         "apparatus": data.apparatus,
         "conventions": {"reverse": data.conventions.reverse or "none", "handedness": data.conventions.handedness},
-    }
-
-
-def _state_record(fit: StateFit) -> Record:
-    is_pair = fit.data.qubits == 2
-    is_single = fit.data.qubits == 1
-    return _fit_record(fit) | {
-        "rho": _matrix(fit.rho) if fit.has_matrix else None,
-        "eigenvalues": fit.eigenvalues.tolist() if fit.has_matrix else None,
-        "purity": _estimate(available(fit.purity)),
-        "entropy": _estimate(fit.entropy() if fit.has_matrix else None),
-        "linear_entropy": _estimate(available(fit.linear_entropy)),
-        "renyi2": _estimate(available(fit.renyi2)),
-        "negativity": _estimate(fit.negativity() if len(fit.data.dims) == 2 else None),
-        "tangle": _estimate(fit.tangle() if is_pair else None),
-        **{f"bloch_{letter.lower()}": _estimate(fit.expect(letter) if is_single else None) for letter in "XYZ"},
-        "concurrence": _estimate(fit.concurrence() if is_pair else None),
-        "chsh": _estimate(fit.chsh() if is_pair else None),
-        "chsh_max": _estimate(fit.chsh_max() if is_pair else None),
-    }
-
-
-def _fit_record(fit: StateFit | ProcessFit) -> Record:
-    return data_record(fit.data) | {
-        "method": fit.method.name,
-        "options": fit.method.options,
-        "sizes": fit.solution.sizes,
-        "seed": fit.seed,
-        "converged": fit.converged,
-        "gap": fit.gap,
-        "log_likelihood": fit.log_likelihood if isfinite(fit.log_likelihood) else None,
-        "complete": fit.is_determined,
-        "goodness_of_fit": _goodness(fit.goodness_of_fit()),
     }
 
 

@@ -23,6 +23,7 @@ from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
 from ketfit.results.inference import checked_locally
+from ketfit.statistics.goodness import GoodnessOfFit
 from ketfit.statistics.interval import Interval, Quantity
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.shadows import LocalCheck
@@ -86,6 +87,15 @@ class StateFit(Fit):
             bool(self.eigenvalues[-1] >= -cautions.NEGATIVE) if isinstance(state, MatrixState) else state.kind != "povm"
         )
 
+    def goodness_of_fit(self, target: Target = None) -> GoodnessOfFit:
+        """Do the counts scatter about the fit as shot noise would? A good p-value does not vouch for calibration.
+
+        A chain of many qubits is also flagged if `target`, with fitted noise, predicts the held-out shots better.
+        """
+        return (
+            self.inference.goodness if target is None else self.inference.goodness_beside(lambda: self._target(target))
+        )
+
     def convention_hint(self, target: Target) -> str | None:
         """A remark if the state is far closer to `target` when that is reversed, conjugated or taken as the whole."""
         if not self.has_matrix:
@@ -121,7 +131,7 @@ class StateFit(Fit):
         found = self.solution.state.fidelity(state)
         direct = None if self.has_matrix else self.inference.of_target(state)
         if direct is not None:
-            return Estimate(found.value, (0, 1), lambda: direct, lambda: True, found.error)
+            return Estimate(found.value, (0, 1), lambda: direct, lambda: None, found.error)
         if self.solution.state.kind == "povm":
             unknown = Interval(
                 None, 0, 1, "sampling a POVM model for a fidelity has an error exponential in the qubits"
@@ -179,7 +189,10 @@ class StateFit(Fit):
             found = self.solution.state.expect(letters)
             direct = None if self.has_matrix else self.inference.of_pauli(letters)
             if direct is not None:
-                return Estimate(found.value, (-1, 1), lambda: direct, lambda: True, found.error)
+                # The model has less noise than the shots, so it stands unless they contradict it.
+                agrees = direct.overlaps(Interval(None, found.value, found.value))
+                interval = direct._replace(value=None) if agrees else direct
+                return Estimate(found.value, (-1, 1), lambda: interval, lambda: True, found.error)
             return self._linear(found, -1, 1, lambda: pauli_matrix(letters))
         self.data.space.require_like(observable)
         matrix = numeric("the observable", observable).astype(complex)

@@ -16,6 +16,7 @@ _KINK_BIAS = 2.8
 Positivity hides a little more."""
 UNDETERMINED = "the measured settings do not determine it"
 POSITIVITY = "positivity"
+FEW_ERRORS = "the errors being local or white"
 FAIR_SAMPLE = "the bases being a fair sample"
 
 

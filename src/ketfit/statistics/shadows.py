@@ -59,8 +59,7 @@ def has_shadows(data: Counts) -> bool:
 
 def pauli_interval(data: Counts, letters: str) -> Interval | None:
     """From the shots whose bases cover the string; None if there are too few."""
-    found = _interval(data, _Shadows(data, data.counts).of_string(letters)) if has_shadows(data) else None
-    return found and found._replace(value=None)
+    return _interval(data, _Shadows(data, data.counts).of_string(letters)) if has_shadows(data) else None
 
 
 def product_interval(data: Counts, target: MPS) -> Interval | None:

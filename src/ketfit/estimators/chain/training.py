@@ -15,6 +15,7 @@ from ketfit.limits import require_memory
 from ketfit.measurement.product import Product
 from ketfit.models.chain import ChainState
 from ketfit.models.chain_likelihood import ChainWeights, log_probabilities
+from ketfit.quantum.mps import Chain
 from ketfit.training.trainer import Progress
 
 # The sizes that the search tries. Their steps grow, since each try is a training.
@@ -41,6 +42,7 @@ _CHANCE_DEVIATIONS = 2
 _NATS_PER_ENTRY = 0.005  # a hundredth of that
 _LEAST_NATS = 0.5  # and one parameter's worth, so that a tiny chain does not chase the jitter of its steps
 
+_MOST_ENTROPY = 0.25  # in bits a qubit, above which nothing global is claimed. Local noise of 12% gives so much
 _FEW_SHOTS = 25_000  # their own noise then outweighs that of a smaller batch
 
 # The memory to ask for, for each qubit.
@@ -110,10 +112,10 @@ def train_chain(
         best = local if stands else search.along(best, "kraus", list(_KRAUS))
     weights, converged, tolerance = search.converge(best)
     chain = weights.chain()
-    reason = why_open(chain, data, search.trainer.kept)
+    reason = why_open(chain, data, search.trainer.kept) or _why_like_noise(chain)
+    if reason is None and bond is None and best.bond == largest < fillable:
+        reason = f"The bond reached its limit of {largest}, so the state may be too entangled for this model."
     notes = [reason, PURE_NOTE if kraus == 1 else None]
-    if bond is None and best.bond == largest:
-        notes.append(f"The bond reached its limit of {largest}, so the state may be too entangled for this model.")
     return Solution(
         ChainState(chain),
         converged,
@@ -125,6 +127,13 @@ def train_chain(
         notes=tuple(filter(None, notes)),
         held_out=search.trainer.held_out.counts,
     )
+
+
+def _why_like_noise(chain: Chain) -> str | None:
+    """A chain takes for noise whatever entanglement it cannot hold."""
+    if chain.overlap(chain) > 2 ** (-_MOST_ENTROPY * len(chain)):
+        return None
+    return "Much of the state looks like noise to this model. It may be mixed, or entangled beyond what a chain holds."
 
 
 class _Search:

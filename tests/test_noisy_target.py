@@ -1,0 +1,70 @@
+"""The fidelity of many qubits from the target with fitted noise, and that target set against the chain."""
+
+import numpy as np
+import oracle
+import pytest
+
+import ketfit as kf
+from ketfit.data.shots import Shots
+from ketfit.report.views import view
+from ketfit.statistics.noisy_target import NoisyTarget
+
+
+def graph_state(qubits, edges):
+    bits = np.arange(2**qubits)[:, None] >> np.arange(qubits)[::-1] & 1
+    return (-1.0) ** sum(bits[:, a] * bits[:, b] for a, b in edges) / 2 ** (qubits / 2)
+
+
+def test_the_parts_are_those_of_dense_matrices():
+    ket = kf.random_state(4, seed=1)
+    data = kf.simulate(ket, noise=0.2, noise_model="depolarising", bases=30, shots=100)
+    mixture = NoisyTarget(kf.MPS.from_ket(ket), Shots.of(data))
+
+    def after(words):
+        return np.mean([oracle.outer(oracle.pauli(word) @ ket) for word in words], axis=0)
+
+    def local(strength):
+        chances = np.array([1 - 0.75 * strength, *[strength / 4] * 3])
+        return sum(
+            np.prod(chances[["IXYZ".index(x) for x in word]]) * after([word]) for word in oracle.words("IXYZ", 4)
+        )
+
+    singles = [after(["I" * q + letter + "I" * (3 - q) for q in range(4)]) for letter in "XYZ"]
+    pairs = after(["I" * q + word + "I" * (2 - q) for q in range(3) for word in oracle.words("IXYZ", 2)])
+    rho = np.tensordot(
+        mixture.weights, [oracle.outer(ket), *singles, pairs, np.eye(16) / 16, local(1 / 6), local(1 / 2)], 1
+    )
+    expected = data.measurement.forward(rho)[data.counts > 0]
+    assert mixture.log_probabilities(Shots.of(data)) == pytest.approx(np.log(expected), abs=1e-6)
+    assert mixture.fidelity().value == pytest.approx(np.vdot(ket, rho @ ket).real)
+
+
+@pytest.mark.parametrize(
+    ("model", "noise", "truth"), [("dephasing", 0.02, 0.99**30), ("depolarising", 0.01, 0.9925**30)]
+)
+def test_the_fidelity_of_a_noisy_cluster(model, noise, truth):
+    site = np.array([[[1, 0], [0, 1]], [[1, 0], [0, -1]]])
+    cluster = kf.MPS([site] * 29 + [site.sum(axis=2, keepdims=True)])
+    data = kf.simulate(cluster, noise=noise, noise_model=model, shots=20_000)
+    found = NoisyTarget(cluster, Shots.of(data)).fidelity()
+    assert found.bottom < truth < found.top and found.width < 0.09
+
+
+def test_a_phase_that_no_shot_shows_is_left_open():
+    fit = kf.fit_state(kf.simulate("ghz", 30, shots=2000), kf.PureMPS(bond=2))
+    assert fit.fidelity("ghz").value is None and fit.fidelity("ghz").low < 0.1
+
+
+def test_a_state_that_the_chain_cannot_hold(tmp_path):
+    rows = [(q, q + 1) for q in range(11) if q % 4 < 3]
+    cluster = graph_state(12, [*rows, *((q, q + 4) for q in range(8))])
+    fit = kf.fit_state(kf.simulate(kf.MPS.from_ket(cluster), shots=8000), kf.PurifiedMPS(bond=2, kraus=2))
+    fidelity = fit.fidelity(cluster)
+    assert fidelity.fitted < 0.1 and fidelity.low > 0.97 and "leans on the errors" in str(fidelity)
+    assert fit.purity().value is None and fit.goodness_of_fit(cluster).flagged
+    record = view(fit, cluster).record()
+    assert record["goodness_of_fit"]["causes"] == ("model",) and "predicts the held-out" in record["warnings"][0]
+    # The model has this stabiliser near 0, and the shots have it at 1.
+    assert fit.expect("IZIIZXZIIZII").value == pytest.approx(1)
+    fit.save(tmp_path / "fit.npz")
+    assert kf.load(tmp_path / "fit.npz").fidelity(cluster).low == pytest.approx(fidelity.low)
