@@ -1,6 +1,6 @@
 """How often the 95% intervals cover the truth, how wide they are, and how often a correct fit is flagged.
 
-    python benchmarks/interval_coverage.py [--runs 400] [--only TEXT] [--cells]
+    python benchmarks/interval_coverage.py [--runs 250] [--only TEXT] [--cells]
 
 Every cell has its own random states.
 """
@@ -168,7 +168,7 @@ def summarise(cell: tuple) -> dict[str, tuple[float, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=250)
     parser.add_argument("--only", default="", help="the cells whose description holds this text")
     parser.add_argument("--cells", action="store_true", help="print every cell")
     options = parser.parse_args()

@@ -205,6 +205,10 @@ def test_bases_without_y_are_no_fair_sample():
     assert fidelity.leans_on == ("positivity",) and covers(fidelity, 0.9 * abs(np.vdot(w, turned)) ** 2 + 0.1 / 16)
 
 
+def test_a_perfect_large_state_may_have_fidelity_one():
+    assert kf.fit_state(kf.simulate("HHHHH", shots=50)).fidelity("HHHHH").high == 1
+
+
 def test_faint_errors_on_single_qubits_are_covered():
     found = [
         kf.fit_state(kf.simulate("HHHH", noise=0.0067, noise_model="depolarising", shots=200, seed=seed)).fidelity(

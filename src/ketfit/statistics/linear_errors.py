@@ -33,7 +33,7 @@ class Moments(NamedTuple):
         centre = min(max(self.centre, low), high)
         half = quantile * np.sqrt(self.variance + (quantile**2 / 18 + 7 / 36) * self.skew**2)
         middle = min(max(centre + (quantile**2 / 3 + 1 / 6) * self.skew, low), high)
-        return Spread(centre, middle - half, middle + half)
+        return Spread(centre, min(centre, middle - half), max(centre, middle + half))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,9 @@ class LinearErrors:
     def of(cls, experiment: Experiment) -> "LinearErrors":
         """With any rates of single settings held at their fitted values."""
         fixed = experiment.data.at_rates_of(experiment.rho)
-        return cls(experiment if fixed is experiment.data else replace(experiment, data=fixed, excess=experiment.scatter))
+        return cls(
+            experiment if fixed is experiment.data else replace(experiment, data=fixed, excess=experiment.scatter)
+        )
 
     @cached_property
     def matrix(self) -> Array:

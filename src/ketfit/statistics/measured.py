@@ -14,7 +14,8 @@ from ketfit.statistics.linear_errors import LinearErrors, Moments
 
 _EFFICIENT = 1.25  # a closed form is kept while its mean squared error is within this factor of the best
 _APART = 3  # variances of the linear estimate, beyond which its distance from the fit is put down to the fit,
-_MOST_UNDERSTATED = 9  # but only up to so many times the squared error that refits show
+_MOST_UNDERSTATED = 9  # but only up to so many times the squared error that refits show,
+_TOO_NOISY = 0.2  # and not if that is under this share of the variance: the linear estimate is then no judge of the fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,8 @@ class Measured:
         fitted, risk = corrected or (float(quantity.of(self.plain.rho)), 0.0)
         closed = moments.spread(quantile, quantity.low, quantity.high)
         apart = (fitted - closed.value) ** 2 - _APART * moments.variance
-        risk = float(np.clip(apart, risk, _MOST_UNDERSTATED * risk if corrected else np.inf))
+        most = _MOST_UNDERSTATED * risk if risk > _TOO_NOISY * moments.variance else risk
+        risk = float(np.clip(apart, risk, most if corrected else np.inf))
         share = risk / (risk + moments.variance) if moments.variance else 1.0
         return closed._replace(value=fitted + share * (closed.value - fitted))
 
