@@ -22,6 +22,7 @@ _STUDENT = 3  # over the degrees of freedom: what Student's quantile has above t
 _AS_FITTED, _PURER, _WHITE, _LOCAL = range(1, 5)  # the places of these sources among the batches
 _OVERFITTED = 3  # deviations, by which a source is held to be off where there is other evidence against it
 _LEAST_SAY = 0.2  # of the usual squared bias, added to each source's, so that an unlikely one cannot rule alone
+BIAS_LEFT = 0.7  # of a correction from a few refits, which is about how wrong that can be
 _FURTHEST = 1  # times its own distance, by which such a rival may be carried on
 _MOST_OF_IT = 0.45  # of a value's height above its range's end: an interval that leaves less reaches that end
 _LEANING = 2  # an interval leans on positivity if it would be so many times wider without
@@ -31,10 +32,11 @@ _SHOWN_BIAS = 0.5  # of a linear estimate's bias is taken off, since the sources
 
 
 class Found(NamedTuple):
-    """An estimate, with its mean squared error."""
+    """An estimate, with its mean squared error. `doubt` is the square of the bias that it may have left."""
 
     spread: Spread
     risk: float
+    doubt: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +87,14 @@ class Bootstrap:
         top = fitted - (extremes - margins).min()
         if quantity.kinks and bottom - quantity.low < max(margins[0], _MOST_OF_IT * (fitted - quantity.low)):
             bottom = quantity.low  # so near a kink at the end of the range, refits say little of the bias
-        bias, risk = self._safe_bias(errors)
-        return Found(Spread(fitted - bias, bottom, top), risk)
+        bias = self._safe_bias(errors)
+        left = float(self._chances @ (np.array([each.mean() for each in errors]) - bias) ** 2)
+        risk = float(self._chances @ _deviations(errors) ** 2) + left
+        chance = float(self._chances @ (_deviations(errors) ** 2 / [len(each) for each in errors]))
+        return Found(Spread(fitted - bias, bottom, top), risk, max(0.0, left - chance) + (BIAS_LEFT * bias) ** 2)
 
-    def _safe_bias(self, errors: list[Array]) -> tuple[float, float]:
-        """The correction that does most for the error relative to the fit's, over the plausible sources; and its risk.
+    def _safe_bias(self, errors: list[Array]) -> float:
+        """The correction that does most for the error relative to the fit's, over the plausible sources.
 
         So where the fit could well be right as it is, it is left nearly alone.
         """
@@ -98,8 +103,7 @@ class Bootstrap:
         weights = self._chances / (means**2 + variances + _LEAST_SAY * self._chances @ means**2)
         bias = float(weights @ means / weights.sum())
         noise = weights**2 @ (variances / [len(each) for each in errors]) / weights.sum() ** 2
-        bias *= bias**2 / (bias**2 + noise)  # few refits may show a bias that is only their own noise
-        return bias, float(self._chances @ (variances + (means - bias) ** 2))
+        return float(bias**3 / (bias**2 + noise))  # few refits may show a bias that is only their own noise
 
     def _means_and_margins(self, errors: list[Array]) -> tuple[Array, Array]:
         """For each source. A rival that the data do not yet rule out is carried on to where they would."""

@@ -8,14 +8,13 @@ import numpy as np
 from ketfit.arrays import Array, from_spectrum
 from ketfit.quantum.metrics import purity
 from ketfit.quantum.states import add_noise
-from ketfit.statistics.bootstrap import Found
+from ketfit.statistics.bootstrap import BIAS_LEFT, Found
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.interval import Quantity, Spread
 from ketfit.statistics.linear_errors import LinearErrors
 from ketfit.statistics.spectra import Hidden
 
 _QUANTILE = 2.8  # Student's, for a deviation from four probes
-_BIAS_LEFT = 0.7  # of a correction from one refit, which is about how wrong that can be
 _INSIDE = 1e-4  # the white noise that leaves room for a step either way
 
 
@@ -25,7 +24,7 @@ class OneRefit:
     errors: LinearErrors
 
     def corrected(self, quantity: Quantity, slope: Array) -> tuple[float, float]:
-        """The fitted value less its bias, and its mean squared error. `slope` is the quantity's gradient."""
+        """The fitted value less its bias, and the square of what may be left. `slope` is the quantity's gradient."""
         refits = self.experiment.refits
         size = len(slope)
         likely, bias = self._likely(quantity)
@@ -33,7 +32,7 @@ class OneRefit:
         length = purity(slope - slope.trace() / size * np.eye(size))
         scatter = float(length * purity(refits.states[0] - refits.source)) / size**2
         value = likely - bias * (abs(bias) > _QUANTILE * np.sqrt(scatter))  # a smaller one is only that refit's noise
-        return value, scatter + (_BIAS_LEFT * (value - float(quantity.of(self.experiment.rho)))) ** 2
+        return value, (BIAS_LEFT * (value - float(quantity.of(self.experiment.rho)))) ** 2
 
     def nonlinear(self, quantity: Quantity) -> Found:
         """The value for the likely state, less its bias. The interval also spans the rival states."""

@@ -14,7 +14,7 @@ from ketfit.statistics.linear_errors import LinearErrors, Moments
 
 _EFFICIENT = 1.25  # a closed form is kept while its mean squared error is within this factor of the best
 _APART = 3  # variances of the linear estimate, beyond which its distance from the fit is put down to the fit,
-_MOST_UNDERSTATED = 9  # but only up to so many times the squared error that refits show,
+_MOST_UNDERSTATED = 9  # but only up to so many times the squared bias that refits suggest,
 _TOO_NOISY = 0.2  # and not if that is under this share of the variance: the linear estimate is then no judge of the fit
 
 
@@ -73,28 +73,29 @@ class Measured:
         return (self._bootstrap if self.plain.refit_count > 1 else self._large).nonlinear(quantity).spread
 
     def _corrected(self, observable: Array, quantity: Quantity) -> tuple[float, float]:
-        """The fitted Tr(Oρ) less its bias, and the mean squared error of that."""
+        """The fitted Tr(Oρ) less its bias, and the square of what may be left."""
         if self.plain.refit_count == 1:
             return self._large.corrected(quantity, observable)
         found = self._bootstrap.nonlinear(quantity)
-        return found.spread.value, found.risk
+        return found.spread.value, found.doubt
 
     def _closed_form(self, moments: Moments, quantity: Quantity, corrected: tuple[float, float] | None) -> Spread:
-        """The linear estimate's interval. Its value is mixed with the `corrected` fit's, by their mean squared errors.
+        """The linear estimate's interval. Its value is the `corrected` fit's, moved towards the linear one.
 
-        Near a pure state the fit is the better for most observables. Values that are not counts have no correction.
+        The fit has the same noise, but less of it, so only its possible bias is a reason to move. Values that are
+        not counts have no correction.
         """
         quantile = Z
         if corrected is None:
             from scipy.special import stdtrit
 
             quantile = float(stdtrit(self.plain.spare_rows, 0.975))  # the noise is known only from the scatter
-        fitted, risk = corrected or (float(quantity.of(self.plain.rho)), 0.0)
+        fitted, doubt = corrected or (float(quantity.of(self.plain.rho)), 0.0)
         closed = moments.spread(quantile, quantity.low, quantity.high)
         apart = (fitted - closed.value) ** 2 - _APART * moments.variance
-        most = _MOST_UNDERSTATED * risk if risk > _TOO_NOISY * moments.variance else risk
-        risk = float(np.clip(apart, risk, most if corrected else np.inf))
-        share = risk / (risk + moments.variance) if moments.variance else 1.0
+        most = _MOST_UNDERSTATED * doubt if doubt > _TOO_NOISY * moments.variance else doubt
+        doubt = float(np.clip(apart, doubt, most if corrected else np.inf))
+        share = doubt / (doubt + moments.variance) if moments.variance else 1.0
         return closed._replace(value=fitted + share * (closed.value - fitted))
 
     @cached_property
