@@ -199,7 +199,9 @@ def report(cases: list[Case]) -> bool:
         figures = f"{score.coverage:.1%}", f"{score.error_ratio:.2f}", f"{score.width:.1f}", f"{score.determined:.0%}"
         row(quantity, f"{score.cases:,}", *figures)
     misses = []
-    header("Kind", "Fits", "Least coverage", "Greatest error over fitted's", "Half-width over error", "Sound and flagged")
+    header(
+        "Kind", "Fits", "Least coverage", "Greatest error over fitted's", "Half-width over error", "Sound and flagged"
+    )
     for (facet, kind), group in by_kind(cases).items():
         judged = {quantity: score for quantity, score in scores(group).items() if score.cases >= FEWEST_CASES}
         if not judged:
@@ -215,16 +217,27 @@ def report(cases: list[Case]) -> bool:
             f"{np.median([score.width for score in judged.values()]):.1f}",
             f"{np.mean(sound):.1%}" if sound else "",
         )
-        misses += [f"{kind}: {name} covers {s.coverage:.1%}" for name, s in judged.items() if s.coverage < LEAST_COVERAGE]
         misses += [
-            f"{kind}: {name} errs {s.error_ratio:.2f}x" for name, s in judged.items() if s.error_ratio > MOST_ERROR_RATIO
+            f"{kind}: {name} covers {s.coverage:.1%}" for name, s in judged.items() if s.coverage < LEAST_COVERAGE
+        ]
+        misses += [
+            f"{kind}: {name} errs {s.error_ratio:.2f}x"
+            for name, s in judged.items()
+            if s.error_ratio > MOST_ERROR_RATIO
         ]
         misses += [f"{kind}: too often flagged"] * bool(sound and np.mean(sound) > MOST_FLAGGED)
     header("Worst cases", "Quantity", "Truth", "Interval", "Half-widths outside", "Experiment")
     worst = [(max(case.results, key=lambda result: result.miss), case) for case in cases]
     for result, case in sorted(worst, key=lambda pair: -pair[0].miss)[:WORST]:
         interval = f"[{result.low:.6g}, {result.high:.6g}]"
-        row(result.case, result.quantity, f"{result.truth:.6g}", interval, f"{result.miss:.1f}", ", ".join(case.kinds.values()))
+        row(
+            result.case,
+            result.quantity,
+            f"{result.truth:.6g}",
+            interval,
+            f"{result.miss:.1f}",
+            ", ".join(case.kinds.values()),
+        )
     print("\nMissed:\n" + "\n".join(misses) if misses else "\nEvery target is met.")
     return not misses
 

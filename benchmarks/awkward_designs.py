@@ -56,7 +56,14 @@ def on_design(name: str, runs: int, seed: int) -> list[str]:
         baseline.append((value, value - half, value + half))
     truth = np.vdot(design.target, design.rho @ design.target).real
     (error, half, coverage), (their_error, their_half, _) = summary(own, truth), summary(baseline, truth)
-    return [name, f"{error:.4f}", f"{error / their_error:.2f}", f"{half:.4f}", f"{half / their_half:.2f}", f"{coverage:.1%}"]
+    return [
+        name,
+        f"{error:.4f}",
+        f"{error / their_error:.2f}",
+        f"{half:.4f}",
+        f"{half / their_half:.2f}",
+        f"{coverage:.1%}",
+    ]
 
 
 def misaligned(settings: str, state: str, pairs: int, runs: int, seed: int) -> list[str]:
@@ -82,7 +89,15 @@ def misaligned(settings: str, state: str, pairs: int, runs: int, seed: int) -> l
     error, half, coverage = summary(results, 0.955)
     named = np.array(angles)[~np.isnan(angles)]
     angle = f"{np.median(named):.2f}° in {len(named) / runs:.0%}" if len(named) else ""
-    figures = f"{np.mean(flags):.0%}", angle, f"{error:.4f}", f"{error / np.sqrt(np.mean(np.square(fitted))):.2f}", f"{half:.4f}", f"{half / error:.1f}", f"{coverage:.1%}"
+    figures = (
+        f"{np.mean(flags):.0%}",
+        angle,
+        f"{error:.4f}",
+        f"{error / np.sqrt(np.mean(np.square(fitted))):.2f}",
+        f"{half:.4f}",
+        f"{half / error:.1f}",
+        f"{coverage:.1%}",
+    )
     return [f"{settings}, {state}", f"{pairs:,}", *figures]
 
 
@@ -93,7 +108,9 @@ def main() -> None:
     parser.add_argument("--only", default="", help='the designs whose name holds this text; or "misaligned"')
     options = parser.parse_args()
     size = options.runs, options.seed
-    kinds = product(("6 projectors a qubit", "Pauli bases", "4 projectors a qubit"), ("Bell", "random"), (6700, 330_000))
+    kinds = product(
+        ("6 projectors a qubit", "Pauli bases", "4 projectors a qubit"), ("Bell", "random"), (6700, 330_000)
+    )
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         sound = [pool.submit(on_design, name, *size) for name in designs.DESIGNS if options.only in name]
@@ -101,7 +118,17 @@ def main() -> None:
         header("Design", "RMS error", "over the baseline's", "Half-width", "over the baseline's", "Coverage")
         for job in sound:
             row(*job.result())
-        header("Misaligned", "Pairs", "Flagged", "Median angle", "RMS error", "over fitted's", "Half-width", "over the error", "Coverage")
+        header(
+            "Misaligned",
+            "Pairs",
+            "Flagged",
+            "Median angle",
+            "RMS error",
+            "over fitted's",
+            "Half-width",
+            "over the error",
+            "Coverage",
+        )
         for job in faulty:
             row(*job.result())
 

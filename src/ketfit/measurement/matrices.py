@@ -1,6 +1,5 @@
 """Effects given as whole matrices: joint measurements and qudits."""
 
-from ketfit.quantum.metrics import depolarised
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from ketfit.arrays import Array, frozen, trace
 from ketfit.devices import compiled
 from ketfit.measurement.base import Measurement
+from ketfit.quantum.metrics import depolarised
 
 _FAINT = 1e-4  # the trace below which the likelihood's floor on probabilities would start to matter
 

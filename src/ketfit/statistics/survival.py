@@ -3,8 +3,7 @@
 import numpy as np
 
 from ketfit.data.counts import Counts
-from ketfit.statistics.interval import Interval
-from ketfit.statistics.interval import Z
+from ketfit.statistics.interval import Interval, Z
 
 
 def survival(data: Counts) -> Interval:

@@ -112,7 +112,9 @@ class Counting(Poisson):
         return rate * self.exposure
 
     def summed(self, values: Array) -> Array:
-        return self.measurement.per_row(self.measurement.per_setting(values)) if self.own_rates else super().summed(values)
+        return (
+            self.measurement.per_row(self.measurement.per_setting(values)) if self.own_rates else super().summed(values)
+        )
 
 
 class CountingLikelihood(StateLikelihood):
