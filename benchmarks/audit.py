@@ -168,7 +168,7 @@ class Score(NamedTuple):
     determined: float
 
     @classmethod
-    def of(cls, results: list[Result]) -> "Score":
+    def of(cls, results: list[Result]) -> Score:
         truth, value, fitted, low, high = np.array([result[2:] for result in results]).T
         covered = (low - ROUNDING <= truth) & (truth <= high + ROUNDING)
         known = ~np.isnan(value) & np.isfinite(low)

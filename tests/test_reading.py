@@ -167,7 +167,7 @@ LONG = "Run 4\nbasis,outcome,counts\nXZ,00,5\n\n"
         ('{"Z": {"0": true}}', 1, 8, "a count of zero or more, got 'true'"),
         ('{"Z": {"00": 1}}', 1, 8, "an outcome of 1 digit"),
         ('{"Z": [1, 2]}', 1, 2, "as an object"),
-        ('{"Z": {"0": 1,\n}}', 2, 1, "not valid JSON"),
+        ('{"Z": {"0": 1,\n}}', 1, 14, "not valid JSON"),
     ],
 )
 def test_a_bad_cell_is_named_with_its_place(write, text, line, column, message):

@@ -57,7 +57,7 @@ def numeric(name: str, values: object, *, real: bool = False) -> Array:
     values = plain(values)
     try:
         array = np.asarray(values)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise DataError(f"expected {name} to be a rectangular array, got rows of unequal length") from None
     if array.dtype.kind not in ("biuf" if real else "biufc"):
         kind = "real numbers" if real else "numbers"

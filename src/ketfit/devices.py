@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from ketfit.errors import DataError, one_of
 from ketfit.limits import require_address_space
 
 DEVICES = ("cpu", "gpu", "jax")
-F = TypeVar("F", bound=Callable[..., Any])
 
 _JAX_ADDRESSES = 1.8e9  # bytes, measured on two cores; more cores take more
 _chosen = ContextVar("device", default="cpu")
@@ -107,7 +106,7 @@ def on_host(array: object) -> bool:
     return isinstance(array, np.ndarray)
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """A pure function of arrays, which JAX compiles if its first argument is on a device.
 
     Arguments that are ints fix shapes. Read-only NumPy arguments are copied to the device once for each fit.

@@ -6,9 +6,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
 from os import PathLike
-from typing import TypeVar
-
-E = TypeVar("E", bound="DataError")
 
 _FLAGS = {"columns": "column", "companion": "with"}
 _COMMANDS = {"fit_state": "state", "fit_process": "process", "fit_unitary": "unitary", "load": "show"}
@@ -113,7 +110,7 @@ def expected(what: str, came: object) -> DataError:
     return DataError(f"expected {what}, got {shown}")
 
 
-def failure(what: str, cause: BaseException, kind: type[E]) -> E:
+def failure[E: DataError](what: str, cause: BaseException, kind: type[E]) -> E:
     """An error that is kept as a result, for an exception that would otherwise have cost other results."""
     error = kind(f"{what} ({type(cause).__name__}: {cause})")
     error.__cause__ = cause

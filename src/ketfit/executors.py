@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, as_completed, wait
 from functools import partial
 from pickle import PicklingError
-from typing import Any, TypeVar
+from typing import Any
 
 from ketfit.errors import DataError, expected, failure, in_command
 
-T = TypeVar("T")
 Executor = Any
 """A `concurrent.futures.Executor`, a Dask `Client`, or None for this process."""
 Job = tuple[Any, ...]
@@ -18,7 +17,7 @@ class Lost(DataError):
     """A job that its worker did not finish."""
 
 
-def as_finished(work: Callable[..., T], jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, T | Lost]]:
+def as_finished[T](work: Callable[..., T], jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, T | Lost]]:
     """The number of each job, with work(*job). A worker that dies loses no job but the one that it held."""
     if executor is None:
         yield from ((number, work(*job)) for number, job in enumerate(jobs))
@@ -44,7 +43,7 @@ def as_finished(work: Callable[..., T], jobs: Sequence[Job], executor: Executor)
     yield from _rescued(call, {number: jobs[number] for number in sorted(stranded)}, executor)
 
 
-def in_order(work: Callable[..., T], jobs: Sequence[Job], executor: Executor) -> list[T]:
+def in_order[T](work: Callable[..., T], jobs: Sequence[Job], executor: Executor) -> list[T]:
     """For a result that needs every job."""
     results = {}
     for number, result in as_finished(work, jobs, executor):
@@ -64,7 +63,7 @@ def _checked(executor: Executor) -> Executor:
     return executor
 
 
-def _for_interface(is_command: bool, work: Callable[..., T], *job: Any) -> T:
+def _for_interface[T](is_command: bool, work: Callable[..., T], *job: Any) -> T:
     """A worker's messages must suit the interface that the user called."""
     before = in_command.set(is_command)
     try:
@@ -73,7 +72,7 @@ def _for_interface(is_command: bool, work: Callable[..., T], *job: Any) -> T:
         in_command.reset(before)
 
 
-def _outcome(future: Future[T]) -> T | Lost:
+def _outcome[T](future: Future[T]) -> T | Lost:
     if future.cancelled():
         return Lost("the executor gave up on this job")
     error = future.exception()
@@ -84,7 +83,7 @@ def _outcome(future: Future[T]) -> T | Lost:
     return failure("its worker was lost", error, Lost)
 
 
-def _rescued(call: Callable[..., T], jobs: dict[int, Job], broken: Executor) -> Iterator[tuple[int, T | Lost]]:
+def _rescued[T](call: Callable[..., T], jobs: dict[int, Job], broken: Executor) -> Iterator[tuple[int, T | Lost]]:
     """One dead worker breaks a whole process pool. Its jobs go to pools of one worker each, made as it was made."""
     if not jobs:
         return

@@ -57,7 +57,7 @@ def _allowances() -> Iterator[int]:
     if stated:
         try:
             yield int(float(stated) * 1e9)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise expected("KETFIT_MEMORY_GB to be a number", stated) from None
         return
     import psutil

@@ -94,7 +94,7 @@ def named_values(words: Iterable[str]) -> dict[str, object]:
             raise DataError(f"{name} is given twice")
         try:
             found[name] = json.loads(text.lower())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             found[name] = text
     return found
 

@@ -25,7 +25,7 @@ class Analysers:
     def shape(self) -> tuple[int, ...]:
         return self.kets.shape[:2]
 
-    def __getitem__(self, index: Any) -> "Analysers":
+    def __getitem__(self, index: Any) -> Analysers:
         return Analysers(self.kets[index], None if self.plates is None else self.plates[index])
 
 

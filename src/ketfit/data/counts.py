@@ -284,7 +284,7 @@ class Counts:
         return tuple(text for part in self.setup.parts for text in part.describe(self.setup.detection, self.total))
 
     @cached_property
-    def raw(self) -> "Counts | None":
+    def raw(self) -> Counts | None:
         """The data without their apparatus; None if they have none."""
         if not self.setup.parts:
             return None
@@ -367,11 +367,11 @@ class Counts:
     # Other data made from them.
 
     @property
-    def tabulated(self) -> "Counts":
+    def tabulated(self) -> Counts:
         """The same data with a row for every outcome of every setting, seen or not."""
         return self._with_every_outcome or self
 
-    def reduced(self, qubits: Sequence[int]) -> "Counts":
+    def reduced(self, qubits: Sequence[int]) -> Counts:
         """The data of some qubits alone. It needs whole bases of a state.
 
         Args:
@@ -400,7 +400,7 @@ class Counts:
         setup = Setup(Space(measurement.dims), noise, parts, self.setup.angle_error)
         return Counts(setup, counts, provenance, self.repeats)
 
-    def with_shots(self, shots: object) -> "Counts":
+    def with_shots(self, shots: object) -> Counts:
         """Frequencies or probabilities of whole bases, as counts.
 
         Args:
@@ -419,11 +419,11 @@ class Counts:
     def with_shot_noise(self, shot_noise: bool) -> Self:
         return replace(self, setup=replace(self.setup, nominal=replace(self.setup.nominal, shot_noise=shot_noise)))
 
-    def with_counts(self, counts: Array) -> "Counts":
+    def with_counts(self, counts: Array) -> Counts:
         """Other counts from the same experiment."""
         return Counts(self.setup, counts, self.provenance)
 
-    def with_noise(self, noise: Noise, counts: Array) -> "Counts":
+    def with_noise(self, noise: Noise, counts: Array) -> Counts:
         """The same system as `noise` describes it, with no apparatus beside that."""
         return Counts(Setup(self.space, noise, (), self.setup.angle_error), counts, self.provenance)
 
@@ -445,28 +445,28 @@ class Counts:
     def with_notes(self, *notes: str) -> Self:
         return self.with_provenance(notes=(*self.notes, *notes)) if notes else self
 
-    def at_rates_of(self, rho: Array) -> "Counts":
+    def at_rates_of(self, rho: Array) -> Counts:
         """With each setting's own source rate fixed at its likeliest value for `rho`."""
         if not self.noise.has_hidden_rates:
             return self
         return self.with_noise(self.noise.at_rates_of(self.measurement.forward(rho), self.counts), self.counts)
 
-    def moved(self, rows: Array | slice, to: Relaid) -> "Counts":
+    def moved(self, rows: Array | slice, to: Relaid) -> Counts:
         """Some `rows`, with all that they hold, at their places in another nominal measurement."""
         leaked = None if self.leaked is None else placed(self.leaked, rows, to)
         return replace(self, setup=self.setup.moved(rows, to), counts=placed(self.counts, rows, to), leaked=leaked)
 
     @cached_property
-    def _with_every_outcome(self) -> "Counts | None":
+    def _with_every_outcome(self) -> Counts | None:
         nominal = self.setup.nominal
         whole = nominal.measurement.with_every_outcome() if nominal.fixes_totals else nominal.measurement.faster()
         return None if whole is None else self.moved(slice(None), whole)
 
     @property
-    def _for_dense_fit(self) -> "Counts":
+    def _for_dense_fit(self) -> Counts:
         return self._faster or self
 
     @cached_property
-    def _faster(self) -> "Counts | None":
+    def _faster(self) -> Counts | None:
         faster = self.setup.nominal.measurement.faster()
         return None if faster is None else self.moved(slice(None), faster)

@@ -32,7 +32,7 @@ class KetPairs:
     simulated: bool = False
 
     @classmethod
-    def checked(cls, inputs: object, outputs: object, source: Source | None = None) -> "KetPairs":
+    def checked(cls, inputs: object, outputs: object, source: Source | None = None) -> KetPairs:
         before = _unit_rows("inputs", inputs)
         after = _unit_rows("outputs", outputs)
         if before.shape != after.shape:
@@ -42,7 +42,7 @@ class KetPairs:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def select(self, rows: Array) -> "KetPairs":
+    def select(self, rows: Array) -> KetPairs:
         return KetPairs(self.inputs[rows], self.outputs[rows], self.source)
 
     def overlaps(self, unitary: Array) -> Array:

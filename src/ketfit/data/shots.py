@@ -21,7 +21,7 @@ class Shots:
     counts: Array
 
     @classmethod
-    def of(cls, data: Counts, values: Array | None = None) -> "Shots":
+    def of(cls, data: Counts, values: Array | None = None) -> Shots:
         """With `values`, one for each row of `data`, those stand for its counts."""
         assert isinstance(data.measurement, Product)
         values = data.counts if values is None else values

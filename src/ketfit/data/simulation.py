@@ -106,7 +106,7 @@ def chosen_bases(letters: Sequence[str], bases: int | Sequence[str], rng: np.ran
     """The distinct bases among those listed, or drawn from each qubit's `letters`, and how often each comes."""
     if isinstance(bases, str) or not np.isscalar(bases):
         labels = bases.split(",") if isinstance(bases, str) else bases
-        listed = [basis_letters(str(label)) for label in labels]  # type: ignore[union-attr]
+        listed = [basis_letters(str(label)) for label in labels]
         if {len(label) for label in listed} != {len(letters)}:
             raise expected(f"bases of {len(letters)} letters each", ",".join(listed))
         codes = letter_codes(listed, BASIS_LETTERS)

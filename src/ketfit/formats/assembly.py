@@ -39,7 +39,7 @@ class Amounts:
     leaked: Array | None = None
     notes: tuple[str, ...] = ()
 
-    def select(self, entries: Array) -> "Amounts":
+    def select(self, entries: Array) -> Amounts:
         def chosen(values: Array | None) -> Array | None:
             return None if values is None else values[entries]
 

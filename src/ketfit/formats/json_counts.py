@@ -35,7 +35,7 @@ def read_dict(counts: Mapping[Any, Any], options: ReadOptions) -> Counts:
     """A user's dict of bases, whose values may be NumPy's."""
     try:
         text = json.dumps(dict(counts), default=lambda value: value.tolist())
-    except (TypeError, ValueError, AttributeError, RecursionError):
+    except TypeError, ValueError, AttributeError, RecursionError:
         raise DataError('expected text as keys and numbers as counts, as in {"XZ": {"01": 123}}') from None
     try:
         return read_json(text, options)

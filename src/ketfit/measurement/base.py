@@ -21,7 +21,7 @@ _TINY = 1e-300  # keeps 0/0 at 0
 class Relaid(NamedTuple):
     """Another measurement, and the place in it of each row of this one."""
 
-    measurement: "Measurement"
+    measurement: Measurement
     places: Array
 
 
@@ -76,7 +76,7 @@ class Measurement(LinearMap):
         """A description that JSON can hold, and arrays, from which `measurement.unpacking` builds it again."""
 
     @abstractmethod
-    def blurred(self, shares: Sequence[float]) -> "Measurement":
+    def blurred(self, shares: Sequence[float]) -> Measurement:
         """The same rows, behind white noise of these `shares` on each subsystem."""
 
     @property
@@ -103,11 +103,11 @@ class Measurement(LinearMap):
         """The diagonal of Σ w_k |E_k⟫⟪E_k| in the Pauli basis, if that is cheap."""
         return None
 
-    def rescaled(self) -> "Measurement":
+    def rescaled(self) -> Measurement:
         """With each effect scaled to a size of order one, where some are far smaller."""
         return self
 
-    def marginal(self, qubits: Sequence[int], counts: Array) -> tuple["Measurement", Array]:
+    def marginal(self, qubits: Sequence[int], counts: Array) -> tuple[Measurement, Array]:
         """The measurement of some qubits alone, and its counts."""
         raise DataError("their effects are not products of one-qubit effects")
 

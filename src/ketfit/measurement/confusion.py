@@ -31,7 +31,7 @@ class Confusion:
     shots: Array | None = None
 
     @classmethod
-    def checked(cls, name: str, values: object, qubits: int) -> "Confusion":
+    def checked(cls, name: str, values: object, qubits: int) -> Confusion:
         array = numeric(name, values, real=True).astype(float)
         if array.shape == (2, 2):
             array = np.tile(array, (qubits, 1, 1))
@@ -61,19 +61,19 @@ class Confusion:
         """Shape (2ⁿ, 2ⁿ)."""
         return reduce(np.kron, self.matrices)
 
-    def after(self, earlier: "Confusion") -> "Confusion":
+    def after(self, earlier: Confusion) -> Confusion:
         if self.matrices.shape == earlier.matrices.shape:
             return Confusion(self.matrices @ earlier.matrices)
         return Confusion((self.joint @ earlier.joint)[None])
 
-    def inverse(self) -> "Confusion":
+    def inverse(self) -> Confusion:
         return Confusion(np.linalg.inv(self.matrices))
 
     def on_table(self, table: Array) -> Array:
         """The seen probabilities for true ones of shape (settings, 2ⁿ)."""
         return Kronecker(list(self.matrices)).apply(table)
 
-    def of_qubits(self, qubits: Sequence[int]) -> "Confusion":
+    def of_qubits(self, qubits: Sequence[int]) -> Confusion:
         if self.is_joint:
             raise DataError(
                 "a joint readout matrix ties the qubits together. Give one for each qubit, or calibrate fewer states"

@@ -54,7 +54,7 @@ class Detection:
         assert isinstance(self.analysers, Product)
         return self.analysers
 
-    def with_background(self, counts: Array) -> "Detection":
+    def with_background(self, counts: Array) -> Detection:
         return replace(self, background=counts if self.background is None else self.background + counts)
 
     def noise(self, nominal: Noise) -> Noise:

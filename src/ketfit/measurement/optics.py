@@ -53,10 +53,10 @@ class PlateAngles:
         kets = analysed_ket(self.angles[..., -1], plates)
         return kets.conj() if self.mirrored else kets
 
-    def __getitem__(self, index: Any) -> "PlateAngles":
+    def __getitem__(self, index: Any) -> PlateAngles:
         return replace(self, angles=self.angles[index])
 
-    def with_other_port(self) -> "PlateAngles":
+    def with_other_port(self) -> PlateAngles:
         """Each row of `angles`, and after it the row for the light that the polariser reflects."""
         both = np.repeat(self.angles, 2, axis=0)
         both[1::2, -1] += 90

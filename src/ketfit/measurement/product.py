@@ -46,7 +46,7 @@ class Product(Measurement):
         """The inverse of `index`."""
 
     @abstractmethod
-    def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Product":
+    def with_qubits(self, qubits: Sequence[QubitEffects]) -> Product:
         """The same rows, made of other one-qubit effects."""
 
     @abstractmethod
@@ -153,7 +153,7 @@ class Grid(Product):
             rows += column.astype(rows.dtype)
         return rows
 
-    def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Grid":
+    def with_qubits(self, qubits: Sequence[QubitEffects]) -> Grid:
         return Grid(qubits)
 
     @property
@@ -161,7 +161,7 @@ class Grid(Product):
         return tuple((qubit.sizes, qubit.effects.tobytes()) for qubit in self.qubits)
 
     @cached_property
-    def exact_dual(self) -> "Grid":
+    def exact_dual(self) -> Grid:
         return Grid([qubit.dual for qubit in self.qubits])
 
     def marginal(self, qubits: Sequence[int], counts: Array) -> tuple[Measurement, Array]:
@@ -238,7 +238,7 @@ class Rows(Product):
     def find(self, table: Array) -> Array:
         return unique_rows(np.concatenate([self.table, table]))[1][self.rows :]
 
-    def with_qubits(self, qubits: Sequence[QubitEffects]) -> "Rows":
+    def with_qubits(self, qubits: Sequence[QubitEffects]) -> Rows:
         return Rows(qubits, self.table)
 
     def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -76,16 +76,16 @@ class QubitEffects:
         """Shape (settings, m): 1 where the effect belongs to the setting."""
         return np.eye(len(self.sizes))[:, self.setting]
 
-    def conjugated(self) -> "QubitEffects":
+    def conjugated(self) -> QubitEffects:
         plates = None if self.plates is None else replace(self.plates, mirrored=not self.plates.mirrored)
         return replace(self, effects=self.effects.conj(), plates=plates)
 
-    def with_born(self, born: Array) -> "QubitEffects":
+    def with_born(self, born: Array) -> QubitEffects:
         """Hermitian operators with the Born matrix `born`, in the same settings."""
         return replace(self, effects=np.tensordot(born, PAULIS, 1))
 
     @cached_property
-    def dual(self) -> "QubitEffects":
+    def dual(self) -> QubitEffects:
         """Operators Q_k with Σ Tr(E_k ρ) Q_k = ρ, as far as the effects show ρ."""
         return self.with_born(self.inverse_born.T / 2)
 

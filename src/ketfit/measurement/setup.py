@@ -39,9 +39,9 @@ class Setup:
         """What the counts really follow. Its measurement has the same rows as the nominal one."""
         return self.detection.noise(self.nominal) if self.parts else self.nominal
 
-    def with_part(self, part: Part) -> "Setup":
+    def with_part(self, part: Part) -> Setup:
         return replace(self, parts=tuple(sorted((*self.parts, part), key=lambda each: each.stage)))
 
-    def moved(self, rows: Array | slice, to: Relaid) -> "Setup":
+    def moved(self, rows: Array | slice, to: Relaid) -> Setup:
         parts = tuple(part.moved(rows, to) for part in self.parts)
         return replace(self, nominal=self.nominal.moved(rows, to), parts=parts)

@@ -56,7 +56,7 @@ class Boltzmann(NamedTuple):
     weights: Any
 
     @classmethod
-    def random(cls, marginals: Array, hidden: int, rng: np.random.Generator) -> "Boltzmann":
+    def random(cls, marginals: Array, hidden: int, rng: np.random.Generator) -> Boltzmann:
         """A nearly independent start with each site's share of outcomes, `marginals`, of shape (n, 2 or 4)."""
         code_length = 1 if marginals.shape[1] == 2 else 4
         codes = _CODES[code_length]
@@ -69,7 +69,7 @@ class Boltzmann(NamedTuple):
     def codes(self) -> Array:
         return _CODES[self.visible.shape[1]]
 
-    def uncentred(self, means: Any) -> "Boltzmann":
+    def uncentred(self, means: Any) -> Boltzmann:
         """The machine whose couplings act on departures from the `means`, (n, c), and from the hidden units' own.
 
         A change in the couplings then leaves the means nearly alone, so that noisy steps can find faint correlations.

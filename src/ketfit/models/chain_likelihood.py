@@ -44,13 +44,13 @@ class ChainWeights(NamedTuple):
     noise: Any = None
 
     @classmethod
-    def random(cls, qubits: int, bond: int, kraus: int, rng: np.random.Generator) -> "ChainWeights":
+    def random(cls, qubits: int, bond: int, kraus: int, rng: np.random.Generator) -> ChainWeights:
         tensors = rng.normal(size=(qubits, bond, 2, kraus, 2 * bond)).view(complex) / np.sqrt(4 * bond)
         tensors[:, :, :, 1:] *= _MIXING_SPREAD
         return cls(tensors)
 
     @classmethod
-    def resized(cls, chain: Chain, bond: int, kraus: int, rng: np.random.Generator) -> "ChainWeights":
+    def resized(cls, chain: Chain, bond: int, kraus: int, rng: np.random.Generator) -> ChainWeights:
         """The weightiest part of `chain` that fits, with faint random entries where there is room to spare."""
         tensors = cls.random(len(chain), bond, kraus, rng).tensors
         for tensor, site in zip(tensors, chain.ordered_sites(), strict=True):
@@ -60,11 +60,11 @@ class ChainWeights(NamedTuple):
             tensor[:left, :, :kept_kraus, :right] = kept
         return cls(tensors)
 
-    def with_shared_noise(self) -> "ChainWeights":
+    def with_shared_noise(self) -> ChainWeights:
         """These pure tensors, slightly depolarised to begin with."""
         return self._replace(noise=noise_operators("depolarising", _FIRST_NOISE)[None])
 
-    def unshared(self) -> "ChainWeights":
+    def unshared(self) -> ChainWeights:
         return self._replace(noise=self.noise.repeat(len(self.tensors), axis=0))
 
     def sites(self) -> Any:
@@ -80,7 +80,7 @@ class ChainWeights(NamedTuple):
         # An unused row is zero, so it gets a 1 on the diagonal to keep the matrix positive definite.
         diagonal = np.where(left_used[:, None], _RIDGE, 1 + _RIDGE)
         gram = rows @ rows.conj().mT + np.eye(bond, dtype=np.float32) * diagonal
-        solve = np.linalg.solve if xp is np else _solve_lower
+        solve: Any = np.linalg.solve if xp is np else _solve_lower
         sites = solve(xp.linalg.cholesky(gram), rows).reshape(self.tensors.shape)
         if self.noise is None:
             return sites

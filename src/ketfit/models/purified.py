@@ -38,7 +38,7 @@ class Purification(NamedTuple):
     @classmethod
     def random(
         cls, dims: tuple[int, ...], hidden: int, ancillas: int, coupled: bool, rng: np.random.Generator
-    ) -> "Purification":
+    ) -> Purification:
         spins = spin_count(dims)
 
         def draw(scale: float, *shape: int) -> Array:

@@ -33,7 +33,7 @@ class Recurrent(NamedTuple):
     biases: Any  # (n, 4)
 
     @classmethod
-    def random(cls, marginals: Array, hidden: int, rng: np.random.Generator) -> "Recurrent":
+    def random(cls, marginals: Array, hidden: int, rng: np.random.Generator) -> Recurrent:
         """Independent qubits with these `marginals`, (n, 4). The units start with memories from 1 to n steps."""
         inputs = rng.normal(size=(1, 4, 2 * hidden))
         log_memories = np.linspace(_SHORTEST_LOG_MEMORY, np.log(len(marginals)), hidden)
@@ -43,7 +43,7 @@ class Recurrent(NamedTuple):
         biases = np.log(marginals + _MARGINAL_FLOOR)
         return cls(gates, inputs, outputs, biases)
 
-    def unshared(self) -> "Recurrent":
+    def unshared(self) -> Recurrent:
         inputs, outputs, _ = self._sites(np)
         return self._replace(inputs=inputs, outputs=outputs)
 

@@ -51,7 +51,7 @@ class Chain:
     def __len__(self) -> int:
         return len(self.sites)
 
-    def with_noise(self, kraus: Array) -> "Chain":
+    def with_noise(self, kraus: Array) -> Chain:
         """The state after the channel with the operators `kraus`, shape (k, 2, 2), on every qubit."""
         noisy = [np.einsum("jts,askb->atjkb", kraus, site) for site in self.sites]
         return Chain([site.reshape(len(site), 2, -1, site.shape[-1]) for site in noisy])
@@ -79,7 +79,7 @@ class Chain:
         tensor = head.trace(axis1=2, axis2=3).reshape((2,) * 2 * len(qubits))
         return tensor.transpose(*order, *(order + len(qubits))).reshape(size, size)
 
-    def overlap(self, other: "Chain", qubits: Sequence[int] | None = None) -> float:
+    def overlap(self, other: Chain, qubits: Sequence[int] | None = None) -> float:
         """Tr(ρ_A σ_A) on the `qubits` A, or on all: the fidelity if `other` is pure, and the purity with itself."""
         chosen = range(len(self)) if qubits is None else qubits
         my_bond = max(site.shape[-1] for site in self.sites)
@@ -193,7 +193,7 @@ class Chain:
         return {f"site_{q}": site for q, site in enumerate(self.sites)}
 
     @staticmethod
-    def from_arrays(arrays: Mapping[str, Array]) -> "Chain":
+    def from_arrays(arrays: Mapping[str, Array]) -> Chain:
         """The inverse of `arrays`. A pure chain comes back as an MPS."""
         sites: list[Array] = []
         while f"site_{len(sites)}" in arrays:
@@ -270,7 +270,7 @@ class MPS(Chain):
         super().__init__([array[:, :, None] for array in arrays])
 
     @classmethod
-    def from_ket(cls, ket: Array) -> "MPS":
+    def from_ket(cls, ket: Array) -> MPS:
         """The exact chain of a ket of shape (2ⁿ,)."""
         tensors = []
         rest = ket[None]

@@ -23,7 +23,7 @@ class Space:
     lossy: bool = False
 
     @classmethod
-    def whole(cls, dimension: int) -> "Space":
+    def whole(cls, dimension: int) -> Space:
         factors = qubit_dims(dimension)
         return cls(factors, divided=len(factors) == 1)
 

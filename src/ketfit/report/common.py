@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from functools import wraps
 from math import isnan
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from ketfit.data.counts import Counts
 from ketfit.errors import expected
 from ketfit.report.text import Fields
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _METHOD_TITLES = {"mle": "maximum likelihood", "linear": "linear inversion", "projected": "projected linear inversion"}
 _ORDERS = {
@@ -21,7 +19,7 @@ _ORDERS = {
 }
 
 
-def takes(*kinds: type) -> Callable[[F], F]:
+def takes[F: Callable[..., Any]](*kinds: type) -> Callable[[F], F]:
     """The function refuses a first argument of any other kind."""
 
     def decorate(function: F) -> F:

@@ -67,7 +67,7 @@ def fragment(result: Any) -> str:
 
 
 @cache
-def _templates() -> "Environment":
+def _templates() -> Environment:
     from jinja2 import Environment, PackageLoader
 
     def finalize(value: object) -> object:
@@ -123,7 +123,7 @@ def _comparison_page(comparison: Comparison) -> _Page:
     )
 
 
-def _plots(fit: StateFit | ProcessFit | UnitaryFit) -> list["Axes"]:
+def _plots(fit: StateFit | ProcessFit | UnitaryFit) -> list[Axes]:
     from ketfit.report import plots
 
     drawn = []
@@ -149,7 +149,7 @@ def _origin(source: Source | None) -> list[tuple[str, str]]:
     return [*([("SHA-256", source.sha256)] if source else []), ("Made by", f"ketfit {__version__}")]
 
 
-def _image(ax: "Axes") -> tuple[str, str]:
+def _image(ax: Axes) -> tuple[str, str]:
     figure = ax.get_figure(root=True)
     buffer = io.BytesIO()
     assert figure is not None

@@ -104,12 +104,12 @@ def check_study_folder(folder: FilePath, suffix: str, overwrite: bool) -> None:
 @common.takes(Study)
 def plot_predictions(
     study: Study,
-    ax: "Axes | None" = None,
+    ax: "Axes | None" = None,  # noqa: UP037 (unquoted, `inspect.signature` would look for the name)
     *,
     panel: str = "pauli",
     path: FilePath | None = None,
     overwrite: bool = False,
-) -> "Axes":
+) -> "Axes":  # noqa: UP037
     """S(θ) as each estimator predicts it, with bands of one standard deviation, and the direct measurements.
 
     Args:

@@ -27,7 +27,7 @@ def fields(rows: Fields) -> str:
 def table(cells: Sequence[Sequence[str]]) -> str:
     """Aligned columns: the first to the left, and the others to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    lines = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in cells)
+    lines = ([row[0].ljust(first), *map(str.rjust, row[1:], widths, strict=False)] for row in cells)
     return "\n".join(printable("  ".join(line)) for line in lines)
 
 
@@ -49,7 +49,7 @@ def complex_matrix(name: str, matrix: Array, dims: Sequence[int]) -> str:
         largest = largest[np.argsort(-sizes[largest], kind="stable")[:8]]
         rows = [
             f"  ⟨{basis_label(i, dims)}|{name}|{basis_label(j, dims)}⟩  {matrix[i, j]: z.4f}".replace("j", "i")
-            for i, j in zip(*np.divmod(largest, len(matrix)), strict=True)
+            for i, j in (divmod(place, len(matrix)) for place in largest.tolist())
         ]
         return "\n".join(["Largest elements", *rows])
     labels = [basis_label(index, dims) for index in range(len(matrix))]

@@ -77,7 +77,7 @@ class Estimate:
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS} | {"leans_on": list(self.leans_on)}
 
-    def mapped(self, function: Callable[[float], float]) -> "Estimate":
+    def mapped(self, function: Callable[[float], float]) -> Estimate:
         """The estimate of a function of this quantity that only rises, or only falls."""
 
         def interval() -> Interval:
@@ -92,7 +92,7 @@ class Estimate:
         low, high = sorted(map(function, self._limits))
         return Estimate(function(self.fitted), (low, high), interval, lambda: self.determined)
 
-    def combined(self, other: "Estimate", rising: Callable[[float, float], float]) -> "Estimate":
+    def combined(self, other: Estimate, rising: Callable[[float, float], float]) -> Estimate:
         """The estimate of a smooth rising function of two quantities whose errors are independent."""
 
         def interval() -> Interval:
@@ -107,17 +107,17 @@ class Estimate:
             above = hypot(value - rising(self.high, other.value), value - rising(self.value, other.high))
             return Interval(value, value - below, value + above, None, self.systematic, self.leans_on)
 
-        low, high = map(rising, self._limits, other._limits)
+        low, high = map(rising, self._limits, other._limits, strict=False)
         return Estimate(
             rising(self.fitted, other.fitted), (low, high), interval, lambda: self.determined and other.determined
         )
 
-    def withheld(self) -> "Estimate":
+    def withheld(self) -> Estimate:
         """With no value, and the whole range."""
         interval = Interval(None, *self._limits, UNDETERMINED)
         return Estimate(self.fitted, self._limits, lambda: interval, lambda: False, self.sampling_error)
 
-    def at_least(self, other: Callable[[], "Estimate"]) -> "Estimate":
+    def at_least(self, other: Callable[[], Estimate]) -> Estimate:
         """For a quantity that cannot be smaller than another, whose estimate came by a different route."""
 
         def interval() -> Interval:

@@ -64,7 +64,7 @@ class Sweep(Displayed):
             else self._by_key[key if key in self._by_key or not isinstance(key, PurePath) else str(key)]
         )
 
-    def without_statistics(self) -> "Sweep":
+    def without_statistics(self) -> Sweep:
         """The same fits with no intervals and no goodness of fit, which take longer than small fits do."""
         fits = (fit if isinstance(fit, DataError) else replace(fit, statistics=False) for fit in self.fits)
         return Sweep(tuple(entry._replace(fit=fit) for entry, fit in zip(self.entries, fits, strict=True)))

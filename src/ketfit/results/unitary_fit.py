@@ -125,7 +125,7 @@ class UnitaryFit(Displayed):
         write_archive(path, "unitary", header, {**arrays, "unitary": self.unitary, "history": self.history}, overwrite)
 
     @classmethod
-    def restored(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> "UnitaryFit":
+    def restored(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> UnitaryFit:
         source = header["source"] and Source(**header["source"])
         pairs = KetPairs(
             numeric("inputs", arrays["inputs"]),

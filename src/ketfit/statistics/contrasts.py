@@ -47,7 +47,7 @@ class Contrasts:
 def error_contrasts(experiment: Experiment, variances: Array) -> Contrasts:
     """`variances` are those of each row's shot noise."""
     rng = Stream.CONTRASTS.of(experiment.seed)
-    rows = np.flatnonzero((experiment.exposure > 0) & (variances > 0))
+    rows: Array = np.flatnonzero((experiment.exposure > 0) & (variances > 0))
     residuals = experiment.data.counts - experiment.means
     if len(rows) > _EXACT_ROWS:
         kept = np.sqrt(max(1, experiment.independent_rows - experiment.parameters) / len(rows))

@@ -107,7 +107,7 @@ class Experiment(Fitted):
         """`count` refits from each of `sources`, solved as one batch."""
         counts = np.concatenate([self.draw(source, count, rng) for source in sources])
         states = self.fitted_to(counts, np.repeat(sources, count, axis=0))
-        return list(map(Refits, sources, np.split(counts, len(sources)), np.split(states, len(sources))))
+        return list(map(Refits, sources, np.split(counts, len(sources)), np.split(states, len(sources)), strict=False))
 
     def fitted_to(self, counts: Array, near: Array) -> Array:
         """The states for a batch of `counts`. What the settings leave open stays much as it is in `near`."""

@@ -84,7 +84,7 @@ class GoodnessOfFit:
     def flagged(self) -> bool:
         return self.too_low or (self.p_value is not None and self.p_value < FLAG_BELOW)
 
-    def with_test_of(self, other: "GoodnessOfFit") -> "GoodnessOfFit":
+    def with_test_of(self, other: GoodnessOfFit) -> GoodnessOfFit:
         """The other's p-value and residuals, beside this one's account of the scatter."""
         test = {
             name: getattr(other, name) for name in ("p_value", "deviance", "expected", "worst", "reason", "too_low")
@@ -129,7 +129,7 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     if _is_saturated(experiment) and terms.sum() < max(_EXACT_MATCH, _EXACT_MATCH_PER_COUNT * data.total):
         return replace(found, reason="the settings are no more than the fit needs, which leaves nothing to test with")
     excess = _excess(data, experiment.refits)
-    variance = excess.var(ddof=1) if len(excess) > 1 else 0
+    variance = float(excess.var(ddof=1)) if len(excess) > 1 else 0.0
     if len(excess) < ENOUGH_REFITS:
         variance = max(variance, _unfitted_variance(experiment, means))
     allowance = (_ALLOWANCE if len(excess) > 1 else _LARGE_ALLOWANCE) * experiment.parameters * experiment.faint.any()

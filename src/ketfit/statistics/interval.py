@@ -34,7 +34,7 @@ class Quantity(NamedTuple):
     target: Array | None = None
 
     @classmethod
-    def mean_of(cls, observable: Array, low: float, high: float) -> "Quantity":
+    def mean_of(cls, observable: Array, low: float, high: float) -> Quantity:
         return cls(partial(expectation, observable=observable), low, high)
 
     def largest_bias(self, shown: Array) -> Array:
@@ -54,21 +54,21 @@ class Spread(NamedTuple):
     def width(self) -> float:
         return self.top - self.bottom
 
-    def extended(self, down: float, up: float) -> "Spread":
+    def extended(self, down: float, up: float) -> Spread:
         return self._replace(bottom=self.bottom - down, top=self.top + up)
 
-    def within(self, low: float, high: float) -> "Spread":
+    def within(self, low: float, high: float) -> Spread:
         """An estimate beyond the range is moved to its end, and takes its interval along."""
         value = min(max(self.value, low), high)
         return self._replace(value=value).extended(max(0.0, self.value - value), max(0.0, value - self.value))
 
-    def with_error(self, half_width: float) -> "Spread":
+    def with_error(self, half_width: float) -> Spread:
         """With an independent error added in quadrature."""
         below = (max(0.0, self.value - self.bottom) ** 2 + half_width**2) ** 0.5
         above = (max(0.0, self.top - self.value) ** 2 + half_width**2) ** 0.5
         return self._replace(bottom=self.value - below, top=self.value + above)
 
-    def leaning_on(self, assumption: str) -> "Spread":
+    def leaning_on(self, assumption: str) -> Spread:
         return self if assumption in self.leans_on else self._replace(leans_on=(*self.leans_on, assumption))
 
 
@@ -86,7 +86,7 @@ class Interval(NamedTuple):
     def width(self) -> float:
         return inf if self.low is None or self.high is None else self.high - self.low
 
-    def overlaps(self, other: "Interval") -> bool:
+    def overlaps(self, other: Interval) -> bool:
         if self.low is None or self.high is None or other.low is None or other.high is None:
             return True
         return self.low <= other.high and other.low <= self.high

@@ -41,7 +41,7 @@ class LinearErrors:
     experiment: Experiment
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "LinearErrors":
+    def of(cls, experiment: Experiment) -> LinearErrors:
         """With any rates of single settings held at their fitted values."""
         fixed = experiment.data.at_rates_of(experiment.rho)
         return cls(

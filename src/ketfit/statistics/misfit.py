@@ -62,7 +62,7 @@ class Misfit:
     doubt: float = 0.0
     trust: float = 1.0
 
-    def at_least(self, other: float) -> "Misfit":
+    def at_least(self, other: float) -> Misfit:
         return replace(self, allowed=self.allowed._replace(other=max(other, self.allowed.other)))
 
 

@@ -45,7 +45,7 @@ class Layout(NamedTuple):
     slots: tuple[_Slot | _Fixed, ...]
 
     @classmethod
-    def of(cls, tree: Tree) -> "Layout":
+    def of(cls, tree: Tree) -> Layout:
         leaves, structure = jax.tree.flatten(tree)
         if not any(map(_is_trained, leaves)):
             raise DataError("expected parameters that hold arrays of floats, in tuples, dicts or an Equinox module")

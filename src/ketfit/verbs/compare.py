@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from ketfit.training.trainer import Progress, checked_progress
 from ketfit.verbs.fitting import checked_data, checked_method, fit_state
 
 HELD_OUT_SHARE = 0.2
-T = TypeVar("T")
 
 
 def compare(
@@ -85,7 +83,7 @@ def _usual(data: Counts) -> list[str]:
     return [name for name, method in METHODS.items() if (data.qubits or 0) in method.usual_qubits]
 
 
-def _attempt(work: Callable[[], T]) -> T | None:
+def _attempt[T](work: Callable[[], T]) -> T | None:
     with suppress(DataError):
         return work()
     return None

@@ -92,7 +92,7 @@ def _checked_groups(qubits: Any) -> str | list[tuple[int, ...]] | None:
         groups = [list(map(int, group.split(","))) if isinstance(group, str) else list(group) for group in groups]
         if all(groups):
             return [tuple(whole_number("each qubit", qubit) for qubit in group) for group in groups]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise expected("qubits to be either pairs, or singles, or groups of numbers such as 0,1", qubits)
 

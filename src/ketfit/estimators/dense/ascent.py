@@ -89,7 +89,7 @@ class _Point:
     axes: Array
     gap_per_count: Array
 
-    def select(self, chosen: Array) -> "_Point":
+    def select(self, chosen: Array) -> _Point:
         return _Point(self.factor[chosen], self.slopes[chosen], self.axes[chosen], self.gap_per_count[chosen])
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from copy import copy
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,8 +16,6 @@ from ketfit.files.reading import SPREADSHEET_ERROR
 from ketfit.formats.tables.headings import Heading, heading
 from ketfit.formats.tables.units import unit_of
 from ketfit.limits import require_memory
-
-T = TypeVar("T")
 
 MAX_COLUMNS = 20_000
 _SEPARATORS = ",;\t| "
@@ -78,7 +75,7 @@ class Sheet:
     def __len__(self) -> int:
         return len(self._lines)
 
-    def with_rows(self, rows: Array | slice) -> "Sheet":
+    def with_rows(self, rows: Array | slice) -> Sheet:
         other = copy(self)
         other._cells = self._cells[rows]
         other._lines = self._lines[rows]
@@ -148,7 +145,7 @@ class Sheet:
             self._distinct[column] = values.to_list(), cells.cast(pl.Enum(values)).to_physical().to_numpy()
         return self._distinct[column]
 
-    def labels(self, column: int, parse: Callable[[str], T]) -> tuple[list[T], Array]:
+    def labels[T](self, column: int, parse: Callable[[str], T]) -> tuple[list[T], Array]:
         """The column's distinct cells, each parsed once, and for each row which of them it has."""
         distinct, which = self.distinct(column)
         parsed = []

@@ -88,7 +88,7 @@ class Noise(ABC):
         """For some `rows` at their places in another measurement."""
 
     @abstractmethod
-    def with_one_rate(self, counts: Array) -> "Noise":
+    def with_one_rate(self, counts: Array) -> Noise:
         """The model in which one source fed every setting, so that their totals show loss."""
 
     @abstractmethod
@@ -126,7 +126,7 @@ class Noise(ABC):
         """Σ n ln(share); -inf where an outcome that was seen has no positive probability."""
         return summed_logs(self.shares(probabilities, counts), counts)
 
-    def at_rates_of(self, probabilities: Array, counts: Array) -> "Noise":
+    def at_rates_of(self, probabilities: Array, counts: Array) -> Noise:
         """The model with any rates of single settings fixed, so that `frequencies` share one factor."""
         return self
 
