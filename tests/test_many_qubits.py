@@ -14,7 +14,6 @@ from ketfit.models.chain_likelihood import ChainWeights, log_probabilities
 from ketfit.models.recurrent import RecurrentDistribution
 from ketfit.models.sampled import POVMState
 from ketfit.quantum.mps import Chain
-from ketfit.statistics.shadows import pauli_interval
 
 STRINGS = ("XYZIXY", "IIZYII", "YIIIIX", "ZZZZZZ")
 
@@ -186,7 +185,7 @@ def test_a_chain_allows_for_readout_error():
 def test_shadow_intervals_cover_the_truth(povm):
     ideal, string = kf.shallow_state(12), "IIIYXIIIIIII"
     truth = ideal.expectation([oracle.PAULI[letter] for letter in string]).real
-    found = [pauli_interval(kf.simulate(ideal, povm=povm, shots=600, seed=seed), string) for seed in range(100)]
+    found = [kf.estimate(kf.simulate(ideal, povm=povm, shots=600, seed=seed)).expect(string) for seed in range(100)]
     assert np.mean([each.low < truth < each.high for each in found]) >= 0.9
     assert np.median([each.high - each.low for each in found]) < 0.5
 

@@ -15,6 +15,7 @@ with without_collections():
     from ketfit.estimators.dense.linear import Linear, Projected
     from ketfit.estimators.dense.mle import MLE
     from ketfit.estimators.gates.parametrisations import Alternating, Givens, Parametrised
+    from ketfit.estimators.low_rank.method import LowRank
     from ketfit.estimators.neural.methods import Autoregressive, Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
     from ketfit.formats.tables.plans import plan
     from ketfit.formats.writing import write
@@ -23,11 +24,13 @@ with without_collections():
     from ketfit.quantum.differentiable import expectation, fidelity
     from ketfit.quantum.gates import random_unitary
     from ketfit.quantum.mps import MPS
+    from ketfit.quantum.stabilisers import GraphState
     from ketfit.quantum.states import random_state
     from ketfit.quantum.unitaries import alternating_unitary, givens_angles, givens_unitary
     from ketfit.report.page import write_report
     from ketfit.results.comparison import Comparison
     from ketfit.results.difference import Difference
+    from ketfit.results.direct import DirectEstimates
     from ketfit.results.estimate import Estimate
     from ketfit.results.process_fit import ProcessFit
     from ketfit.results.state_fit import StateFit
@@ -37,6 +40,7 @@ with without_collections():
     from ketfit.statistics.goodness import GoodnessOfFit
     from ketfit.verbs.compare import compare
     from ketfit.verbs.difference import difference
+    from ketfit.verbs.estimate import estimate
     from ketfit.verbs.fitting import fit_state, load
     from ketfit.verbs.gates import fit_process, fit_unitary
     from ketfit.verbs.many import fit_many
@@ -57,11 +61,14 @@ __all__ = [
     "Counts",
     "DataError",
     "Difference",
+    "DirectEstimates",
     "Estimate",
     "Givens",
     "GoodnessOfFit",
+    "GraphState",
     "KetPairs",
     "Linear",
+    "LowRank",
     "Network",
     "Parametrised",
     "ProcessFit",
@@ -80,6 +87,7 @@ __all__ = [
     "alternating_unitary",
     "compare",
     "difference",
+    "estimate",
     "expectation",
     "fidelity",
     "fit_many",

@@ -13,6 +13,9 @@ MAX_COUNT = 1e100  # sums and squares of counts must stay finite
 MAX_EVENTS = 1e18  # draws of counts are 64-bit integers
 DENSE_QUBITS = 10
 """Up to here a density matrix is formed as a matter of course."""
+# For shots along many axes, the multiplications in a pass over every outcome; see `Measurement.dense_cost`.
+DENSE_FIT_COST = 2 * 10**8  # 500 settings on 7 qubits
+DENSE_INTERVAL_COST = 2 * 10**6  # 500 settings on 4 qubits, or 200 on 5
 _ALWAYS_FITS = 10**7  # bytes: less than Python itself takes, and not worth the time to ask
 
 OWN_GROUPS = Path("/proc/self/cgroup")
@@ -25,12 +28,14 @@ _GROUP_FILES = {
 }
 
 
+def has_memory(size: int) -> bool:
+    return size <= _ALWAYS_FITS or size <= min(_allowances())
+
+
 def require_memory(size: int, job: str, advice: str = "") -> None:
     """Refuse `job` if `size` bytes are more than this process may still take."""
-    if size <= _ALWAYS_FITS:
-        return
-    free = max(0, min(_allowances()))
-    if size > free:
+    if not has_memory(size):
+        free = max(0, min(_allowances()))
         reason = f"{job} would need about {_gigabytes(size)} of memory, and {_gigabytes(free)} is available"
         raise TooLarge(f"{reason}. {advice}" if advice else reason)
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ketfit.cli import compare, difference, gates, simulate, state
+from ketfit.cli import compare, difference, estimate, gates, simulate, state
 from ketfit.version import __version__
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 for command in (
     state.state,
+    estimate.estimate,
     compare.compare,
     difference.difference,
     gates.process,

@@ -40,7 +40,7 @@ from ketfit.verbs.gathering import gathered
 from ketfit.verbs.many import fit_gathered
 from ketfit.verbs.reading import read, read_all
 
-_METHOD = f"One of {', '.join(METHODS)}. By default mle, and purified-mps above 10 qubits."
+_METHOD = f"One of {', '.join(METHODS)}. By default mle; above 10 qubits, purified-mps or low-rank."
 _TOLERANCE = (
     "In nats of log-likelihood: how near its maximum mle must be, or the least gain that keeps a model training."
 )
@@ -116,7 +116,7 @@ def state(
             _refuse_single_outputs(outputs, sweeping)
 
         def method_for(data: Counts) -> Method:
-            return named or method_named(default_method(data), options)
+            return named or default_method(data, options)
 
         if not sweeping:
             with located(paths[0]), progress_on_stderr() as progress:

@@ -15,9 +15,10 @@ from ketfit.data.outcomes import checked_shots, outcome_tally, pauli_tally
 from ketfit.data.projectors import effects_tally, projector_tally
 from ketfit.data.provenance import Provenance, Source, Subset
 from ketfit.data.repeats import Pooling, Repeats
-from ketfit.data.tally import Tally, are_whole, checked_column
+from ketfit.data.rotations import Rotations
+from ketfit.data.tally import Tally, are_whole, checked_column, tally_rows
 from ketfit.errors import DataError, expected, for_user, option, whole_number
-from ketfit.limits import MAX_EVENTS
+from ketfit.limits import DENSE_FIT_COST, DENSE_INTERVAL_COST, MAX_EVENTS
 from ketfit.measurement.base import Measurement, Relaid
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
 from ketfit.measurement.detection import Part
@@ -25,6 +26,8 @@ from ketfit.measurement.inversion import Frame
 from ketfit.measurement.likelihood import Likelihood, StateLikelihood
 from ketfit.measurement.noise.base import Noise, placed
 from ketfit.measurement.noise.multinomial import Multinomial
+from ketfit.measurement.product import Product
+from ketfit.measurement.qubit import STANDARD_EFFECTS
 from ketfit.measurement.setup import Setup
 from ketfit.quantum.conventions import Conventions
 from ketfit.quantum.space import Space
@@ -107,6 +110,27 @@ class Counts:
         weights = np.ones(len(codes)) if counts is None else checked_column(counts, len(codes), "outcome")
         pooling = None if counts is None else Pooling(shot_noise and are_whole(weights), pool)
         return cls.from_tally(outcome_tally(codes, digits, weights, conventions, pooling), conventions, shot_noise)
+
+    @classmethod
+    def from_rotations(
+        cls, turns: ArrayLike, outcomes: ArrayLike, *, reverse: str | None = None, handedness: str = "plus"
+    ) -> Self:
+        """Shots along any axes. Time and memory are linear in the shots.
+
+        Args:
+            turns: Shape (settings, n, 2, 2): the unitary on each qubit before it is read in Z.
+            outcomes: Bits of shape (settings, shots, n). For unequal shots, a list with an array (shots, n) for each
+                setting.
+            reverse, handedness: As in `from_pauli`. The turns count as the bases.
+
+        >>> import ketfit as kf
+        >>> turn = [[0.6, 0.8], [-0.8, 0.6]]
+        >>> kf.Counts.from_rotations([[turn, turn]], [[[0, 1], [0, 0], [0, 1]]]).total
+        3.0
+        """
+        conventions = Conventions(reverse, handedness)
+        qubits, table = Rotations.checked(turns, outcomes).columns(conventions)
+        return cls.from_tally(tally_rows(qubits, table, np.ones(len(table)), None), conventions, shot_noise=True)
 
     @classmethod
     def from_projectors(
@@ -359,6 +383,23 @@ class Counts:
         """The linear algebra of the rows of `tabulated`."""
         data = self.tabulated
         return Frame(data.measurement, data.noise.measured(data.counts))
+
+    @property
+    def has_many_axes(self) -> bool:
+        """Whether they are shots of a state along more axes than the named bases have."""
+        product = self.measurement
+        is_shots = self.shot_noise and self.noise.fixes_totals and not self.inputs
+        return is_shots and isinstance(product, Product) and max(product.shape) > STANDARD_EFFECTS
+
+    @property
+    def suits_dense_fit(self) -> bool:
+        """False for shots along so many axes that a dense fit would take minutes."""
+        return not self.has_many_axes or self.measurement.dense_cost <= DENSE_FIT_COST
+
+    @property
+    def suits_dense_intervals(self) -> bool:
+        """The same for intervals around such a fit, which take many refits."""
+        return not self.has_many_axes or self.measurement.dense_cost <= DENSE_INTERVAL_COST
 
     def determines(self, observable: Array) -> bool:
         """Whether the measured settings fix Tr(Oρ). An unknown source rate must be fixed too."""

@@ -113,7 +113,7 @@ def checked_shots(bases: object, outcomes: object) -> tuple[Array, Array]:
         labels = [outcome_digits(label) for label in _joined(outcomes)]
         digits = letter_codes([outcome_digits(label, len(labels[0])) for label in labels], DIGITS)
     else:
-        digits = _small_integers("outcomes", outcomes, 3, "0 or 1 (0 to 3 for T and F)")
+        digits = checked_digits(outcomes, largest=3)
     codes = checked_bases(bases)
     if codes.shape not in (digits.shape, (1, digits.shape[1])):
         raise DataError(
@@ -121,6 +121,10 @@ def checked_shots(bases: object, outcomes: object) -> tuple[Array, Array]:
         )
     require_qubits(digits.shape[1])
     return np.broadcast_to(codes, digits.shape), digits
+
+
+def checked_digits(outcomes: object, largest: int) -> Array:
+    return _small_integers("outcomes", outcomes, largest, "0 or 1" + " (0 to 3 for T and F)" * (largest > 1))
 
 
 def checked_bases(bases: object) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.measurement.product import Product
+from ketfit.measurement.product import Product, row_places
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -31,6 +31,15 @@ class Shots:
     @cached_property
     def total(self) -> float:
         return float(self.counts.sum())
+
+    def reordered(self, order: Array) -> Shots:
+        """With the qubit `order[k]` in place k."""
+        if (order == np.arange(len(order))).all():
+            return self
+        product, place = row_places([self.product.qubits[q] for q in order], self.table[:, order])
+        counts = np.bincount(place, self.counts)
+        seen = np.flatnonzero(counts)
+        return Shots(product, product.index(seen), counts[seen])
 
     def histogram(self, qubits: list[int]) -> Array:
         """The counts of those qubits alone, with an axis for each."""

@@ -10,7 +10,8 @@ from ketfit.arrays import Array, numeric, unique_rows
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import basis_letters, outcome_tally
 from ketfit.data.provenance import Provenance
-from ketfit.data.tally import Tally, letter_codes
+from ketfit.data.rotations import Rotations, haar_turns
+from ketfit.data.tally import Tally, letter_codes, tally_rows
 from ketfit.errors import DataError, expected, one_of, whole_number
 from ketfit.limits import require_memory
 from ketfit.measurement.noise.multinomial import Multinomial
@@ -18,14 +19,18 @@ from ketfit.measurement.noise.poisson import Poisson
 from ketfit.measurement.product import Grid
 from ketfit.measurement.qubit import BASIS_LETTERS, POVM_TABLE, basis_effects, label_effects
 from ketfit.measurement.setup import Setup
-from ketfit.quantum.conventions import KET_LETTERS, Conventions, qubit_dims
-from ketfit.quantum.mps import Chain
+from ketfit.quantum.conventions import KET_LETTERS, Conventions, projector, qubit_dims
+from ketfit.quantum.mps import Chain, white_chain
 from ketfit.quantum.space import Space
+from ketfit.quantum.stabilisers import StabiliserState
+from ketfit.quantum.states import noise_operators
 from ketfit.toolkits.incoming import subsystems
 
 _BASES_OF_POVM = {"pauli": "XYZ", "pauli-6": "XYZ", "pauli-4": "F", "tetrahedral": "T"}
+_AXIS_BYTES = 1000  # for its turn, its effects and their pieces
 MOST_SHOTS = 10**15  # a double holds every count up to there
-POVM_NAMES = (*_BASES_OF_POVM, "projectors")
+POVM_NAMES = (*_BASES_OF_POVM, "projectors", "haar")
+_SAMPLED_BOND = 16  # beyond it, a stabiliser state is sampled faster a basis at a time than as a chain
 
 
 def checked_shots(shots: object) -> int:
@@ -51,6 +56,10 @@ def named_design(
         grid = Grid([label_effects(KET_LETTERS)] * qubits)
         require_memory(6 * grid.workspace, f"simulating {qubits} qubits")
         return simulated(Tally(Poisson(grid, np.ones(grid.rows)), np.zeros(grid.rows)))
+    if "haar" in names:
+        turns, each = _haar_settings(names, bases, shots, rng)
+        firsts = Rotations(turns, np.arange(len(turns)), np.zeros(turns.shape[:2], np.uint8))
+        return simulated(tally_rows(*firsts.columns(Conventions()), np.full(len(turns), each, float), None)).tabulated
     letters = [_BASES_OF_POVM[name] for name in names]
     if bases is None:
         grid = Grid([basis_effects(each) for each in letters])
@@ -64,24 +73,57 @@ def named_design(
 
 def chain_shots(
     chain: Chain,
-    white: float,
+    noise: tuple[str, float],
     povm: str | Sequence[str],
     bases: int | Sequence[str] | None,
     shots: int,
     rng: np.random.Generator,
 ) -> Counts:
-    """Shots of a chain mixed with the share `white` of I/d. With no `bases`, each shot has a random one of its own."""
+    """Shots of a chain behind `noise`, a model and its strength. With no `bases`, each shot has a random one."""
     names = _povm_names(povm, len(chain))
     if "projectors" in names:
         raise DataError(f"the 6ⁿ projectors of {len(chain)} qubits are too many to count one at a time")
+    if "haar" in names:
+        turns, each = _haar_settings(names, bases, shots, rng)
+        _require_room(len(turns) * each, len(chain))
+        setting = np.repeat(np.arange(len(turns)), each)
+        effects = projector(turns.conj()).reshape(-1, 2, 2, 2)
+        outcomes = _sampled(chain, noise, effects, len(chain) * setting[:, None] + np.arange(len(chain)), rng)
+        columns = Rotations(turns, setting, outcomes).columns(Conventions())
+        return simulated(tally_rows(*columns, np.ones(len(setting)), None))
     codes, repeats = chosen_bases([_BASES_OF_POVM[name] for name in names], shots if bases is None else bases, rng)
     repeats = repeats * (1 if bases is None else shots)
-    require_memory(int(repeats.sum(dtype=float)) * (64 + 8 * len(chain)), f"{repeats.sum(dtype=float):,.0f} shots")
+    _require_room(repeats.sum(dtype=float), len(chain))
     codes = np.repeat(codes, repeats, axis=0)
-    outcomes = chain.sample(POVM_TABLE, codes, rng)
-    lost = rng.random(len(codes)) < white
-    outcomes[lost] = Chain([np.eye(2)[None, :, :, None]] * len(chain)).sample(POVM_TABLE, codes[lost], rng)
+    outcomes = _sampled(chain, noise, POVM_TABLE, codes, rng)
     return simulated(outcome_tally(codes, outcomes, np.ones(len(codes)), Conventions()))
+
+
+def _sampled(chain: Chain, noise: tuple[str, float], effects: Array, choices: Array, rng: np.random.Generator) -> Array:
+    """As `Chain.sample`, behind the noise."""
+    model, strength = noise
+    kraus = np.eye(2)[None] if model == "white" else noise_operators(model, strength)
+    is_pauli = effects is POVM_TABLE and choices.max() < 3
+    if isinstance(chain, StabiliserState) and is_pauli and chain.bond > _SAMPLED_BOND:
+        outcomes = chain.sample_paulis(choices, kraus, rng)
+    else:
+        outcomes = (chain if model == "white" else chain.with_noise(kraus)).sample(effects, choices, rng)
+    lost = rng.random(len(choices)) < strength * (model == "white")
+    outcomes[lost] = white_chain(len(chain)).sample(effects, choices[lost], rng)
+    return outcomes
+
+
+def _haar_settings(names: list[str], bases: object, shots: int, rng: np.random.Generator) -> tuple[Array, int]:
+    """The turns, and the shots in each. With no number of `bases`, each shot has its own."""
+    if set(names) != {"haar"}:
+        raise DataError("haar turns every qubit, so it goes with no other POVM")
+    settings = shots if bases is None else whole_number("bases, with haar axes,", bases, 1)
+    require_memory(_AXIS_BYTES * settings * len(names), f"{settings:,} random settings")
+    return haar_turns(settings, len(names), rng), 1 if bases is None else shots
+
+
+def _require_room(shots: float, qubits: int) -> None:
+    require_memory(int(shots) * (64 + 16 * qubits), f"{shots:,.0f} shots")
 
 
 def _povm_names(povm: str | Sequence[str], qubits: int) -> list[str]:

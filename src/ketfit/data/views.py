@@ -164,7 +164,7 @@ def _match(effects: Array, known: Array) -> Array:
 def _look_random(seen: Shots, expected_bases: float, bases: int) -> bool:
     """Whether each shot could have had a basis of its own, drawn uniformly."""
     total = seen.total
-    shares = [qubit.membership @ seen.histogram([q]) * len(qubit.sizes) for q, qubit in enumerate(seen.product.qubits)]
+    shares = [qubit.per_setting(seen.histogram([q])) * len(qubit.sizes) for q, qubit in enumerate(seen.product.qubits)]
     are_even = np.abs(np.concatenate(shares) - total).max() < _EVEN_WITHIN * np.sqrt(total)
     return bool(bases > _MOST_BASES * expected_bases and are_even)
 

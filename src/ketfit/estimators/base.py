@@ -40,6 +40,8 @@ class Solution:
     determined: bool | None = None
     notes: tuple[str, ...] = ()
     held_out: Array | None = None
+    method: Method | None = None
+    """The one that made it, where it was chosen among several."""
 
 
 @dataclass(frozen=True)

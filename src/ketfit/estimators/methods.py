@@ -1,16 +1,26 @@
 """The table of methods."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
 
 from ketfit.data.counts import Counts
+from ketfit.data.shots import Shots
 from ketfit.errors import DataError, one_of
-from ketfit.estimators.base import Method
+from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.chain.methods import PureMPS, PurifiedMPS
 from ketfit.estimators.dense.linear import Linear, Projected
 from ketfit.estimators.dense.mle import MLE
+from ketfit.estimators.low_rank.method import USUAL_QUBITS, LowRank
 from ketfit.estimators.neural.methods import Autoregressive, RBMComplex, RBMPositive, RBMPovm, RBMPurified
 from ketfit.limits import DENSE_QUBITS
+from ketfit.measurement.product import Rows
+from ketfit.training.trainer import Progress
+
+_LOW_RANK_SHOTS = 4  # for each amplitude; with fewer, a low-rank fit finds nothing
+_TINY = np.finfo(float).tiny
 
 METHODS: dict[str, type[Method]] = {
     method.name: method
@@ -18,6 +28,7 @@ METHODS: dict[str, type[Method]] = {
         Linear,
         Projected,
         MLE,
+        LowRank,
         RBMPositive,
         RBMComplex,
         RBMPurified,
@@ -29,9 +40,42 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-def default_method(data: Counts) -> str:
-    """The certified fit while a matrix is affordable, and then the chain."""
-    return PurifiedMPS.name if (data.qubits or 0) > DENSE_QUBITS else MLE.name
+@dataclass(frozen=True)
+class BestOf(Method):
+    """The one of `methods` that best predicts the shots that they all hold out."""
+
+    name = "best-of"
+    methods: tuple[Method, ...]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {method.name: method.options for method in self.methods}
+
+    def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        solutions = [replace(method.solve(data, seed, progress), method=method) for method in self.methods]
+        held = Shots.of(data, solutions[0].held_out)
+        rows = Rows(held.product.qubits, held.table)
+        return max(solutions, key=lambda each: held.counts @ np.log(each.state.probabilities(rows).clip(min=_TINY)))
+
+
+def default_method(data: Counts, options: Mapping[str, object] | None = None) -> Method:
+    """The certified fit while a matrix is affordable. Beyond, a chain or a low-rank state, as the shots decide.
+
+    `options` that only one of those two has choose it.
+    """
+    options = options or {}
+    is_of_model = (data.qubits or 0) > DENSE_QUBITS or not data.suits_dense_fit
+    if not is_of_model:
+        return method_named(MLE.name, options)
+    if "rank" in options:
+        return method_named(LowRank.name, options)
+    chain = method_named(PurifiedMPS.name, options)
+    qubits = len(data.factors)
+    has_shots = qubits <= USUAL_QUBITS and data.total >= _LOW_RANK_SHOTS * 2**qubits
+    if not has_shots or options.keys() - {field.name for field in fields(LowRank)}:
+        return chain
+    low_rank = method_named(LowRank.name, options)
+    return chain if chain.refusal(data) or low_rank.refusal(data) else BestOf((chain, low_rank))
 
 
 def method_named(name: str, options: Mapping[str, object]) -> Method:

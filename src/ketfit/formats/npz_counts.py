@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ketfit.arrays import Array, numeric
+from ketfit.arrays import Array, numeric, require_all
 from ketfit.data.counts import Counts
-from ketfit.data.outcomes import checked_shots
+from ketfit.data.outcomes import checked_digits, checked_shots
 from ketfit.data.projectors import refuse_conventions
+from ketfit.data.rotations import Rotations, checked_turns
 from ketfit.data.tally import checked_column
 from ketfit.errors import DataError, expected, for_user, listed, option, quoted, verb
 from ketfit.files.numpy_files import Archive, is_npy, is_npz, load_npy
-from ketfit.formats.assembly import Amounts, from_outcomes
+from ketfit.formats.assembly import Amounts, assemble, from_outcomes
 from ketfit.formats.base import Content, Format
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.headings import heading
@@ -109,6 +110,10 @@ def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
         counts = archive["counts"]
         groups = archive.get("groups")
         return Counts.from_effects(effects, counts, groups, time=_time_of_effects(archive), dims=archive.get("dims"))
+    if "turns" in archive and "outcomes" in archive:
+        return _read_rotations(archive, options)
+    if "measurement_results" in archive:
+        return _read_random_meas(archive, options)
     for bases, outcomes in (("bases", "outcomes"), ("recipes", "bits")):
         if bases in archive and outcomes in archive:
             codes, digits = checked_shots(archive[bases], archive[outcomes])
@@ -128,9 +133,40 @@ def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
     if len(archive) == 1:
         return read_npy(next(iter(archive.values())), options)
     raise DataError(
-        "expected the arrays counts; bases and outcomes; bits and recipes; effects and counts; or one of shots for "
+        "expected the arrays counts; bases and outcomes; turns and outcomes; bits and recipes; effects and counts; or one of shots for "
         f"each basis. Got {listed(list(archive)) or 'no arrays'}"
     )
+
+
+def _read_rotations(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
+    """Outcomes of shape (settings, shots, n); or (rows, n), beside each row's `setting` and perhaps its `counts`."""
+    if "setting" in archive:
+        turns = checked_turns(archive["turns"])
+        outcomes = checked_digits(archive["outcomes"], largest=1)
+        setting = numeric("setting", archive["setting"], real=True)
+        if outcomes.shape != (*setting.shape, turns.shape[1]):
+            raise expected(f"outcomes with {turns.shape[1]} bits for each entry of setting", outcomes.shape)
+        require_all(np.isin(setting, np.arange(len(turns))), "setting", setting, f"from 0 to {len(turns) - 1}")
+        shots = Rotations(turns, setting.astype(int), outcomes)
+    else:
+        shots = Rotations.checked(archive["turns"], archive["outcomes"])
+    rows = len(shots.setting)
+    counts = checked_column(archive["counts"].ravel(), rows, "outcome") if "counts" in archive else np.ones(rows)
+    return assemble(shots.columns(options.conventions), Amounts(counts), options)
+
+
+def _read_random_meas(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
+    """RandomMeas.jl writes 1 for the first basis state, and 0 for the second. In memory it has 2 for that."""
+    if "measurement_settings" not in archive:
+        raise DataError("expected measurement_settings beside measurement_results; export the settings too")
+    results = numeric("measurement_results", archive["measurement_results"], real=True)
+    turns = archive["measurement_settings"]
+    if turns.ndim == 3:  # a single setting
+        turns = turns[None]
+        results = results[None]
+    second = 2 if 2 in results else 0
+    require_all(np.isin(results, (1, second)), "measurement_results", results, f"1 or {second}")
+    return _read_rotations({"turns": turns, "outcomes": results == second}, options)
 
 
 def _time_of_effects(archive: Mapping[str, Array]) -> Array | None:

@@ -11,6 +11,7 @@ from ketfit.arrays import Array
 from ketfit.data.bell import bloch_angles
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
+from ketfit.data.rotations import Rotations
 from ketfit.errors import DataError, expected, located
 from ketfit.files.outputs import BLANK_CHECKSUM, COUNTS, SIMULATED_MARK, SIMULATION, TRUTH, TRUTH_MARK, replacing
 from ketfit.files.reading import FilePath
@@ -148,6 +149,10 @@ def _arrays(data: Counts) -> dict[str, Array]:
         bases = letters.view(np.uint8) - np.uint8(ord("X")) if is_pauli else _joined(letters)
         repeats = {} if (data.counts[rows] == 1).all() else {"counts": _numbers(data.counts[rows])}
         return {"bases": bases, "outcomes": outcomes, **repeats}
+    seen = np.flatnonzero(data.counts)
+    shots = Rotations.of_rows(measurement, seen) if data.noise.fixes_totals else None
+    if shots is not None:
+        return shots._asdict() | {"counts": _numbers(data.counts[seen])}
     data = data.tabulated
     measurement = data.measurement
     require_memory(40 * measurement.rows * measurement.dimension**2, "writing every effect as a matrix")

@@ -99,6 +99,11 @@ class Measurement(LinearMap):
         """Each qubit's `QubitEffects.bras`, if every effect is a product of rank one."""
         return None
 
+    @property
+    def dense_cost(self) -> int:
+        """The multiplications in one pass over every outcome, where axes of many kinds make it far dearer than usual."""
+        return 0
+
     def gram_diagonal(self, weights: Array) -> Array | None:
         """The diagonal of Σ w_k |E_k⟫⟪E_k| in the Pauli basis, if that is cheap."""
         return None

@@ -95,21 +95,30 @@ class Confusion:
             effects += weights * product.with_qubits([*product.qubits[:inputs], *ideal]).matrices()
         return Matrices(effects, product.dims, product.setting)
 
+    def column_errors(self) -> Array:
+        """For one matrix a qubit: the standard error of each column's entries, shape (n, 2)."""
+        assert self.shots is not None
+        return np.sqrt(self._shares.prod(axis=1) / self.shots)
+
+    @property
+    def _shares(self) -> Array:
+        """With one more shot spread over each column, so that an entry that was never seen has an error too."""
+        assert self.shots is not None
+        return (self.matrices * self.shots[:, None] + 1 / self.matrices.shape[1]) / (self.shots[:, None] + 1)
+
     def errors(self, table: Array, rng: np.random.Generator) -> Iterator[Array]:
         """Changes to the seen probabilities, (settings, 2ⁿ), whose squares sum to the calibration's covariance."""
         assert self.shots is not None
         size = self.matrices.shape[1]
-        shares = (self.matrices * self.shots[:, None] + 1 / size) / (self.shots[:, None] + 1)
+        shares = self._shares
         inverses = np.linalg.inv(self.matrices)
         if self.is_joint:
             for _ in range(_JOINT_DRAWS):
                 noise = rng.normal(size=(size, size)) * np.sqrt(shares[0] / self.shots[0] / _JOINT_DRAWS)
                 yield table @ ((noise - shares[0] * noise.sum(axis=0)) @ inverses[0]).T
             return
-        for qubit, true in np.ndindex(self.shots.shape):
-            change = np.outer([1, -1], inverses[qubit, true]) * np.sqrt(
-                shares[qubit, :, true].prod() / self.shots[qubit, true]
-            )
+        for (qubit, true), error in np.ndenumerate(self.column_errors()):
+            change = np.outer([1, -1], inverses[qubit, true]) * error
             yield Kronecker([change if q == qubit else np.eye(2) for q in range(len(inverses))]).apply(table)
 
 

@@ -12,7 +12,7 @@ from ketfit.arrays import Array, unique_rows
 from ketfit.devices import on_host
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement, Relaid, Weigh
-from ketfit.measurement.qubit import QubitEffects
+from ketfit.measurement.qubit import STANDARD_EFFECTS, QubitEffects
 from ketfit.measurement.split_rows import SplitRows, product_rows
 from ketfit.quantum.kronecker import Kronecker, interleaved
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
@@ -20,6 +20,7 @@ from ketfit.quantum.pauli_basis import from_pauli, to_pauli
 _BLOCK_ROWS = 6**6  # a block's probabilities stay in the processor's cache
 _SMALL_GRID = 6**5  # costs next to nothing, however few of its rows were measured
 _GRID_PER_ROW = 4  # a grid with up to so many rows for each listed one is no larger than the list
+_MOST_EFFECTS = 256  # on a qubit, for sums by its matrix of settings × effects
 _LARGEST_SPARSE_GRID = 6**10  # half a gigabyte of counts
 
 
@@ -97,6 +98,11 @@ class Product(Measurement):
 
     def matrices(self) -> Array:
         return from_pauli(product_rows([qubit.born for qubit in self.qubits], self.index(np.arange(self.rows))))
+
+    def log_white(self, table: Array) -> Array:
+        """ln of each row's probability under white noise, for a `table` as `index` gives it."""
+        logs = (np.log(qubit.born[:, 0])[column] for qubit, column in zip(self.qubits, table.T, strict=True))
+        return sum(logs, np.zeros(len(table)))
 
     def settings_and_outcomes(self, rows: Array) -> tuple[Array, Array]:
         """Each qubit's setting, and its outcome there; both of shape (len(rows), n)."""
@@ -176,9 +182,13 @@ class Grid(Product):
         return self._born.transpose(weights)
 
     def per_setting(self, values: Array) -> Array:
+        if max(self.shape) > _MOST_EFFECTS:
+            return super().per_setting(values)
         return self._membership.apply(values.astype(float, copy=False))
 
     def per_row(self, values: Array) -> Array:
+        if max(self.shape) > _MOST_EFFECTS:
+            return super().per_row(values)
         return self._membership.transpose(values.astype(float, copy=False))
 
     def to_table(self, values: Array) -> Array:
@@ -231,6 +241,13 @@ class Rows(Product):
     def workspace(self) -> int:
         halves = (self.shape[: self._split], self.shape[self._split :])
         return 32 * self.rows + sum(16 * min(self.rows, prod(half)) * 4 ** len(half) for half in halves)
+
+    @property
+    def dense_cost(self) -> int:
+        settings = int(self.setting.max()) + 1
+        if max(self.shape) <= STANDARD_EFFECTS or self._grid_is_faster(settings * self.dimension):
+            return 0
+        return settings * 2**self._split * self.dimension**2
 
     def index(self, rows: Array) -> Array:
         return self.table[rows]

@@ -7,17 +7,18 @@ import numpy as np
 
 from ketfit.arrays import Array, frozen
 from ketfit.measurement.optics import PlateAngles
-from ketfit.quantum.conventions import KET_LETTERS, KETS, PAULIS, projector
+from ketfit.quantum.conventions import EIGENSPACES, KET_LETTERS, KETS, PAULIS, projector
 
 BASIS_LETTERS = "XYZTF"
 OUTCOMES_OF_BASIS = frozen(np.array([2, 2, 2, 4, 4], np.uint8))
+STANDARD_EFFECTS = int(OUTCOMES_OF_BASIS.sum())
+"""A qubit with more effects than all these bases have together was measured along other axes."""
 
 _TETRAHEDRON = np.array([[3, 0, 0, 3], [3, 8**0.5, 0, -1], [3, -(2**0.5), 6**0.5, -1], [3, -(2**0.5), -(6**0.5), -1]])
-_EIGENSPACES = (PAULIS[0] + np.array([1, -1])[:, None, None] * PAULIS[1:, None]) / 2
 _POVMS = {
-    **dict(zip("XYZ", _EIGENSPACES, strict=True)),
+    **dict(zip("XYZ", EIGENSPACES, strict=True)),
     "T": np.tensordot(_TETRAHEDRON / 12, PAULIS, 1),
-    "F": np.array([*_EIGENSPACES[:, 0], _EIGENSPACES[:, 1].sum(axis=0)]) / 3,
+    "F": np.array([*EIGENSPACES[:, 0], EIGENSPACES[:, 1].sum(axis=0)]) / 3,
 }
 POVM_TABLE = frozen(np.array([np.pad(_POVMS[b], ((0, 4 - len(_POVMS[b])), (0, 0), (0, 0))) for b in BASIS_LETTERS]))
 """Every basis's effects, shape (5, 4, 2, 2), with zeros for the outcomes that a Pauli basis lacks."""
@@ -76,6 +77,10 @@ class QubitEffects:
         """Shape (settings, m): 1 where the effect belongs to the setting."""
         return np.eye(len(self.sizes))[:, self.setting]
 
+    def per_setting(self, values: Array) -> Array:
+        """The sum of `values` over each setting's effects: shape (m, ...) to (settings, ...)."""
+        return np.add.reduceat(values, self.first, axis=0)
+
     def conjugated(self) -> QubitEffects:
         plates = None if self.plates is None else replace(self.plates, mirrored=not self.plates.mirrored)
         return replace(self, effects=self.effects.conj(), plates=plates)
@@ -92,7 +97,7 @@ class QubitEffects:
     @property
     def has_whole_settings(self) -> bool:
         """Whether the effects of each setting sum to the identity."""
-        return np.allclose(self.membership @ self.born, [1, 0, 0, 0], atol=1e-6)
+        return np.allclose(self.per_setting(self.born), [1, 0, 0, 0], atol=1e-6)
 
 
 @cache

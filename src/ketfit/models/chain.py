@@ -7,12 +7,16 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.limits import DENSE_QUBITS
 from ketfit.measurement.base import Measurement
-from ketfit.measurement.product import Product
+from ketfit.measurement.product import Grid, Product
 from ketfit.measurement.qubit import POVM_TABLE
 from ketfit.models.state import Reading, State
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS
 from ketfit.quantum.mps import MPS, Chain
+from ketfit.quantum.stabilisers import StabiliserState
+
+_LARGEST_TARGET_BOND = 64  # beyond it, a stabiliser target's fidelity is a mean over
+_STABILISERS = 300  # so many random stabilisers
 
 
 class ChainState(State):
@@ -26,6 +30,10 @@ class ChainState(State):
         return self.chain.arrays()
 
     def fidelity(self, target: Array | MPS) -> Reading:
+        if isinstance(target, StabiliserState) and target.bond > _LARGEST_TARGET_BOND:
+            drawn = target.random_stabilisers(_STABILISERS, np.random.default_rng(0))
+            values = np.array([sign * self.expect(letters).value for sign, letters in drawn])
+            return Reading(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))))
         if isinstance(target, MPS):
             return Reading(self.chain.overlap(target))
         if target.ndim == 1 and len(self.dims) > DENSE_QUBITS:
@@ -49,11 +57,16 @@ class ChainState(State):
         return self.chain.reduced(qubits)
 
     def probabilities(self, measurement: Measurement) -> Array:
-        if not isinstance(measurement, Product) or len(self.dims) <= DENSE_QUBITS:
+        if not isinstance(measurement, Product) or (self.has_matrix and isinstance(measurement, Grid)):
             return measurement.forward(self.matrix)
-        effects = [qubit.effects for qubit in measurement.qubits]
-        table = measurement.index(np.arange(measurement.rows))
-        return np.exp(self.chain.log_probabilities(effects, table).real)
+        return np.exp(exact_log_probabilities(self.chain, measurement, measurement.index(np.arange(measurement.rows))))
 
     def sample(self, bases: Array, rng: np.random.Generator) -> Array:
         return self.chain.sample(POVM_TABLE, bases, rng)
+
+
+def exact_log_probabilities(chain: Chain, product: Product, table: Array) -> Array:
+    """Of the rows in `table`, whose entries pick each qubit's effect."""
+    if isinstance(chain, MPS) and product.bras is not None:
+        return chain.log_probabilities_of_bras(product.bras, table)
+    return chain.log_probabilities([qubit.effects for qubit in product.qubits], table).real

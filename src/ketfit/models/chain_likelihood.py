@@ -37,11 +37,12 @@ class ChainWeights(NamedTuple):
     """Free tensors of shape (n, bond, 2, kraus, bond). Near the right end, only part of each is used.
 
     With `noise`, Kraus operators of shape (n or 1, 4, 2, 2), the tensors are a pure chain, and a channel acts on each
-    qubit: its own, or one for all.
+    qubit: its own, or one for all. With `white`, shape (1,), the state is mixed with white noise at the odds exp(white).
     """
 
     tensors: Any
     noise: Any = None
+    white: Any = None
 
     @classmethod
     def random(cls, qubits: int, bond: int, kraus: int, rng: np.random.Generator) -> ChainWeights:
@@ -63,6 +64,13 @@ class ChainWeights(NamedTuple):
     def with_shared_noise(self) -> ChainWeights:
         """These pure tensors, slightly depolarised to begin with."""
         return self._replace(noise=noise_operators("depolarising", _FIRST_NOISE)[None])
+
+    def with_white_noise(self, share: float) -> ChainWeights:
+        return self._replace(white=np.log([share / (1 - share)]))
+
+    @property
+    def white_share(self) -> float:
+        return 0.0 if self.white is None else float(1 / (1 + np.exp(-self.white[0])))
 
     def unshared(self) -> ChainWeights:
         return self._replace(noise=self.noise.repeat(len(self.tensors), axis=0))
@@ -134,7 +142,11 @@ def log_probabilities(weights: ChainWeights, table: Any, coefficients: Any) -> A
     last, scales = jax.lax.scan(jax.checkpoint(absorb, prevent_cse=False), start, (flat, coefficients, table.T))
     log_size = jnp.log(scales).sum(axis=0) + jnp.log(jnp.maximum(size(last), _LEAST_SIZE))
     power = 2 if by_kets else 1  # a probability is a norm squared, or a trace
-    return power * log_size
+    if weights.white is None:
+        return power * log_size
+    half_traces = (jnp.abs(coefficients) ** 2).sum(axis=1) / 2 if by_kets else coefficients[:, 0]
+    log_white = jnp.log(jnp.take_along_axis(half_traces, table.T.astype(jnp.int32), axis=1)).sum(axis=0)
+    return jnp.logaddexp(power * log_size, weights.white + log_white) - jnp.logaddexp(0, weights.white)
 
 
 def _solve_lower(matrix: Any, right: Any) -> Any:

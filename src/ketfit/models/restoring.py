@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 
 from ketfit.arrays import Array, dagger, numeric
+from ketfit.errors import number_between
+from ketfit.formats.saved_counts import within
 from ketfit.models.chain import ChainState
+from ketfit.models.low_rank import LowRankState
 from ketfit.models.sampled import PositiveState, POVMState
 from ketfit.models.state import FactorState, MatrixState, State
+from ketfit.models.wrapped import Reordered, Whitened
 from ketfit.quantum.mps import Chain
 
 _ROUNDING = 1e-6
@@ -17,6 +21,18 @@ _TYPED = 1e-2  # effects may come from angles that were typed with few digits
 
 def restore_state(kind: str, dims: tuple[int, ...], arrays: Mapping[str, Array], weights: dict[str, Array]) -> State:
     """Raises KeyError or ValueError if the arrays do not belong together."""
+    if "order" in arrays:
+        order = numeric("order", arrays["order"], real=True)
+        if sorted(order.tolist()) != list(range(len(dims))):
+            raise ValueError("in the order of the qubits")
+        inner = restore_state(kind, dims, within("ordered", arrays), weights)
+        return Reordered(inner, order.astype(int))
+    if "white" in arrays:
+        rest = {name: array for name, array in arrays.items() if name != "white"}
+        return Whitened(restore_state(kind, dims, rest, weights), number_between("white", arrays["white"].item(), 0, 1))
+    if kind == LowRankState.kind:
+        restore_state(FactorState.kind, dims, arrays, weights)
+        return LowRankState(dims, arrays["factor"], number_between("local", arrays["local"].item(), 0, 1))
     if kind == MatrixState.kind:
         state = MatrixState(dims, numeric("rho", arrays["rho"]).astype(complex))
         if abs(state.matrix.trace() - 1) > _ROUNDING or np.abs(state.matrix - dagger(state.matrix)).max() > _ROUNDING:

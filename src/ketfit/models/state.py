@@ -33,7 +33,7 @@ class Unavailable(DataError):
 
 
 class State(ABC):
-    kind: ClassVar[str]
+    kind: str
     dims: tuple[int, ...]
     draws: ClassVar[float] = np.inf
     """How many samples its quantities rest on."""

@@ -6,7 +6,7 @@ from ketfit.arrays import Array
 from ketfit.errors import number_between, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.quantum.conventions import PAULIS
-from ketfit.quantum.mps import MPS
+from ketfit.quantum.mps import MPS, halves
 
 _ISING_BOND = 16
 """Exact up to 9 qubits. Beyond, it trades the entanglement that is kept against time, which grows as its cube."""
@@ -17,9 +17,6 @@ _SWEEPS = 4
 # Outside this range one of the Hamiltonian's two terms is negligible. At a field of 0 the ground state is not unique.
 _LEAST_FIELD = 1e-6
 _MOST_FIELD = 1e6
-
-_NEGLIGIBLE_SCHMIDT = 1e-10
-"""Beside the largest Schmidt value, one this small has a weight of 1e-20, which double precision cannot show."""
 
 _LANCZOS_TOLERANCE = 1e-9
 """The relative accuracy of each local energy. It trades iterations against an error that later sweeps reduce."""
@@ -61,7 +58,7 @@ def shallow_state(qubits: int, *, depth: int = 2, seed: int = 0) -> MPS:
             gate = unitary_group.rvs(4, random_state=rng).reshape(2, 2, 2, 2)
             pair = np.tensordot(tensors[q], tensors[q + 1], 1)
             pair = np.einsum("stuv,auvc->astc", gate, pair)
-            tensors[q : q + 2] = _halves(pair, bond=None)
+            tensors[q : q + 2] = halves(pair, bond=None)
     return MPS(tensors)
 
 
@@ -101,24 +98,13 @@ def ising_state(qubits: int, *, field: float = 1.0) -> MPS:
         for q in range(qubits - 1):
             pair = np.tensordot(tensors[q], tensors[q + 1], 1)
             pair = _lowest(behind[-1], term, ahead[q], pair)
-            tensors[q : q + 2] = _halves(pair, _ISING_BOND)
+            tensors[q : q + 2] = halves(pair, _ISING_BOND)
             if q < qubits - 2:
                 behind.append(_extended(behind[-1], tensors[q], term))
         # Mirrored, the sweep back is another sweep forwards.
         tensors = [tensor.T for tensor in tensors[::-1]]
         term = term.swapaxes(0, 1)
     return MPS(tensors)
-
-
-def _halves(pair: Array, bond: int | None) -> list[Array]:
-    """The two tensors of a pair, joined by at most `bond` Schmidt values. The second one carries those."""
-    left, values, right = np.linalg.svd(pair.reshape(2 * len(pair), -1), full_matrices=False)
-    kept = int((values > _NEGLIGIBLE_SCHMIDT * values[0]).sum())
-    if bond is not None:
-        kept = min(kept, bond)
-    first = left[:, :kept].reshape(len(pair), 2, kept)
-    second = (values[:kept, None] * right[:kept]).reshape(kept, 2, -1)
-    return [first, second]
 
 
 def _extended(side: Array, tensor: Array, term: Array) -> Array:

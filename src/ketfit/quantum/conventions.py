@@ -16,6 +16,8 @@ from ketfit.errors import expected, one_of
 PAULI_LETTERS = "IXYZ"
 PAULIS = frozen(np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]]))
 
+EIGENSPACES = frozen((PAULIS[0] + np.array([1, -1])[:, None, None] * PAULIS[1:, None]) / 2)
+"""The projectors on the outcomes 0 and 1 of X, Y and Z, shape (3, 2, 2, 2)."""
 KET_LETTERS = "HVDARL"
 KETS = frozen(np.array([[2**0.5, 0], [0, 2**0.5], [1, 1], [1, -1], [1, 1j], [1, -1j]]) / 2**0.5)
 _KET_ALIASES = str.maketrans("01+-−PM", "HVDAADA", " |<>⟨⟩_")

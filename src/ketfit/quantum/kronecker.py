@@ -11,6 +11,9 @@ from ketfit.devices import compiled
 _MERGED_ENTRIES = 36 * 16
 """Two qubits' 6² Pauli outcomes by 4² coefficients. Such factors keep BLAS busy at little extra arithmetic."""
 
+_BLOCK_QUBITS = 4
+"""Likewise for 2 × 2 factors."""
+
 
 def kron(a: Array, b: Array) -> Array:
     """np.kron for two matrices, without its overhead."""
@@ -67,3 +70,14 @@ def _transpose(y: Array, factors: list[Array], after: int) -> Array:
 def interleaved(qubits: int) -> list[int]:
     """The axis order 0, n, 1, n + 1, ..., which puts each qubit's two indices side by side."""
     return [axis for qubit in range(qubits) for axis in (qubit, qubits + qubit)]
+
+
+def apply_each(factors: Array, vectors: Array) -> Array:
+    """(⊗_q factors[s, q]) vectors[s] for each s: shapes (batch, n, 2, 2) and (batch or 1, 2ⁿ) to (batch, 2ⁿ)."""
+    for first in range(0, factors.shape[1], _BLOCK_QUBITS):
+        block = np.ones((len(factors), 1, 1), factors.dtype)
+        for factor in factors[:, first : first + _BLOCK_QUBITS].swapaxes(0, 1):
+            block = (block[:, :, None, :, None] * factor[:, None, :, None]).reshape(len(block), 2 * block.shape[1], -1)
+        # The block's qubits move from the front to the back, so all are in order again at the end.
+        vectors = vectors.reshape(len(vectors), block.shape[1], -1).mT @ block.mT
+    return vectors.reshape(len(factors), -1)

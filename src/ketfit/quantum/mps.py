@@ -7,8 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from ketfit.arrays import Array, frozen, numeric
-from ketfit.errors import DataError
+from ketfit.errors import DataError, TooLarge
 from ketfit.limits import require_memory, require_qubits
+from ketfit.quantum.conventions import PAULIS
+from ketfit.quantum.pauli_basis import to_pauli
 
 _CHUNK_ENTRIES = 2**18
 """The size of the working arrays when rows go in chunks, a few MiB. It trades the cache against Python's overhead."""
@@ -19,8 +21,14 @@ _LEAST_SHOT_ENTRIES = 32
 _TINY = 1e-300
 """Near the least double. It stands in for the size of an impossible outcome, so that nothing divides by zero."""
 
-_NEGLIGIBLE_SCHMIDT = 1e-13
-"""Beside the largest Schmidt value, one this small is the rounding error of the SVD."""
+_NEGLIGIBLE_SCHMIDT = 1e-10
+"""Beside the largest Schmidt value, one this small has a weight of 1e-20, which double precision cannot show."""
+
+_KET_QUBITS = 20
+"""Up to here qubits are put in another order through the whole ket."""
+
+_LARGEST_SWAPPED_BOND = 256
+"""Beyond, swaps would take minutes."""
 
 # The memory to ask for, by entry of the largest array. A complex entry has 16 bytes.
 _ENTRY_BYTES = 64  # the array and three temporaries
@@ -51,6 +59,11 @@ class Chain:
     def __len__(self) -> int:
         return len(self.sites)
 
+    @property
+    def bond(self) -> int:
+        """The size of the widest link."""
+        return max(site.shape[-1] for site in self.sites)
+
     def with_noise(self, kraus: Array) -> Chain:
         """The state after the channel with the operators `kraus`, shape (k, 2, 2), on every qubit."""
         noisy = [np.einsum("jts,askb->atjkb", kraus, site) for site in self.sites]
@@ -65,9 +78,8 @@ class Chain:
 
     def reduced(self, qubits: Sequence[int]) -> Array:
         """The density matrix of `qubits`, in the order given."""
-        bond = max(site.shape[-1] for site in self.sites)
         size = 2 ** len(qubits)
-        require_memory(_ENTRY_BYTES * (size * bond) ** 2, f"the density matrix of {len(qubits)} qubits")
+        require_memory(_ENTRY_BYTES * (size * self.bond) ** 2, f"the density matrix of {len(qubits)} qubits")
         head = self._heads[min(qubits)][None, None]
         for q in range(min(qubits), max(qubits) + 1):
             opened = _advance(head, self.sites[q])
@@ -82,9 +94,7 @@ class Chain:
     def overlap(self, other: Chain, qubits: Sequence[int] | None = None) -> float:
         """Tr(ρ_A σ_A) on the `qubits` A, or on all: the fidelity if `other` is pure, and the purity with itself."""
         chosen = range(len(self)) if qubits is None else qubits
-        my_bond = max(site.shape[-1] for site in self.sites)
-        their_bond = max(site.shape[-1] for site in other.sites)
-        require_memory(_OVERLAP_ENTRY_BYTES * (my_bond * their_bond) ** 2, "the overlap of two chains")
+        require_memory(_OVERLAP_ENTRY_BYTES * (self.bond * other.bond) ** 2, "the overlap of two chains")
         first = min(chosen)
         head = self._heads[first][:, :, None, None] * other._heads[first]
         for q in range(first, max(chosen) + 1):
@@ -98,7 +108,8 @@ class Chain:
 
     def log_probabilities(self, operators: Sequence[Array], table: Array) -> Array:
         """ln Tr(ρ ⊗_q operators[q][table[k, q]]) for each row k; complex where the operators are not positive."""
-        transfers = [self._transfers(q, each) for q, each in enumerate(operators)]
+        transfers = [self._transfers(q, PAULIS) for q in range(len(self))]
+        coefficients = [to_pauli(each) / 2 for each in operators]
         row_entries = max(len(transfer) * transfer.shape[2] for transfer in transfers)
         step = max(1, _CHUNK_ENTRIES // row_entries)
         logs = []
@@ -106,8 +117,8 @@ class Chain:
             rows = np.ascontiguousarray(table[start : start + step].T)
             heads = np.ones((rows.shape[1], 1))
             log = np.zeros(rows.shape[1])
-            for transfer, column in zip(transfers, rows, strict=True):
-                heads = _branches(heads, transfer)[np.arange(len(heads)), column]
+            for transfer, terms, column in zip(transfers, coefficients, rows, strict=True):
+                heads = np.vecmat(terms[column], _branches(heads, transfer))
                 sizes = np.sqrt(np.vecdot(heads, heads)).clip(min=_TINY)
                 heads /= sizes[:, None]
                 log += np.log(sizes)
@@ -136,8 +147,7 @@ class Chain:
             for q, site in enumerate(self.sites):
                 opened = (heads @ site.reshape(len(site), -1)).reshape(len(heads), 2, -1)
                 qubit = np.vecdot(opened[:, None], opened[:, :, None]).reshape(-1, 4).view(float)
-                weights = (qubit @ pieces.reshape(-1, 8).T).reshape(len(heads), len(effects), -1)
-                piece = _drawn(weights[shots, bases[:, q]].clip(min=0), rng)
+                piece = _drawn(np.matvec(pieces[bases[:, q]], qubit).clip(min=0), rng)
                 bra = bras[bases[:, q], piece]
                 left = (bra[:, :1] * opened[:, 0] + bra[:, 1:] * opened[:, 1]).reshape(len(heads), *site.shape[2:])
                 norms = np.vecdot(left, left).real
@@ -166,20 +176,15 @@ class Chain:
 
         The row's probability is proportional to Σ left * right. The qubits `traced` count as not measured.
         """
-        rows = np.arange(len(table))
 
         def seen_from(qubits: range, end_bond: int) -> Array:
-            heads = np.tile(np.eye(end_bond).ravel(), (len(table), 1))
+            heads: Array = np.tile(np.eye(end_bond).ravel(), (len(table), 1))
             for q in qubits:
-                if q in traced:
-                    transfer = self._transfers(q, np.eye(2)[None])
-                    column = np.zeros_like(table[:, q])
-                else:
-                    transfer = self._transfers(q, operators[q])
-                    column = table[:, q]
+                terms = to_pauli(np.eye(2)[None] if q in traced else operators[q][table[:, q]])
+                transfer = self._transfers(q, PAULIS)
                 if q >= cut:
                     transfer = transfer.mT  # from right to left
-                heads = _branches(heads, transfer)[rows, column]
+                heads = np.vecmat(terms, _branches(heads, transfer))
                 heads /= _traces(heads)[:, None].clip(min=_TINY)
             # Of Re + Im, the symmetric part is Re and the antisymmetric part is Im.
             packed = heads.reshape(len(table), len(self.sites[cut]), -1)
@@ -285,6 +290,11 @@ class MPS(Chain):
     def tensors(self) -> list[Array]:
         return [site[:, :, 0] for site in self.sites]
 
+    @property
+    def key(self) -> bytes:
+        """Equal for two that were made in the same way."""
+        return b"".join(tensor.tobytes() for tensor in self.tensors)
+
     def ket(self) -> Array:
         """The state vector, shape (2ⁿ,)."""
         require_memory(_ENTRY_BYTES * 2 ** len(self), f"the ket of {len(self)} qubits")
@@ -293,12 +303,69 @@ class MPS(Chain):
             vector = (vector @ tensor.reshape(len(tensor), -1)).reshape(-1, tensor.shape[2])
         return vector[:, 0]
 
+    def overlap(self, other: Chain, qubits: Sequence[int] | None = None) -> float:
+        if qubits is not None or not isinstance(other, MPS):
+            return super().overlap(other, qubits)
+        head = np.ones((1, 1), complex)
+        for mine, theirs in zip(self.tensors, other.tensors, strict=True):
+            head = np.tensordot(np.tensordot(head, mine, (0, 0)), theirs.conj(), ((0, 1), (0, 1)))
+        return float(abs(head[0, 0]) ** 2)
+
+    def log_probabilities_of_bras(self, bras: Sequence[Array], table: Array) -> Array:
+        """ln |⊗_q bras[q][table[k, q]] ψ|² for each row k. It costs bond², where general operators cost bond⁴."""
+        logs = []
+        for rows in np.array_split(table, len(table) * self.bond // _CHUNK_ENTRIES + 1):
+            heads = np.ones((len(rows), 1), complex)
+            log = np.zeros(len(rows))
+            for tensor, bra, column in zip(self.tensors, bras, rows.T, strict=True):
+                heads = np.vecmat(bra[column].conj(), _branches(heads, tensor.swapaxes(0, 1)))
+                squares = np.vecdot(heads, heads).real.clip(min=_TINY)
+                heads /= np.sqrt(squares)[:, None]
+                log += np.log(squares)
+            logs.append(log)
+        return np.concatenate(logs)
+
+    def reordered(self, order: Array) -> MPS:
+        """With the qubit `order[k]` in place k, by swaps of neighbours."""
+        if len(self) <= _KET_QUBITS:
+            return MPS.from_ket(self.ket().reshape((2,) * len(self)).transpose(order).ravel())
+        tensors = self.tensors
+        places = np.argsort(order).tolist()
+        while places != sorted(places):
+            # From left to right, so that each cut is made where the weight of the state lies.
+            for q in range(len(self) - 1):
+                pair = np.tensordot(tensors[q], tensors[q + 1], 1)
+                if places[q] > places[q + 1]:
+                    places[q : q + 2] = places[q + 1], places[q]
+                    pair = pair.swapaxes(1, 2)
+                if max(pair.shape) > _LARGEST_SWAPPED_BOND:
+                    raise TooLarge("the target is too entangled to be put in the order of the fitted chain")
+                tensors[q : q + 2] = halves(pair, bond=None)
+            tensors = MPS(tensors).tensors
+        return MPS(tensors)
+
     def amplitudes(self, bits: Array) -> Array:
         """ψ at each row of `bits`, shape (rows, n)."""
         heads = np.ones((len(bits), 1), complex)
         for tensor, column in zip(self.tensors, bits.T, strict=True):
             heads = _branches(heads, tensor.swapaxes(0, 1))[np.arange(len(heads)), column]
         return heads[:, 0]
+
+
+def halves(pair: Array, bond: int | None) -> list[Array]:
+    """The two tensors of a pair, joined by at most `bond` Schmidt values. The second one carries those."""
+    left, values, right = np.linalg.svd(pair.reshape(2 * len(pair), -1), full_matrices=False)
+    kept = int((values > _NEGLIGIBLE_SCHMIDT * values[0]).sum())
+    if bond is not None:
+        kept = min(kept, bond)
+    first = left[:, :kept].reshape(len(pair), 2, kept)
+    second = (values[:kept, None] * right[:kept]).reshape(kept, 2, -1)
+    return [first, second]
+
+
+def white_chain(qubits: int) -> Chain:
+    """I/d."""
+    return Chain([np.eye(2)[None, :, :, None]] * qubits)
 
 
 def _form_a_chain(sites: Sequence[Array]) -> bool:

@@ -13,6 +13,7 @@ from ketfit.quantum.chain_states import ising_state
 from ketfit.quantum.conventions import PAULIS, ket, ket_letters, projector
 from ketfit.quantum.metrics import hermitian_part
 from ketfit.quantum.mps import MPS
+from ketfit.quantum.stabilisers import GraphState, ghz_state, grid_edges
 from ketfit.toolkits.incoming import plain
 
 _BELL = {
@@ -89,21 +90,14 @@ def named_chain(text: str, qubits: int) -> MPS:
     if name in (None, "zero", "plus"):
         label = ket_letters(text) if name is None else "HD"[name == "plus"] * qubits
         return MPS([ket(letter)[None, :, None] for letter in label])
-    # The bond holds the last bit; for W, whether a 1 has come yet.
-    site = np.zeros((2, 2, 2))
-    first = np.array([[1, 0]])
-    last = np.ones((2, 1))
-    if name == "w":
-        site[0, 0, 0] = site[0, 1, 1] = site[1, 0, 1] = 1
-        last[0] = 0
-    elif name == "ghz":
-        site[0, 0, 0] = site[1, 1, 1] = 1
-        first[:] = 1
-    else:
-        site[:, 0, 0] = 1
-        site[:, 1, 1] = (1, -1)
-    tensors = [np.tensordot(first, site, 1), *[site] * (qubits - 1)]
-    return MPS([*tensors[:-1], tensors[-1] @ last])
+    if name == "ghz":
+        return ghz_state(qubits)
+    if name == "cluster":
+        return GraphState(qubits, grid_edges(1, qubits))
+    site = np.zeros((2, 2, 2))  # of W, whose bond holds whether a 1 has come yet
+    site[0, 0, 0] = site[0, 1, 1] = site[1, 0, 1] = 1
+    tensors = [site] * qubits
+    return MPS([*tensors[:-1], tensors[-1][:, :, 1:]])
 
 
 def checked_state(values: object, dimension: int | None = None) -> Array:

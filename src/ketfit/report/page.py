@@ -90,7 +90,7 @@ def _page(result: Reportable, target: Any, up_to_z: bool = False) -> _Page:
         if isinstance(result, UnitaryFit) or result.goodness_of_fit().p_value is None
         else result.goodness_of_fit().worst
     )
-    local = isinstance(result, StateFit) and not result.has_matrix
+    local = isinstance(result, StateFit) and not result.is_dense
     seen, fitted = ("z.4f", "z.4f") if local else (",.10g", ",.1f")
     cells = [[row.label, f"{row.observed:{seen}}", f"{row.expected:{fitted}}", f"{row.sigma:+z.1f}"] for row in worst]
     return _Page(
@@ -135,7 +135,7 @@ def _plots(fit: StateFit | ProcessFit | UnitaryFit) -> list[Axes]:
         drawn.append(plots.plot_pauli_transfer(fit))
     if isinstance(fit, StateFit) and fit.data.qubits == 2 and fit.is_determined:
         drawn.append(plots.plot_chsh(fit))
-    if isinstance(fit, StateFit) and not fit.has_matrix:
+    if isinstance(fit, StateFit) and not fit.is_dense:
         drawn += [plots.plot_local_check(fit)] if fit.goodness_of_fit().p_value is not None else []
         drawn += [plots.plot_correlations(fit)] if fit.is_determined else []
     return drawn if fit.history is None else [*drawn, plots.plot_history(fit)]

@@ -4,12 +4,14 @@ from typing import Any
 
 from ketfit.report.comparison import comparison_summary
 from ketfit.report.difference import difference_summary
+from ketfit.report.direct import direct_summary, of_qubits
 from ketfit.report.page import Reportable, fragment
 from ketfit.report.study import study_summary
 from ketfit.report.sweep import sweep_summary
 from ketfit.report.views import view
 from ketfit.results.comparison import Comparison
 from ketfit.results.difference import Difference
+from ketfit.results.direct import DirectEstimates
 from ketfit.results.study import Study
 from ketfit.results.sweep import Sweep
 from ketfit.results.unitary_fit import UnitaryFit
@@ -20,6 +22,8 @@ def as_text(result: object) -> str:
         return comparison_summary(result)
     if isinstance(result, Difference):
         return difference_summary(result)
+    if isinstance(result, DirectEstimates):
+        return direct_summary(result, of_qubits(result, None))
     if isinstance(result, Study):
         return study_summary(result)
     if isinstance(result, Sweep):

@@ -19,6 +19,7 @@ _BEATEN = (
     "FLAGGED: the target, with fitted noise, predicts the held-out shots better than the model does ({}). The state is "
     "too entangled for the model, or the shots are too few. The fidelity's value does not rest on it."
 )
+_NOT_CLAIMED = "The data do not fix the whole state, so only what has an interval is claimed."
 _LOCALLY_RIGHT = (
     "The model agrees with Pauli strings taken straight from the shots ({}). What has no interval rests on its "
     "form, which no local check can prove."
@@ -43,9 +44,8 @@ def of_counts(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict:
     if not fit.converged:
         return Verdict("bad", f"The fit did not converge. {text}", covers)
     if not fit.is_determined and "model" not in goodness.causes:
-        return Verdict(
-            "bad" if level == "bad" else "caution", f"The settings leave part of the result open. {text}", covers
-        )
+        finding = "The settings leave part of the result open." if fit.is_dense else _NOT_CLAIMED
+        return Verdict("bad" if level == "bad" else "caution", f"{finding} {text}", covers)
     return Verdict(level, text, covers)
 
 

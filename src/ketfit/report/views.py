@@ -66,7 +66,7 @@ class StateView(View):
         purity = self.of_model(fit.purity)
         if purity:
             yield "Purity", purity.text()
-        if not fit.has_matrix:
+        if not fit.is_dense:
             return
         yield "Entropy", fit.entropy().text(remark="bits")
         if fit.data.qubits == 1:

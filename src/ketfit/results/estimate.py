@@ -1,7 +1,7 @@
 """A quantity, and how far to trust it."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from math import hypot
 from typing import Any
 
@@ -112,6 +112,16 @@ class Estimate:
             rising(self.fitted, other.fitted), (low, high), interval, lambda: self.determined and other.determined
         )
 
+    def preferring(self, direct: Callable[[], Interval | None]) -> Estimate:
+        """With an interval that needs no model, where there is one. It is worked out when first asked for."""
+        found = cache(direct)
+
+        def determined() -> bool | None:
+            interval = found()
+            return self.determined if interval is None else interval.value is not None
+
+        return Estimate(self.fitted, self._limits, lambda: found() or self.interval, determined, self.sampling_error)
+
     def withheld(self) -> Estimate:
         """With no value, and the whole range."""
         interval = Interval(None, *self._limits, UNDETERMINED)
@@ -154,7 +164,8 @@ class Estimate:
     def text(self, spec: str = ".4f", remark: str = "") -> str:
         """The value and its interval, any `remark`, and what else a reader should know of it."""
         if not self.determined:
-            return format(self, spec) + f" ({remark})" * bool(remark)
+            advice = f": {self.reason}" if self.reason not in (None, UNDETERMINED) else ""
+            return format(self, spec) + f" ({remark})" * bool(remark) + advice
         asides = [f"fitted {self.fitted:{spec}}"] * (abs(float(self) - self.fitted) >= _WORTH_SHOWING)
         asides += [f"leans on {' and on '.join(self.leans_on)}"] if self.leans_on else []
         asides += [f"± {self.systematic:.2g} of it from the angles"] if self.systematic else []

@@ -63,6 +63,11 @@ class Fit(Displayed):
     def has_matrix(self) -> bool:
         return self.solution.state.has_matrix
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether its intervals and verdict rest on a whole matrix, and not on the shots."""
+        return self.has_matrix and self.data.suits_dense_intervals
+
     @cached_property
     def inference(self) -> Inference:
         if not self.statistics:
@@ -73,7 +78,7 @@ class Fit(Displayed):
     def is_determined(self) -> bool:
         """Whether the settings, with the model's assumptions, fix the result."""
         if self.solution.determined is None:
-            return self.has_matrix and self.data.frame.is_complete
+            return self.is_dense and self.data.frame.is_complete
         return self.solution.determined
 
     @cached_property
@@ -83,7 +88,9 @@ class Fit(Displayed):
             cautions.unconverged(self.solution),
             self.inference.caution,
             self._own_caution(),
-            None if self.is_determined or self._says_why_open else cautions.unmeasured(self.data, self.has_matrix),
+            None
+            if self.is_determined or self._says_why_open
+            else cautions.unmeasured(self.data, self.is_dense and not self.data.has_many_axes),
             cautions.uncounted(self.data),
             cautions.flagged(self.goodness_of_fit()),
         ]
@@ -157,8 +164,8 @@ class Fit(Displayed):
 
     @property
     def _says_why_open(self) -> bool:
-        """A chain of many qubits has its own note on that, and the settings may not be to blame."""
-        return not self.has_matrix and self.solution.state.kind == "chain"
+        """A model of many qubits has its own note on that, and the settings may not be to blame."""
+        return not self.is_dense and self.solution.state.kind in ("chain", "low-rank")
 
     def _own_caution(self) -> str | None:
         return None
@@ -169,7 +176,7 @@ class Fit(Displayed):
             found,
             (low, high),
             lambda intervals: intervals.linear(observable(), low, high),
-            lambda: self.has_matrix and self.data.determines(observable()),
+            lambda: self.is_dense and self.data.determines(observable()),
         )
 
     def _parts(self, observable: Array, limits: tuple[float, float]) -> tuple[Estimate, Estimate]:

@@ -1,6 +1,6 @@
 """The one way by which a fit gets its intervals and its verdict: on a dense matrix, from the shots, or not at all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,22 +9,25 @@ from ketfit.data.counts import Counts
 from ketfit.errors import DataError
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.dense.mle import MLE
-from ketfit.models.chain import ChainState
 from ketfit.models.state import MatrixState
 from ketfit.quantum.mps import MPS
-from ketfit.statistics.contest import Contest, can_compete, contest
+from ketfit.statistics.contest import Contest, contest
+from ketfit.statistics.direct.intervals import as_stabiliser, fidelity_interval, overlap_interval, pauli_interval
+from ketfit.statistics.direct.snapshots import Snapshots, has_snapshots
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.explanation import explained
 from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_model, least_likely, least_likely_of_all, with_repeats
 from ketfit.statistics.interval import Interval
 from ketfit.statistics.intervals import Intervals
-from ketfit.statistics.shadows import LocalCheck, has_shadows, local_check, pauli_interval, product_interval
+from ketfit.statistics.local_check import LocalCheck, local_check, string_check
+from ketfit.targets.states import as_pure
 
 Refit = Callable[[Counts, Method], Solution]
 """Fits other data, or by another method, with the seed and on the device of the first fit."""
 
 _LARGEST_PART = 6  # qubits: more take seconds, and their own counts seldom determine them
-_TOO_LARGE = "it rests on the model, since there are too many qubits for a dense fit"
+_NARROW = 0.06  # a fidelity's interval that no mixture improves on
+_TOO_LARGE = "it rests on the model, since the data are too large for dense intervals"
 UNCONVERGED = "the maximum-likelihood fit behind the statistics did not converge"
 
 
@@ -53,8 +56,11 @@ class Inference:
         """Whether the intervals rest on fewer settings than the fit, and so may leave more open."""
         return self.intervals is not None and bool(self.goodness.left_out)
 
-    def of_pauli(self, letters: str) -> Interval | None:
-        """An interval straight from the shots, where that is the best to be had."""
+    def of_paulis(self, terms: Mapping[str, float]) -> Interval | None:
+        """An interval straight from the shots, if they give one."""
+        return None
+
+    def of_purity(self, qubits: Sequence[int]) -> Interval | None:
         return None
 
     def of_target(self, target: Array | MPS) -> Interval | None:
@@ -80,6 +86,24 @@ class _FromData(Inference):
     seed: int
     refit: Refit
 
+    def of_paulis(self, terms: Mapping[str, float]) -> Interval | None:
+        return _if_valued(pauli_interval(self._snapshots, terms)) if has_snapshots(self.data) else None
+
+    def of_purity(self, qubits: Sequence[int]) -> Interval | None:
+        if not has_snapshots(self.data) or (
+            len(qubits) <= _LARGEST_PART and not self.data.has_many_axes and self.of_qubits(qubits)
+        ):
+            return None
+        return _if_valued(overlap_interval(self._snapshots, self._snapshots, sorted(qubits)))
+
+    def of_target(self, target: Array | MPS) -> Interval | None:
+        pure = as_pure(target) if has_snapshots(self.data) else None
+        return None if pure is None else _if_valued(fidelity_interval(self._snapshots, pure))
+
+    @cached_property
+    def _snapshots(self) -> Snapshots:
+        return Snapshots.of(self.data, self.seed)
+
     def of_qubits(self, qubits: Sequence[int]) -> Intervals | None:
         if len(qubits) > _LARGEST_PART:
             return None
@@ -97,7 +121,8 @@ class _FromData(Inference):
             data = self.data.reduced(qubits)
         except DataError:
             return None
-        return _intervals(data, self.refit(data, MLE()), self.seed) if data.frame.is_complete else None
+        is_possible = data.suits_dense_intervals and data.frame.is_complete
+        return _intervals(data, self.refit(data, MLE()), self.seed) if is_possible else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +158,7 @@ class DenseInference(_FromData):
 
 
 class ShotInference(_FromData):
-    """Pauli strings straight from the shots, and fidelities from the target with fitted noise."""
+    """What the shots give directly, and fidelities from the target with fitted noise."""
 
     @cached_property
     def goodness(self) -> GoodnessOfFit:
@@ -142,28 +167,36 @@ class ShotInference(_FromData):
         checks = [checked_locally(self.data, self.solution, held_out).goodness() for held_out in choices]
         return with_repeats(least_likely_of_all(*checks), self.data)
 
-    def of_pauli(self, letters: str) -> Interval | None:
-        return pauli_interval(self.data, letters)
-
     def of_target(self, target: Array | MPS) -> Interval | None:
-        chain = _as_chain(target)
-        direct = None if chain is None else product_interval(self.data, chain)
-        found = self._contest(chain) if direct is None else None
-        return direct if found is None else found.fidelity
+        """What assumes least comes first. A mere bound serves where the model has nothing to say."""
+        pure = as_pure(target)
+        if pure is None:
+            return None
+        direct = fidelity_interval(self._snapshots, pure, by_shadows=self.solution.state.has_matrix)
+        found = None if direct.width < _NARROW else self._contest(pure)
+        if found is not None:
+            return min(direct, found.fidelity, key=lambda each: each.width)
+        direct = direct if direct.value is not None else fidelity_interval(self._snapshots, pure)
+        return direct if direct.value is not None or direct.width < 1 else None
 
     def goodness_beside(self, target: Callable[[], Array | MPS]) -> GoodnessOfFit:
-        found = self._contest(_as_chain(target()))
+        pure = as_pure(target())
+        if pure is None:
+            return self.goodness
+        found = self._contest(pure)
         beaten = GoodnessOfFit(None if found is None else found.p_value, causes=("model",))
-        return beaten if beaten.flagged else self.goodness
+        if beaten.flagged:
+            return beaten
+        stabiliser = as_stabiliser(pure)
+        strings = [] if stabiliser is None else stabiliser.generators()
+        own = string_check(self.solution.state, self._snapshots, strings).goodness()
+        return own if own.flagged and not self.goodness.flagged else self.goodness
 
-    def _contest(self, target: MPS | None) -> Contest | None:
-        held_out = self.solution.held_out
-        if target is None or held_out is None or not isinstance(self.solution.state, ChainState):
-            return None
-        key = b"".join(tensor.tobytes() for tensor in target.tensors)
+    def _contest(self, target: MPS) -> Contest | None:
+        """A summary asks many times."""
+        key = target.key
         if key not in self._contests:
-            is_possible = can_compete(self.data, target)
-            self._contests[key] = contest(self.data, target, self.solution.state, held_out) if is_possible else None
+            self._contests[key] = contest(self.data, target, self.solution)
         return self._contests[key]
 
     @cached_property
@@ -185,8 +218,8 @@ class _TooLarge(_FromData):
 
 def inference_for(data: Counts, method: Method, solution: Solution, seed: int, refit: Refit) -> Inference:
     """The best way that the size of the state and the kind of data allow. It may refit the data."""
-    if not solution.state.has_matrix:
-        return (ShotInference if has_shadows(data) else _TooLarge)(_TOO_LARGE, data, solution, seed, refit)
+    if not solution.state.has_matrix or not data.suits_dense_intervals:
+        return (ShotInference if has_snapshots(data) else _TooLarge)(_TOO_LARGE, data, solution, seed, refit)
     data = method.as_fitted(data)
     likeliest = solution if method.finds_the_likeliest and solution.converged else refit(data, MLE())
     intervals = _intervals(data, likeliest, seed)
@@ -197,17 +230,14 @@ def inference_for(data: Counts, method: Method, solution: Solution, seed: int, r
 
 
 def checked_locally(data: Counts, solution: Solution, held_out: bool) -> LocalCheck:
-    if not has_shadows(data):
+    if not has_snapshots(data):
         raise DataError("the local check needs counts in whole bases of single qubits")
     counts = solution.held_out if held_out and solution.held_out is not None else data.counts
-    return local_check(solution.state, data, counts)
+    return local_check(solution.state, Snapshots.of(data, counts=counts))
 
 
-def _as_chain(target: Array | MPS) -> MPS | None:
-    """None for a density matrix."""
-    if isinstance(target, MPS):
-        return target
-    return MPS.from_ket(target) if target.ndim == 1 else None
+def _if_valued(interval: Interval) -> Interval | None:
+    return None if interval.value is None else interval
 
 
 def _intervals(data: Counts, likeliest: Solution, seed: int) -> Intervals | None:

@@ -48,7 +48,11 @@ class Assessment:
     def of_model(self, quantity: Callable[[], Estimate]) -> Estimate | None:
         """A quantity that rests on the model alone. It has no value if the target has refuted that model."""
         found = available(quantity)
-        return found.withheld() if found and "model" in self.goodness().causes else found
+        return (
+            found.withheld()
+            if found and not self.fit.is_dense and found.low is None and self.goodness().flagged
+            else found
+        )
 
     def z_phases(self) -> list[float] | None:
         return self.fit.z_phases(self.target).tolist() if self.up_to_z else None
@@ -106,7 +110,7 @@ class Assessment:
             "rho": _matrix(fit.rho) if fit.has_matrix else None,
             "eigenvalues": fit.eigenvalues.tolist() if fit.has_matrix else None,
             "purity": _estimate(self.of_model(fit.purity)),
-            "entropy": _estimate(fit.entropy() if fit.has_matrix else None),
+            "entropy": _estimate(fit.entropy() if fit.is_dense else None),
             "linear_entropy": _estimate(self.of_model(fit.linear_entropy)),
             "renyi2": _estimate(self.of_model(fit.renyi2)),
             "negativity": _estimate(fit.negativity() if len(fit.data.dims) == 2 else None),

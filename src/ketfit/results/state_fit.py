@@ -1,8 +1,9 @@
 """A fitted state, and the quantities that follow from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
-from math import log2, prod, sqrt
+from functools import cached_property, partial, reduce
+from math import hypot, log2, prod, sqrt
+from operator import add
 from types import MappingProxyType
 from typing import Any
 
@@ -16,7 +17,7 @@ from ketfit.limits import require_memory
 from ketfit.models.chain import ChainState
 from ketfit.models.state import MatrixState, Reading, Unavailable, as_array
 from ketfit.quantum import metrics
-from ketfit.quantum.conventions import pauli_letters, pauli_matrix
+from ketfit.quantum.conventions import pauli_matrix
 from ketfit.quantum.mps import MPS, Chain
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
@@ -26,11 +27,11 @@ from ketfit.results.inference import checked_locally
 from ketfit.statistics.goodness import GoodnessOfFit
 from ketfit.statistics.interval import Interval, Quantity
 from ketfit.statistics.intervals import Intervals
-from ketfit.statistics.shadows import LocalCheck
-from ketfit.targets.states import Target, target_for
-from ketfit.toolkits.incoming import pauli_string
+from ketfit.statistics.local_check import LocalCheck
+from ketfit.targets.observables import pauli_terms
+from ketfit.targets.states import PURE, Target, target_for
+from ketfit.toolkits.incoming import pauli_sum
 
-_PURE = 1e-12  # a purity this near to 1 is that of a ket
 _HERMITIAN = 1e-8  # relative to the largest entry
 
 
@@ -52,9 +53,17 @@ class StateFit(Fit):
 
     @property
     def chain(self) -> Chain | None:
-        """For the methods mps and purified-mps, the fitted chain. Its `sites` have shape (left, 2, kraus, right)."""
+        """For the methods mps and purified-mps, the fitted chain. Its `sites` have shape (left, 2, kraus, right).
+
+        It is None if the fit has white noise, or has the qubits in another order.
+        """
         state = self.solution.state
         return Chain.from_arrays(state.arrays()) if isinstance(state, ChainState) else None
+
+    @property
+    def factor(self) -> Array | None:
+        """For the method low-rank, A in ρ = A A† before noise, shape (2ⁿ, rank). Its columns are orthogonal."""
+        return self.solution.state.arrays().get("factor")
 
     @property
     def weights(self) -> Mapping[str, Array]:
@@ -90,7 +99,8 @@ class StateFit(Fit):
     def goodness_of_fit(self, target: Target = None) -> GoodnessOfFit:
         """Do the counts scatter about the fit as shot noise would? A good p-value does not vouch for calibration.
 
-        A chain of many qubits is also flagged if `target`, with fitted noise, predicts the held-out shots better.
+        A model of many qubits is also flagged if `target`, with fitted noise, predicts the held-out shots better, or
+        if the shots contradict it on a stabiliser of `target`.
         """
         return (
             self.inference.goodness if target is None else self.inference.goodness_beside(lambda: self._target(target))
@@ -128,18 +138,7 @@ class StateFit(Fit):
         to compare methods by. With `up_to_z` the target first gets the `z_phases`.
         """
         state = self._z_rotated(as_array(self._target(target)))[1] if up_to_z else self._target(target)
-        found = self.solution.state.fidelity(state)
-        direct = None if self.has_matrix else self.inference.of_target(state)
-        if direct is not None:
-            return Estimate(found.value, (0, 1), lambda: direct, lambda: None, found.error)
-        if self.solution.state.kind == "povm":
-            unknown = Interval(
-                None, 0, 1, "sampling a POVM model for a fidelity has an error exponential in the qubits"
-            )
-            return Estimate(found.value, (0, 1), lambda: unknown, lambda: False, found.error)
-        if isinstance(state, MPS) or state.ndim == 1 or metrics.purity(state) > 1 - _PURE:
-            return self._linear(found, 0, 1, lambda: density_matrix(as_array(state)))
-        return self._mixed_fidelity(found, state)
+        return self._or_from_shots(self._fidelity(state), lambda: self.inference.of_target(state))
 
     def trace_distance(self, target: Target) -> Estimate:
         """½ Tr|ρ - σ|."""
@@ -150,9 +149,18 @@ class StateFit(Fit):
         """Tr ρ², of the whole state or of some `qubits`."""
         chosen = self._subsystems(qubits)
         if len(chosen) == len(self.data.factors):
-            return self._purity
+            return self._whole_purity
         quantity = Quantity(metrics.purity, 1 / self._size(chosen), 1)
-        return self._of_part(quantity, chosen, self.solution.state.purity_of(chosen), Intervals.purity)
+        own = self._of_part(quantity, chosen, self.solution.state.purity_of(chosen), Intervals.purity)
+        return self._beside_shots(own, lambda: self.inference.of_purity(chosen))
+
+    @cached_property
+    def _whole_purity(self) -> Estimate:
+        """It has no value if it rests on a model that the shots contradict."""
+        own = self._purity
+        if not self.is_dense:
+            own = own.preferring(lambda: self._purity.withheld().interval if self.goodness_of_fit().flagged else None)
+        return self._beside_shots(own, lambda: self.inference.of_purity(self._subsystems(None)))
 
     def linear_entropy(self, qubits: Sequence[int] | int | None = None) -> Estimate:
         """(1 - Tr ρ²) d / (d - 1), which runs from 0 for a pure state to 1 for white noise."""
@@ -182,18 +190,9 @@ class StateFit(Fit):
         return checked_locally(self.data, self.solution, held_out)
 
     def expect(self, observable: Any) -> Estimate:
-        """Tr(Oρ), for a Pauli string such as "ZXI", a Hermitian matrix (d, d), or another toolkit's operator."""
-        observable = pauli_string(observable) or observable
-        if isinstance(observable, str):
-            letters = pauli_letters(observable, self.data.space.require_qubits("a Pauli string"))
-            found = self.solution.state.expect(letters)
-            direct = None if self.has_matrix else self.inference.of_pauli(letters)
-            if direct is not None:
-                # The model has less noise than the shots, so it stands unless they contradict it.
-                agrees = direct.overlaps(Interval(None, found.value, found.value))
-                interval = direct._replace(value=None) if agrees else direct
-                return Estimate(found.value, (-1, 1), lambda: interval, lambda: True, found.error)
-            return self._linear(found, -1, 1, lambda: pauli_matrix(letters))
+        """Tr(Oρ), for a Pauli string such as "ZXI", a dict of them, a Hermitian matrix, or a toolkit's operator."""
+        if isinstance(observable, str | Mapping) or (self.data.qubits and not self.is_dense and pauli_sum(observable)):
+            return self._of_paulis(pauli_terms(observable, self.data.space.require_qubits("a Pauli string")))
         self.data.space.require_like(observable)
         matrix = numeric("the observable", observable).astype(complex)
         if matrix.shape != self.rho.shape:
@@ -258,6 +257,44 @@ class StateFit(Fit):
         """The largest S over all four measurement directions. Above 2, no local model explains it."""
         best = self._of_pair(Quantity(metrics.chsh_max, 0, sqrt(8), kinks=(1,)), qubits, "CHSH")
         return best.at_least(lambda: self.chsh(qubits=qubits))
+
+    def _fidelity(self, state: Array | MPS) -> Estimate:
+        found = self.solution.state.fidelity(state)
+        if self.solution.state.kind == "povm":
+            unknown = Interval(
+                None, 0, 1, "sampling a POVM model for a fidelity has an error exponential in the qubits"
+            )
+            return Estimate(found.value, (0, 1), lambda: unknown, lambda: False, found.error)
+        if isinstance(state, MPS) or state.ndim == 1 or metrics.purity(state) > 1 - PURE:
+            return self._linear(found, 0, 1, lambda: density_matrix(as_array(state)))
+        return self._mixed_fidelity(found, state)
+
+    def _or_from_shots(self, own: Estimate, direct: Callable[[], Interval | None]) -> Estimate:
+        """Straight from the shots, where a dense matrix is out of reach or random axes leave some of it open."""
+        is_open = self.data.has_many_axes and self.is_dense and not self.data.frame.is_complete
+        return own.preferring(direct) if is_open or not self.is_dense else own
+
+    def _beside_shots(self, own: Estimate, direct: Callable[[], Interval | None]) -> Estimate:
+        """A model that the data support has less noise than the shots, so its value stands unless they contradict it."""
+
+        def interval() -> Interval | None:
+            found = direct()
+            stands = found and self.solution.determined and found.overlaps(Interval(None, own.fitted, own.fitted))
+            return found._replace(value=own.fitted) if found and stands else found
+
+        return self._or_from_shots(own, interval)
+
+    def _of_paulis(self, terms: Mapping[str, float]) -> Estimate:
+        readings = {letters: self.solution.state.expect(letters) for letters in terms}
+        errors = [terms[letters] * error for letters, (_, error) in readings.items() if error is not None]
+        found = Reading(
+            sum(terms[letters] * each.value for letters, each in readings.items()), hypot(*errors) if errors else None
+        )
+        reach = sum(map(abs, terms.values()))
+        own = self._linear(
+            found, -reach, reach, lambda: reduce(add, (terms[each] * pauli_matrix(each) for each in terms))
+        )
+        return self._beside_shots(own, lambda: self.inference.of_paulis(terms))
 
     def _of_pair(self, quantity: Quantity, qubits: Sequence[int] | None, name: str) -> Estimate:
         fitted = Reading(max(0.0, float(quantity.of(self._pair(qubits, name)))))

@@ -67,7 +67,9 @@ class Bootstrap:
         tops = own[0] - (means - margins).min(axis=0)
         best = int((risks + ((tops - bottoms) / (2 * _DEVIATIONS)) ** 2).argmin())
         value = own[0, best] - _SHOWN_BIAS * np.concatenate(errors)[:, best].mean()
-        spread = Spread(value, bottoms[best], tops[best])
+        # The sources share the fit's noise, so some of the bias that they show is not there.
+        reach = Z * np.sqrt(risks[best])
+        spread = Spread(value, min(bottoms[best], value - reach), max(tops[best], value + reach))
         leans = tops[0] - bottoms[0] > _LEANING * spread.width
         return Found(spread.leaning_on(POSITIVITY) if leans else spread, float(risks[best]))
 

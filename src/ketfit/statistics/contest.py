@@ -8,15 +8,23 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
+from ketfit.errors import TooLarge
+from ketfit.estimators.base import Solution
+from ketfit.estimators.iterative.claims import why_pairs_are_open
 from ketfit.measurement.product import Rows
-from ketfit.models.state import State
+from ketfit.models.state import State, Unavailable
+from ketfit.models.wrapped import Reordered, order_of
+from ketfit.quantum.metrics import purity
 from ketfit.quantum.mps import MPS
+from ketfit.statistics.direct.snapshots import Snapshots, has_unknown_errors
 from ketfit.statistics.interval import UNDETERMINED, Interval, Spread
 from ketfit.statistics.noisy_target import NoisyTarget
 
 _LARGEST_BOND = 128  # of a target, whose cost for each shot grows as its square
+_JUDGED_ROWS = 20_000  # about twice as many as a fit holds out
 _LIKELIER = 1  # deviations by which the model must lead, for the interval to hold its fidelity too
 _SLIGHT = 0.02  # of fidelity: every model trails a little, by what it has learned of the noise
+_MOST_BIAS = 0.12  # of a model that has too few shots, and yet predicts them better than the mixture
 _TOO_WIDE = 0.5  # an interval this wide has no value
 
 
@@ -27,30 +35,73 @@ class Contest(NamedTuple):
     p_value: float | None
 
 
-def can_compete(data: Counts, target: MPS) -> bool:
-    """The effects must be exactly known projectors, and each two neighbours must have been seen in all their bases."""
-    if data.measurement.bras is None or data.setup.angle_error:
-        return False
-    if max(tensor.shape[-1] for tensor in target.tensors) > _LARGEST_BOND:
-        return False
-    return all(data.reduced([q, q + 1]).frame.is_complete for q in range(len(target) - 1))
+def contest(data: Counts, target: MPS, solution: Solution) -> Contest | None:
+    """None unless the settings are projectors, behind any readout error, and complete on each two neighbours.
 
-
-def contest(data: Counts, target: MPS, model: State, held_out: Array) -> Contest:
-    """The mixture has so few parameters that fitting it to all shots gives it no edge on those held out."""
-    mixture = NoisyTarget(target, Shots.of(data))
+    The mixture has so few parameters that fitting it to all shots gives it no edge on those held out. With none held
+    out the model has the edge, so only the mixture can win.
+    """
+    model = solution.state
+    held_out = solution.held_out
+    order = order_of(model)
+    ideal = data.raw or data
+    if ideal.measurement.bras is None or has_unknown_errors(data) or why_pairs_are_open(data, order):
+        return None
+    try:
+        ordered = target.reordered(order) if isinstance(model, Reordered) else target
+    except TooLarge:
+        return None
+    if ordered.bond > _LARGEST_BOND:
+        return None
+    mixture = NoisyTarget(ordered, Shots.of(ideal).reordered(order)).with_coherent_errors()
     spread = mixture.fidelity()
-    held = Shots.of(data, held_out)
-    of_model = model.probabilities(Rows(held.product.qubits, held.table)).clip(min=np.finfo(float).tiny)
-    gains = mixture.log_probabilities(held) - np.log(of_model)
-    lead = float(held.counts @ gains / np.sqrt(held.counts @ gains**2))
+    if ideal is not data:
+        spread = _behind_readout(spread, data, ordered, order)
+    lead = _lead(mixture, model, data, ideal, data.counts if held_out is None else held_out)
+    lead = max(lead, 0) if held_out is None else lead
     fitted = model.fidelity(target).value
     if lead < -_LIKELIER:  # the model has learned errors that the mixture lacks
-        own = Spread(fitted, fitted - (spread.value - spread.bottom), fitted + (spread.top - spread.value))
-        value = (spread.value + fitted) / 2
-        spread = Spread(value, min(spread.bottom, own.bottom), max(spread.top, own.top), spread.leans_on)
+        spread = _with_model(spread, fitted, bool(solution.determined))
     low, high = max(0.0, spread.bottom), min(1.0, spread.top)
     found = Interval(spread.value, low, high, leans_on=spread.leans_on)
     if found.width > _TOO_WIDE:
         found = found._replace(value=None, reason=UNDETERMINED)
     return Contest(found, erfc(lead / sqrt(2)) / 2 if fitted < low - _SLIGHT else None)
+
+
+def _with_model(spread: Spread, fitted: float, has_shots: bool) -> Spread:
+    """Widened to hold the model's fidelity. With too few shots that runs low, by an amount that is hardly known."""
+    centre = fitted if has_shots else min(max(spread.value, fitted), fitted / (1 - _MOST_BIAS))
+    value = (spread.value + centre) / 2
+    return spread._replace(value=value).extended(max(0, spread.value - centre), max(0, centre - spread.value))
+
+
+def _lead(mixture: NoisyTarget, model: State, data: Counts, ideal: Counts, counts: Array) -> float:
+    """By how many standard deviations the mixture predicts `counts` better than the model."""
+    counts = counts * (np.arange(len(counts)) % (np.count_nonzero(counts) // _JUDGED_ROWS + 1) == 0)
+    held = Shots.of(data, counts)
+    try:
+        of_model = model.probabilities(Rows(held.product.qubits, held.table)).clip(min=np.finfo(float).tiny)
+    except Unavailable:
+        return 0.0
+    order = order_of(model)
+    nominal = Shots.of(ideal, counts).product.qubits
+    in_order = Shots(Rows([nominal[q] for q in order], held.table[:, order]), held.table[:, order], held.counts)
+    gains = mixture.log_probabilities(in_order) - np.log(of_model)
+    return float(held.counts @ gains / (np.sqrt(held.counts @ gains**2) or 1))
+
+
+def _behind_readout(as_read: Spread, data: Counts, target: MPS, order: Array) -> Spread:
+    """Readout error acts as depolarising noise, so it lowers the fidelity by a factor that the target decides."""
+    purities = np.empty(len(order))
+    purities[order] = [purity(target.reduced([place])) for place in range(len(order))]
+
+    def corrected(snapshots: Snapshots) -> Spread:
+        contrasts = np.array([2 * np.linalg.norm(each.qubit.born[:, 1:], axis=1).mean() for each in snapshots.sights])
+        factor = (contrasts + (1 - contrasts) * purities / 2).prod()
+        found = Spread(as_read.value / factor, as_read.bottom / factor, as_read.top / factor, as_read.leans_on)
+        return found.within(0, 1)
+
+    found = Snapshots.of(data).with_calibration_error(corrected, order.tolist())
+    assert found is not None
+    return found

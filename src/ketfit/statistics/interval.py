@@ -18,6 +18,7 @@ UNDETERMINED = "the measured settings do not determine it"
 POSITIVITY = "positivity"
 FEW_ERRORS = "the errors being local or white"
 FAIR_SAMPLE = "the bases being a fair sample"
+RANDOM_STABILISERS = "the stabilisers having been drawn at random"
 
 
 class Quantity(NamedTuple):
@@ -49,6 +50,8 @@ class Spread(NamedTuple):
     bottom: float
     top: float
     leans_on: tuple[str, ...] = ()
+    is_bound: bool = False
+    """Whether the ends bound the quantity, with no estimate between them."""
 
     @property
     def width(self) -> float:

@@ -4,10 +4,9 @@ A fitted model's own fidelity falls with every parameter that it learns. This mi
 is concave in them.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from math import hypot
 
 import numpy as np
 
@@ -17,17 +16,19 @@ from ketfit.quantum.conventions import PAULIS
 from ketfit.quantum.metrics import expectation, purity
 from ketfit.quantum.mps import MPS, Chain
 from ketfit.quantum.states import noise_operators
+from ketfit.statistics import coherent_errors
 from ketfit.statistics.interval import FEW_ERRORS, Spread
+from ketfit.training.mixtures import Mixture
 
 _MEAN_ERRORS = (0.5, 1.5)  # in a shot, for the parts in which every qubit may err
 _LARGEST_NOISY_BOND = 4  # those parts cost bond⁴ a shot. A larger bond comes with few qubits, where white noise serves
 _CHUNK_ENTRIES = 2**20  # of the amplitudes that are held at once
-_NATS = 2.5  # below the maximum, for a 95% interval. It is above 1.92, since parts that are absent gain a little
+_NATS = 2.0  # below the maximum, for a 95% interval
 _MISFIT = 0.025
-"""How far off the fidelity was seen to be under errors of other kinds, such as coherent ones."""
+"""How far off the fidelity was seen to be under errors of other kinds."""
 _FULL_MISFIT_FROM = 0.08  # the infidelity up to which that grows in proportion
-_FIRST_STEP = 0.02  # towards an end of the interval. A whole one would leave shots with no probability
-_LEAST_RATIO = 1e-12  # of a shot's probability to its best part's, so that its logarithm stays finite
+_SECOND_ORDER = 0.3  # of a coherent error, which is fitted to first order: how far off that was seen to be
+_LEAST_WEIGHT = 1e-12  # so that the logarithm of any shot stays finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,50 +40,54 @@ class NoisyTarget:
 
     target: MPS
     shots: Shots
+    coherence: float = 1.0
+    """The fidelity of `target` to the real one, where it has been given coherent errors."""
 
-    @cached_property
+    @property
     def weights(self) -> Array:
         """Of the parts, at the greatest likelihood."""
-        total = self.shots.total
-        start = np.full(len(self._fidelities), 1 / len(self._fidelities))
-        return _minimised(lambda w: -self._nats(w) / total, lambda w: -self._slope(w) / total, start, [])
+        return self._mixture.weights
 
     def fidelity(self) -> Spread:
         """With the range of all mixtures that are nearly as likely, and a margin for errors of other kinds."""
-        floor = self._nats(self.weights) - _NATS
-        likely = {"type": "ineq", "fun": lambda w: self._nats(w) - floor, "jac": self._slope}
+        fidelities = self.coherence * self._fidelities
+        value = float(self.weights @ fidelities)
+        bottom, top = self._mixture.range_of(fidelities, _NATS)
+        margin = max(_MISFIT * min(1, (1 - value) / _FULL_MISFIT_FROM), _SECOND_ORDER * (1 - self.coherence))
+        # A wide range comes from the choice among kinds of error, and so holds much of the margin already.
+        below, above = (max(side, hypot(margin, side / 2)) for side in (value - bottom, top - value))
+        return Spread(value, value - below, value + above, (FEW_ERRORS,))
 
-        def extreme(sign: int) -> float:
-            slope = -sign * _FIRST_STEP * self._fidelities
-            return float(
-                _minimised(lambda w: float(w @ slope), lambda _: slope, self.weights, [likely]) @ self._fidelities
-            )
-
-        value = float(self.weights @ self._fidelities)
-        margin = _MISFIT * min(1, (1 - value) / _FULL_MISFIT_FROM)
-        return Spread(value, extreme(-1), extreme(1), (FEW_ERRORS,)).with_error(margin)
+    def with_coherent_errors(self) -> NoisyTarget:
+        """Around the target with any small coherent errors that the shots show."""
+        if not 1 < len(self.target) <= coherent_errors.MOST_QUBITS:
+            return self
+        ket = self.target.ket()
+        # What this mixture takes for noise may be coherent, so the ket gets back half of it.
+        noise = self.weights[1:] / 2
+        found = coherent_errors.with_coherent_errors(ket, self.shots, 1 - noise.sum(), self._parts[:, 1:] @ noise)
+        if found is None:
+            return self
+        moved = NoisyTarget(MPS.from_ket(found), self.shots, abs(np.vdot(ket, found)) ** 2)
+        return max(self, moved, key=lambda each: self.shots.counts @ np.log(each._parts @ each.weights + _LEAST_WEIGHT))
 
     def log_probabilities(self, shots: Shots) -> Array:
         """Of other shots, under the likeliest mixture."""
-        sizes = sum(
-            np.log(qubit.born[column, 0]) for qubit, column in zip(shots.product.qubits, shots.table.T, strict=True)
+        return np.log(self._over_white(shots) @ self.weights.clip(min=_LEAST_WEIGHT)) + shots.product.log_white(
+            shots.table
         )
-        return np.log(self._over_white(shots) @ self.weights.clip(min=_LEAST_RATIO)) + sizes
-
-    def _nats(self, weights: Array) -> float:
-        return float(self.shots.counts @ np.log(self._ratios @ weights.clip(min=0) + _LEAST_RATIO))
-
-    def _slope(self, weights: Array) -> Array:
-        return (self.shots.counts / (self._ratios @ weights.clip(min=0) + _LEAST_RATIO)) @ self._ratios
 
     @cached_property
-    def _ratios(self) -> Array:
-        ratios = self._over_white(self.shots)
-        return ratios / ratios.max(axis=1, keepdims=True)
+    def _mixture(self) -> Mixture:
+        return Mixture(self._parts, self.shots.counts)
+
+    @cached_property
+    def _parts(self) -> Array:
+        return self._over_white(self.shots)
 
     @cached_property
     def _locally_noisy(self) -> list[Chain]:
-        if max(tensor.shape[-1] for tensor in self.target.tensors) > _LARGEST_NOISY_BOND:
+        if self.target.bond > _LARGEST_NOISY_BOND:
             return []
         strengths = (errors / (0.75 * len(self.target)) for errors in _MEAN_ERRORS)  # a quarter of them do nothing
         return [self.target.with_noise(noise_operators("depolarising", strength)) for strength in strengths]
@@ -136,23 +141,3 @@ def _after_few_errors(tensors: list[Array], bras: list[Array], table: Array) -> 
             )
         head = bra[:, :1] * onward[:, 0] + bra[:, 1:] * onward[:, 1]
     return found
-
-
-def _minimised(
-    cost: Callable[[Array], float], slope: Callable[[Array], Array], start: Array, constraints: list[dict[str, Any]]
-) -> Array:
-    """Over weights that are not negative and sum to 1."""
-    from scipy.optimize import minimize
-
-    whole = {"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like}
-    options = {"ftol": 1e-10, "maxiter": 300}
-    found = minimize(
-        cost,
-        start,
-        jac=slope,
-        method="SLSQP",
-        bounds=[(0, 1)] * len(start),
-        constraints=[whole, *constraints],
-        options=options,
-    )
-    return found.x.clip(min=0)

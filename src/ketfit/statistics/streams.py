@@ -16,6 +16,9 @@ class Stream(IntEnum):
     CONTRASTS = 9
     SAMENESS = 10
     REFITS_AS_FITTED = 11
+    SETTINGS = 12
+    GROUPS = 13
+    STABILISERS = 14
 
     def of(self, seed: int, *part: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value, *part])

@@ -13,15 +13,17 @@ from ketfit.errors import DataError, expected, located
 from ketfit.files.numpy_files import Archive, is_npz
 from ketfit.files.reading import read_bytes
 from ketfit.quantum.conventions import Conventions
-from ketfit.quantum.metrics import reduced
+from ketfit.quantum.metrics import purity, reduced
 from ketfit.quantum.mps import MPS, Chain
 from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_chain, named_state, state_name
 from ketfit.targets.arrays import load_array
+from ketfit.targets.circuits import stabiliser_in
 
+PURE = 1e-12  # a purity this near to 1 is that of a ket
 _KET_QUBITS = 12
 
 Target = Any
-"""A state's name, a ket label, a ket or density matrix, an MPS, a fit, or the path of a file that holds one."""
+"""A state's name, a ket label, a ket or density matrix, an MPS, a Clifford circuit, a fit, or the path of a file that holds one."""
 
 
 def is_label(target: Target) -> bool:
@@ -30,6 +32,9 @@ def is_label(target: Target) -> bool:
 
 def chain_in(target: Target) -> MPS | None:
     """The chain that `target` is, or holds as a fit or as the arrays site_0, site_1, ... of a file."""
+    stabiliser = stabiliser_in(target)
+    if stabiliser is not None:
+        return stabiliser
     chain = getattr(target, "chain", target)
     if isinstance(target, str | os.PathLike) and not is_state_text(str(target)) and os.path.isfile(target):
         with located(target):
@@ -38,6 +43,15 @@ def chain_in(target: Target) -> MPS | None:
             if "site_0" in archive:
                 chain = Chain.from_arrays(archive)
     return chain if isinstance(chain, MPS) else None
+
+
+def as_pure(state: Array | MPS) -> MPS | None:
+    """A state of qubits as a chain; None if it is mixed."""
+    if isinstance(state, MPS):
+        return state
+    if state.ndim == 2 and purity(state) < 1 - PURE:
+        return None
+    return MPS.from_ket(state if state.ndim == 1 else state[:, state.diagonal().real.argmax()])
 
 
 def loaded_target(target: Target) -> Target:
@@ -82,7 +96,8 @@ def _resolve(target: Target, dims: Sequence[int], conventions: Conventions) -> A
         return resolve_state(target, dims, conventions)
     if isinstance(target, str) and is_state_text(target):
         chain = named_chain(target, len(dims))
-        return MPS([each.conj() for each in chain.tensors]) if conventions.conjugates else chain
+        is_conjugated = conventions.conjugates and is_label(target)  # the named states are real
+        return MPS([each.conj() for each in chain.tensors]) if is_conjugated else chain
     if isinstance(target, MPS):
         return _sized(target, dims)
     if isinstance(getattr(target, "chain", None), Chain):

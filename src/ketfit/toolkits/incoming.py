@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ketfit.errors import DataError
-from ketfit.limits import require_memory
+from ketfit.limits import require_memory, require_qubits
 from ketfit.toolkits.order import mirrored
 
 _TOOLKITS = {"qiskit": "Qiskit", "qiskit_aer": "Qiskit", "qutip": "QuTiP", "cirq": "Cirq"}
@@ -80,11 +80,43 @@ def require_subsystems(value: Any, dims: tuple[int, ...]) -> None:
         )
 
 
-def pauli_string(value: Any) -> str | None:
-    """The letters of a Qiskit `Pauli` with no phase. Unlike its matrix, they exist for any number of qubits."""
-    if _toolkit_of(value) == "Qiskit" and type(value).__name__ == "Pauli" and value.phase == 0:
-        return str(value.to_label())[::-1]
-    return None
+def pauli_sum(value: Any) -> list[tuple[str, complex]] | None:
+    """The terms of a Qiskit `Pauli` or `SparsePauliOp`. Unlike its matrix, they exist for any number of qubits."""
+    if _toolkit_of(value) != "Qiskit" or type(value).__name__ not in ("Pauli", "SparsePauliOp"):
+        return None
+    from qiskit.quantum_info import SparsePauliOp
+
+    with _refusing("Qiskit", value, "sum of Pauli strings"):
+        return [(label[::-1], complex(weight)) for label, weight in SparsePauliOp(value).to_list()]
+
+
+def tableau(value: Any) -> Any:
+    """The `stim.Tableau` of a Clifford circuit or stabiliser state of Stim or Qiskit. None for anything else."""
+    kind = type(value).__name__
+    if type(value).__module__.partition(".")[0] == "stim":
+        with _refusing("Stim", value, "state"):
+            require_qubits(len(value) if kind == "Tableau" else value.num_qubits)
+            return value if kind == "Tableau" else value.to_tableau()
+    if _toolkit_of(value) != "Qiskit" or getattr(value, "layout", None) is not None:
+        return None
+    import stim
+    from qiskit import QiskitError, QuantumCircuit
+    from qiskit.quantum_info import Clifford
+
+    if kind not in ("StabilizerState", "Clifford") and not isinstance(value, QuantumCircuit):
+        return None
+    try:
+        clifford = value.clifford if kind == "StabilizerState" else Clifford(value)
+    except QiskitError, TypeError:
+        return None
+    return stim.Tableau.from_numpy(
+        x2x=clifford.destab_x,
+        x2z=clifford.destab_z,
+        z2x=clifford.stab_x,
+        z2z=clifford.stab_z,
+        x_signs=clifford.destab_phase,
+        z_signs=clifford.stab_phase,
+    )
 
 
 def _first(value: Any) -> Any:

@@ -106,7 +106,7 @@ def _row(fit: StateFit, seconds: float, target: Target, parts: tuple[Counts, Cou
         fitted(fit.purity),
         float(fit.eigenvalues[-1]) if fit.has_matrix else None,
         fitted(fit.chsh_max) if fit.data.qubits == 2 else None,
-        None if fit.has_matrix else fit.goodness_of_fit().p_value,
+        None if fit.is_dense else fit.goodness_of_fit().p_value,
         negative,
         seconds,
         fit.converged,
@@ -115,7 +115,7 @@ def _row(fit: StateFit, seconds: float, target: Target, parts: tuple[Counts, Cou
 
 
 def _verdicts(data: Counts, fits: list[StateFit], seed: int) -> tuple[Verdict, Verdict]:
-    if not fits[0].has_matrix:
+    if not fits[0].is_dense:
         return (Verdict(None, "Cannot tell: the test needs a dense maximum-likelihood fit."),) * 2
     certified = next((fit for fit in fits if fit.gap is not None and fit.converged), None) or fit_state(data, "mle")
     states = [fit.solution.state for fit in fits]

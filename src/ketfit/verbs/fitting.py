@@ -37,7 +37,7 @@ def fit_state(
     Args:
         data: Counts, from `ketfit.read`, `ketfit.simulate` or a `Counts.from_` method.
         method: A name, such as "linear" or "rbm-purified", or an object with options, such as `MLE(tolerance=0.01)`.
-            The default is "mle" up to 10 qubits, and then "purified-mps".
+            The default is "mle" up to 10 qubits, and then "purified-mps" or "low-rank", as held-out shots decide.
         angle_error: How far each polariser setting may be off, as a standard deviation in degrees. It widens the
             intervals.
         device: "cpu", or "gpu" with JAX's GPU build.
@@ -55,13 +55,14 @@ def fit_state(
     0.80 [0.71, 0.87]
     """
     data = with_angle_error(checked_data(data), angle_error)
-    chosen = checked_method(default_method(data) if method is None else method)
+    chosen = default_method(data) if method is None else checked_method(method)
     seed = whole_number("seed", seed)
     return state_fit(data, chosen, seed, solved(data, chosen, seed, device, progress), device)
 
 
 def state_fit(data: Counts, method: Method, seed: int, solution: Solution, device: str) -> StateFit:
     """A fit keeps none of the user's code."""
+    method = solution.method or method
     kept = replace(method, build=None) if isinstance(method, Network) else method
     return StateFit(data, kept, seed, solution, refit_with(seed, device))
 

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,7 +64,7 @@ def fit_many(
 
     def fitted(found: Sequence[DataSet]) -> Sweep:
         def method_for(data: Counts) -> Method:
-            return chosen or checked_method(default_method(data))
+            return chosen or default_method(data)
 
         return fit_gathered(found, method_for, executor, resume, device, seed, progress)
 
@@ -104,7 +105,7 @@ def fit_gathered(
             return
         if job.path and not reused:
             # A file of this name that could not be opened is a damaged fit.
-            save_fit(job.path, StateFit.kind, job.data, job.method, seed, found, overwrite=True)
+            save_fit(job.path, StateFit.kind, job.data, found.method or job.method, seed, found, overwrite=True)
         fit = state_fit(job.data, job.method, seed, found, device)
         entries[job.number] = Entry(key, label, fit, str(job.path) if job.path else None, reused)
 
@@ -183,6 +184,7 @@ def _saved(path: Path) -> Solution | None:
     """A file that is missing or damaged is simply fitted again."""
     try:
         with opened(path) as (header, archive):
-            return unpack_fit(header, archive)[3]
+            _, method, _, solution = unpack_fit(header, archive)
+            return replace(solution, method=method)
     except DataError:
         return None

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.photons import PHOTON_MEASUREMENTS, photon_counts, photon_source
@@ -22,12 +24,12 @@ from ketfit.quantum.mps import MPS
 from ketfit.quantum.states import (
     add_noise,
     checked_noise,
+    checked_state,
     density_matrix,
     implied_qubits,
     is_haar,
     is_state_text,
     named_chain,
-    noise_operators,
     random_state,
     state_name,
 )
@@ -52,7 +54,8 @@ def simulate(
             `shallow_state(qubits, seed=seed)`.
         qubits: The size, for a state that comes in every size.
         povm: "pauli", "pauli-4" or "tetrahedral", or a list with one of those for each qubit. "projectors" counts the
-            6ⁿ projectors one at a time, with Poisson means shots × probability. An array of shape (outcomes, d, d)
+            6ⁿ projectors one at a time, with Poisson means shots × probability. "haar" measures along axes that are
+            uniform on the Bloch sphere, in as many settings as `bases` says. An array of shape (outcomes, d, d)
             is one joint POVM, and one of shape (settings, outcomes, d, d) several.
         bases: Only some: a list of labels, or how many to draw at random. Above 10 qubits there are too many for
             all, so by default each of `shots` then has a random one.
@@ -71,9 +74,7 @@ def simulate(
     if is_named(povm):
         chain = long_chain(state, qubits, seed)
         if chain:
-            model, strength = checked_noise(noise, noise_model)
-            noisy = chain if model == "white" else chain.with_noise(noise_operators(model, strength))
-            return chain_shots(noisy, strength if model == "white" else 0, povm, bases, shots, rng)
+            return chain_shots(chain, checked_noise(noise, noise_model), povm, bases, shots, rng)
         rho = noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed)
         if len(rho).bit_count() != 1:
             raise DataError(f"a state of dimension {len(rho)} is not made of qubits; give povm as an array of effects")
@@ -143,7 +144,8 @@ def noisy_state(
 
 def long_chain(state: Target, qubits: int | None, seed: int) -> MPS | None:
     """The ideal state as a chain, if it has that form and too many qubits for a matrix."""
-    chain = chain_in(state)
+    is_ket = isinstance(state, np.ndarray) and state.ndim == 1 and len(state).bit_count() == 1
+    chain = MPS.from_ket(checked_state(state)) if is_ket and len(state) > 2**DENSE_QUBITS else chain_in(state)
     if chain:
         return chain if len(chain) > DENSE_QUBITS and qubits in (None, len(chain)) else None
     if not isinstance(state, str) or not (_is_shallow(state) or is_state_text(state)):

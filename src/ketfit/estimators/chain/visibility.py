@@ -3,7 +3,6 @@
 import numpy as np
 
 from ketfit.arrays import Array
-from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
 from ketfit.quantum.mps import Chain
 
@@ -30,12 +29,9 @@ _TINY = 1e-30
 """The least probability of a branch, which rounding could otherwise make zero or negative."""
 
 
-def why_open(chain: Chain, data: Counts, shots: Shots) -> str | None:
-    """Why the chain's global quantities cannot be claimed, if that is so."""
+def why_unseen(chain: Chain, shots: Shots) -> str | None:
+    """Why these shots cannot show the chain's coherence, if that is so."""
     qubits = len(chain)
-    neighbours = (range(q, min(q + 2, qubits)) for q in range(max(1, qubits - 1)))  # a lone qubit stands for a pair
-    if not all(data.reduced(pair).frame.is_complete for pair in neighbours):
-        return "Some neighbouring qubits were not measured in enough bases to fix their joint state."
     effects = [qubit.effects for qubit in shots.product.qubits]
     table = shots.spread(0, _SHOTS)
     marks = np.unique(np.linspace(0, qubits, _CUTS + 2).astype(int))

@@ -11,8 +11,8 @@ import numpy as np
 from ketfit.arrays import Array, in_chunks
 from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
-from ketfit.data.views import split
 from ketfit.devices import jitted, using_jax
+from ketfit.estimators.iterative.holding import MARGIN_NATS, kept_and_held
 from ketfit.estimators.iterative.options import Resumable
 from ketfit.training.gradients import Tree
 from ketfit.training.noisy import NoisySteps
@@ -21,36 +21,21 @@ from ketfit.training.trainer import Progress, Training, train
 LogProbabilities = Callable[..., Any]
 """ln p for each row, given (parameters, table, *arguments)."""
 
-_HELD_SHARE = 0.1
-"""More is a better judge of the models, and leaves fewer shots to learn from."""
-
-_MOST_HELD = 10_000
-"""Every window evaluates each distinct held-out row, so this bounds the time that judging takes."""
-
-_MARGIN_NATS = 2.0
-"""What a larger model must gain on the held-out shots: a likelihood ratio of e², as for two standard deviations."""
-
 _CHUNK = 1024
 """The rows that are evaluated at once. It trades memory against the number of calls."""
 
 _WINDOW = 100
 """Steps whose points are averaged for one look at the loss. More cancel more jitter, and notice a plateau later."""
 
-_SPLIT_STREAM = 5
-"""Joined to the seed, so that the split does not reuse the random numbers of a simulation or of the start."""
-
 
 class Trainer:
     """The trainings of one fit, which share a split of the data, a checkpoint and a history."""
 
     def __init__(self, data: Counts, method: Resumable, seed: int, progress: Progress | None) -> None:
-        # Few rows are cheap to judge by, however many shots they hold.
-        few_rows = data.measurement.rows < _MOST_HELD
-        share = _HELD_SHARE if few_rows else min(_HELD_SHARE, _MOST_HELD / data.total)
-        kept, self.held_out = split(data, share, np.random.default_rng([seed, _SPLIT_STREAM]))
+        kept, self.held_out = kept_and_held(data, seed)
         self.kept = Shots.of(kept)
         self.held = Shots.of(self.held_out)
-        self.margin = _MARGIN_NATS / self.held.total
+        self.margin = MARGIN_NATS / self.held.total
         self.history = np.zeros((0, 2))
         self._method = method
         self._progress = progress

@@ -36,6 +36,11 @@ class Iterative(Method):
         self._check_whole(1, "max_iterations")
         self._check_positive("tolerance")
 
+    def why_none_to_hold_out(self, data: Counts) -> str | None:
+        if data.shot_noise and data.total >= _LEAST_SHOTS:
+            return None
+        return f"{self.name} needs counts of at least {_LEAST_SHOTS} shots, to hold some out"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Trained(Iterative):
@@ -58,11 +63,6 @@ class Resumable(Iterative):
         super().__post_init__()
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise expected("checkpoint to be the path of a file", self.checkpoint)
-
-    def why_none_to_hold_out(self, data: Counts) -> str | None:
-        if data.shot_noise and data.total >= _LEAST_SHOTS:
-            return None
-        return f"{self.name} needs counts of at least {_LEAST_SHOTS} shots, to hold some out"
 
     def checkpoint_for(self, data: Counts, seed: int) -> Checkpoint | None:
         if self.checkpoint is None:

@@ -14,7 +14,7 @@ from ketfit.formats.tables.layouts import ANGLES
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.sheet import Sheet, find_sheet
 
-_SETTINGS = ("projector", "basis", "angle", "pauli", *ANGLES)
+_SETTINGS = ("projector", "basis", "angle", "phase", "pauli", *ANGLES)
 _LABEL = re.compile(r"[|⟨<]?[hvdarlpmxyzt ]+[>⟩|]?|[-+mr]{0,2}[ixy][-+dixymp0-9/ _:⊗]*", re.IGNORECASE)
 _LONGEST_LABEL = 2000  # characters
 

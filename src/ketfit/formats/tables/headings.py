@@ -10,7 +10,7 @@ from ketfit.formats.tables.units import unit_of
 ROLES = (
     *("input", "projector", "basis", "outcome"),
     *("counts", "rate", "intensity", "time", "accidentals", "singles", "drift"),
-    *("hwp", "qwp", "polariser", "angle"),
+    *("hwp", "qwp", "polariser", "angle", "phase"),
     *("pauli", "expectation", "shots"),
 )
 
@@ -35,7 +35,8 @@ _SPELLINGS = {
     "hwp": "",
     "qwp": "",
     "polariser": "polarizer pol",
-    "angle": "angles theta θ",
+    "angle": "angles theta θ polar",
+    "phase": "phases phi φ azimuth",
     "position": "pos",
     "pauli": "observable operator",
     "expectation": "expval expect mean",
@@ -81,6 +82,7 @@ _RULES = (
     _Rule("intensity", "intensity", "measured"),
     *(_Rule(part, part, _OF_ANGLES) for part in ("hwp", "qwp", "polariser")),
     _Rule("angle", "angle"),
+    _Rule("phase", "phase", "angle measured"),
     _Rule("input", "input", "label"),
     _Rule("projector", "projector", "label measured setting"),
     _Rule("basis", "basis", "label measured setting"),
@@ -94,7 +96,7 @@ _AMOUNT_UNITS = ("rate", "level", "decibels", "events")
 _UNIT_KINDS = {
     "time": ("time",),
     **dict.fromkeys(("counts", "rate", "intensity", "accidentals", "singles", "drift"), _AMOUNT_UNITS),
-    **dict.fromkeys(("hwp", "qwp", "polariser", "angle"), ("angle",)),
+    **dict.fromkeys(("hwp", "qwp", "polariser", "angle", "phase"), ("angle",)),
 }
 _ROLE_OF_UNIT = {"time": "time", "rate": "rate"}
 UNRELATED = frozenset(

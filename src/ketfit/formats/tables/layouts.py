@@ -48,6 +48,8 @@ def read_layout(sheet: Sheet, options: ReadOptions) -> Counts:
     headings = _ket_headings(sheet, labels + prepared)
     if headings:
         return _read_matrix(sheet, options, before, labels, headings)
+    if not labels and has_role(sheet.roles, "phase") and (qubits := _qubits_in_outcomes(sheet)):
+        return _read_rows(sheet, options, before, Analysers(settings.axis_kets(sheet, qubits, options)))
     if not labels and has_role(sheet.roles, "angle"):
         return _read_bell_test(sheet, options, before)
     if not labels:
@@ -68,6 +70,15 @@ def read_layout(sheet: Sheet, options: ReadOptions) -> Counts:
     column, role = value_column(sheet)
     found = amounts(sheet, [column], role, codes.shape[1], None, options)
     return assemble(label_columns(codes, options.conventions), found, options, before)
+
+
+def _qubits_in_outcomes(sheet: Sheet) -> int:
+    """How many digits the longest outcome has; 0 if the table has no outcomes."""
+    long = columns_of(sheet, "outcome")
+    if len(long) > 1:
+        return len(long)
+    cells = sheet.distinct(long[0])[0] if long else [cell for cell, _ in _wide_columns(sheet).values()]
+    return max((len(re.findall(r"[\d+−-]", cell)) for cell in settings.with_leading_zeros(cells, 0)), default=0)
 
 
 def _read_bell_test(sheet: Sheet, options: ReadOptions, before: Columns | None) -> Counts:

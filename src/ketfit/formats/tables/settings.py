@@ -32,8 +32,9 @@ _OTHER_HAND = (
     "way, use {}."
 )
 _SAME_KET = 0.9  # in fidelity: a label names what its angles select to within 18°
-_MOTOR_JITTER = 0.3  # angles that all lie between this and 2π may be in radians
-_FULL_TURN = 6.3
+# Angles whose largest lies in such a range may be in radians or in degrees.
+_DOUBTFUL_ANGLES = (0.3, 6.3)  # from a motor's jitter to 2π
+_DOUBTFUL_PHASES = (0.0, 12.7)  # a parity scan may be very narrow, or run over two turns
 _NOT_DEGREES = {"step", "steps", "counts", "cts", "ticks", "pulses", "encoder", "units", "au", "mm", "v", "grad", "gon"}
 _STATED_PLATES = re.compile(r"(?im)^\W*plates\s*[:=]\s*((?:[hq]wp\W*){1,2})")
 
@@ -168,6 +169,25 @@ def bell_kets(sheet: Sheet, rates: Array, options: ReadOptions) -> Array:
     return linear_ket(degrees / 2 if bloch else degrees)
 
 
+def axis_kets(sheet: Sheet, qubits: int, options: ReadOptions) -> Array:
+    """Shape (rows, n, 2): cos(θ/2)|0⟩ + e^(iφ) sin(θ/2)|1⟩. With no θ, the axes lie in the XY plane.
+
+    Each angle has a column for every qubit, or one for all.
+    """
+    polar = columns_of(sheet, "angle")
+    phases = columns_of(sheet, "phase")
+    if len(phases) not in (1, qubits) or len(polar) not in (0, 1, qubits):
+        raise DataError(
+            f"expected each angle once, or for each of {qubits} qubits; got {len(polar)} columns of theta and "
+            f"{len(phases)} of phi",
+            line=sheet.header_line,
+        )
+    angles = np.radians(_degrees(sheet, [*polar, *phases], options, _DOUBTFUL_PHASES))
+    theta = np.broadcast_to(angles[:, : len(polar)] if polar else np.pi / 2, (len(sheet), qubits))
+    phi = angles[:, len(polar) :]
+    return np.stack([np.cos(theta / 2), np.exp(1j * phi) * np.sin(theta / 2)], axis=-1)
+
+
 def _codes(sheet: Sheet, column: int, parse: Callable[..., str], alphabet: str) -> Array:
     with sheet.at(0, column):
         qubits = len(parse(sheet.column(column)[0]))
@@ -191,7 +211,9 @@ def _rotated(cell: str, qubits: int | None = None) -> list[Array]:
     return kets
 
 
-def _degrees(sheet: Sheet, columns: list[int], options: ReadOptions) -> Array:
+def _degrees(
+    sheet: Sheet, columns: list[int], options: ReadOptions, doubtful: tuple[float, float] = _DOUBTFUL_ANGLES
+) -> Array:
     """A column that names no unit has that of the others."""
     values = numbers(sheet, columns, options, small=True)
     units = [_angle_unit(sheet.headings[column].unit) for column in columns]
@@ -203,12 +225,12 @@ def _degrees(sheet: Sheet, columns: list[int], options: ReadOptions) -> Array:
     stated = {unit for unit in units if unit is not None}
     if None in units and len(stated) != 1:
         largest = np.abs(values[:, [unit is None for unit in units]]).max()
-        if _MOTOR_JITTER < largest < _FULL_TURN:
+        if doubtful[0] < largest < doubtful[1]:
             with sheet.at(None, columns[units.index(None)]):
                 raise DataError(
                     "expected angles in degrees; say which unit these have in the heading, as (rad) or (deg)"
                 )
-    usual = stated.pop() if len(stated) == 1 and np.abs(values).max() < _FULL_TURN else 1.0
+    usual = stated.pop() if len(stated) == 1 and np.abs(values).max() < doubtful[1] else 1.0
     return values * [unit or usual for unit in units]
 
 

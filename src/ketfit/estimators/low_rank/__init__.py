@@ -1,0 +1,1 @@
+"""A few long kets, followed by noise."""

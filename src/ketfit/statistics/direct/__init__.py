@@ -1,0 +1,1 @@
+"""Estimates straight from the shots, with no model."""
