@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/ketfit demo
 
+# There is a worker on every core, so more threads would only get in each other's way.
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,8 +1,9 @@
 """Coverage, error and width of every quantity, over whole experiments drawn at random.
 
-    python benchmarks/audit.py [--fits 10000] [--seed 0] [--only TEXT] [--case NUMBER]
+    python benchmarks/audit.py [--fits 10000] [--seed 0] [--only TEXT] [--case NUMBER] [--large direct|fitted]
 
 It exits with status 1 if some kind of experiment misses a target. `--case` prints one experiment in full.
+`--large` draws states of 11 or 12 qubits instead. Fitting each takes about half a minute.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from math import prod
 from multiprocessing import get_context
 from typing import NamedTuple
 
+import large_experiments
 import numpy as np
 from harness import header, row
 from random_experiments import PAULIS, Experiment, draw, kron, outer, random_matrix
@@ -28,6 +30,7 @@ MOST_FLAGGED = 0.03
 FEWEST_CASES = 100  # in a cell, for it to be judged
 ROUNDING = 1e-7  # of the truth: the root of a rounded eigenvalue
 WORST = 10
+CLAIM = 0.05  # a purity that rests on a model, and has a value, must be this near
 
 
 class Result(NamedTuple):
@@ -153,6 +156,25 @@ def audited(seed: int, only: str, number: int) -> Case | None:
     return Case(experiment.kinds, experiment.is_sound, fit.goodness_of_fit().flagged, results)
 
 
+def audited_large(is_fitted: bool, seed: int, only: str, number: int) -> Case | None:
+    experiment = large_experiments.draw((seed, number))
+    if only not in repr(experiment.kinds):
+        return None
+    found = large_experiments.direct_quantities(experiment, np.random.default_rng((seed, number, 1)))
+    results = [Result(number, name, truth, float(each), each.fitted, *limits(each)) for name, each, truth in found]
+    if not is_fitted:
+        return Case(experiment.kinds, False, False, results)
+    fit = kf.fit_state(experiment.data)
+    fidelity = fit.fidelity(experiment.ideal.ravel())
+    truth = experiment.overlap([experiment.ideal], np.ones(1))
+    results.append(Result(number, "fidelity", truth, float(fidelity), fidelity.fitted, *limits(fidelity)))
+    purity = fit.purity()
+    ends = limits(purity) if purity.low is not None else (purity.value - CLAIM, purity.value + CLAIM)
+    truth = experiment.overlap(experiment.kets, experiment.weights)
+    results.append(Result(number, "purity", truth, float(purity), purity.fitted, *ends))
+    return Case(experiment.kinds, False, fit.goodness_of_fit().flagged, results)
+
+
 def limits(estimate: kf.Estimate) -> tuple[float, float]:
     """A quantity with no interval counts as missed."""
     return (np.inf, np.inf) if estimate.low is None else (estimate.low, estimate.high)
@@ -248,14 +270,18 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="the experiments whose description holds this text")
     parser.add_argument("--case", type=int, help="one experiment, by its number")
+    parser.add_argument("--large", choices=("direct", "fitted"), help="many qubits, with no model or with one too")
     options = parser.parse_args()
+    audit = partial(audited_large, options.large == "fitted") if options.large else audited
     if options.case is not None:
-        case = audited(options.seed, "", options.case)
+        case = audit(options.seed, "", options.case)
         print(case.kinds, f"flagged: {case.flagged}", *case.results, sep="\n")
         return
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        cases = pool.map(partial(audited, options.seed, options.only), range(options.fits), chunksize=20)
+        cases = pool.map(
+            partial(audit, options.seed, options.only), range(options.fits), chunksize=1 if options.large else 20
+        )
         sys.exit(not report([case for case in cases if case]))
 
 

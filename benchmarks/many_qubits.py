@@ -1,13 +1,15 @@
 """The models for many qubits: accuracy over seeds, a race with the baseline, scaling, and what positivity buys.
 
-python benchmarks/many_qubits.py accuracy [TEXT] | intervals | race | scaling | positivity
+python benchmarks/many_qubits.py accuracy [TEXT] | intervals [SEED COUNT] | low_rank | race | scaling | positivity
 """
 
 import resource
 import sys
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from harness import SHARED, header, ratio, row, seconds
@@ -15,6 +17,7 @@ from harness import SHARED, header, ratio, row, seconds
 import ketfit as kf
 from ketfit.measurement.qubit import basis_effects
 from ketfit.quantum.mps import Chain
+from ketfit.quantum.stabilisers import grid_edges
 from ketfit.quantum.states import named_chain, noise_operators
 
 sys.path.insert(0, str(SHARED / "reference"))
@@ -81,31 +84,87 @@ def accuracy() -> None:
     print(f"\nPeak memory, simulation included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 
-def hard_states(rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.ndarray, int]]:
-    """Twelve qubits: the target, the true ket and the shots."""
+class Hard(NamedTuple):
+    """The state is `kets` mixed by `weights`, white noise for the rest, and then depolarising `noise`."""
+
+    target: np.ndarray
+    kets: tuple[np.ndarray, ...]
+    weights: tuple[float, ...] = (1.0,)
+    noise: float = 0.0
+    settings: int = 20_000
+    shots: int = 1
+
+    def data(self, rng: np.random.Generator) -> kf.Counts:
+        qubits = len(self.target).bit_length() - 1
+        turns = vectors.PAULI_TURNS[rng.integers(3, size=(self.settings, qubits))]
+        outcomes = rng.integers(2, size=(self.settings, self.shots, qubits))
+        which = np.searchsorted(np.cumsum(self.weights), rng.random(self.settings))
+        for number, ket in enumerate(self.kets):
+            outcomes[which == number] = vectors.sample(ket, turns[which == number], self.shots, rng, self.noise)
+        return kf.Counts.from_rotations(turns, outcomes)
+
+    def truth(self) -> tuple[float, float]:
+        """The fidelity and the purity. Only a cluster has `noise`, and it takes every small error to another state."""
+        qubits = len(self.target).bit_length() - 1
+        overlaps = np.abs(np.conj([self.target, *self.kets]) @ np.transpose(self.kets)) ** 2 @ self.weights
+        no_error = 1 - 0.75 * self.noise
+        same_error = no_error**2 + 3 * (self.noise / 4) ** 2
+        return overlaps[0] * no_error**qubits, overlaps[1:] @ self.weights * same_error**qubits
+
+
+def hard_states(rng: np.random.Generator) -> dict[str, Hard]:
     zeros = np.eye(2**12, 1)[:, 0] + 0j
-    grid = vectors.graph_state(12, [(q, q + 1) for q in range(11) if q % 4 < 3] + [(q, q + 4) for q in range(8)])
+    line, grid, large = (vectors.graph_state(a * b, grid_edges(a, b)) for a, b in ((1, 12), (3, 4), (4, 5)))
     pairs = vectors.graph_state(12, [(q, 11 - q) for q in range(6)])
-    shallow, deep = (vectors.brickwork(zeros, depth, rng) for depth in (2, 6))
+    shallow, other, deep = (vectors.brickwork(zeros, depth, rng) for depth in (2, 2, 6))
     return {
-        "3 × 4 cluster": (grid, grid, 20_000),
-        "Pairs of distant qubits": (pairs, pairs, 20_000),
-        "Six layers of gates": (deep, deep, 20_000),
-        "Two layers, 1,000 shots": (shallow, shallow, 1000),
-        "Two layers, with a coherent error": (shallow, vectors.brickwork(shallow, 2, rng, 0.1), 20_000),
-        "Ion quench, stopped 5% late": (vectors.ion_quench(12, 2), vectors.ion_quench(12, 2.1), 20_000),
+        "3 × 4 cluster": Hard(grid, (grid,)),
+        "4 × 5 cluster, noisy, 500 bases × 100": Hard(large, (large,), noise=0.00667, settings=500, shots=100),
+        "Pairs of distant qubits": Hard(pairs, (pairs,)),
+        "Six layers of gates": Hard(deep, (deep,)),
+        "Two layers, 1,000 shots": Hard(shallow, (shallow,), settings=1000),
+        "Two layers, 85:15 with another": Hard(shallow, (shallow, other), (0.85, 0.15)),
+        "Line cluster, 20% white noise": Hard(line, (line,), (0.8,)),
+        "Two layers, 10% coherent error": Hard(shallow, (vectors.brickwork(shallow, 2, rng, 0.115),)),
+        "Ion quench, stopped 5% late": Hard(vectors.ion_quench(12, 2), (vectors.ion_quench(12, 2.1),)),
     }
 
 
 def intervals() -> None:
-    """The fidelity's interval from default fits, on the first three seeds."""
-    header("State", "True fidelity", "Fitted", "Value and interval", "Purity of these pure states")
-    for seed in SEEDS[:3]:
-        for name, (target, ket, shots) in hard_states(np.random.default_rng(seed)).items():
-            fit = kf.fit_state(kf.simulate(kf.MPS.from_ket(ket), shots=shots, seed=seed))
-            found = fit.fidelity(target)
-            purity = "flagged" if fit.goodness_of_fit(target).flagged else f"{float(fit.purity()):.3f}"
-            row(name, f"{abs(np.vdot(target, ket)) ** 2:.3f}", f"{found.fitted:.3f}", f"{found:.3f}", purity)
+    """Default fits of 12 qubits and 20,000 random Pauli shots, unless stated. Arguments: the first seed, and how many."""
+    first, count = map(int, sys.argv[2:] or (100, 10))
+    found = defaultdict(list)
+    for seed in range(first, first + count):
+        rng = np.random.default_rng(seed)
+        for name, hard in hard_states(rng).items():
+            fit, took = timed(hard.data(rng), None)
+            fidelity, purity = hard.truth()
+            own = fit.fidelity(hard.target)
+            covers = own.low - 1e-9 <= fidelity <= own.high + 1e-9
+            found[name].append((covers, (own.high - own.low) / 2, abs(float(fit.purity()) - purity), took))
+            print(seed, name, fit.method.name, f"{fidelity:.3f}", f"{own:.3f}", *found[name][-1], file=sys.stderr)
+    header("State", "Fidelity covered", "Widest half-width", "Purities claimed", "Their worst error", "Longest fit")
+    for name, results in found.items():
+        covers, halves, errors, times = np.transpose(results)
+        claimed = errors[~np.isnan(errors)]
+        worst = f"{claimed.max():.3f}" if len(claimed) else ""
+        row(name, f"{covers.sum():.0f} of {count}", f"{halves.max():.3f}", len(claimed), worst, seconds(times.max()))
+
+
+def low_rank() -> None:
+    """Ten layers of random gates, with 100 shots in each Haar setting, beside the baseline's L-BFGS."""
+    header("Qubits", "Shots", "Fidelity", "The baseline's", "Time", "The baseline's", "Ratio")
+    for qubits, settings in ((12, 2000), (14, 4000)):
+        rng = np.random.default_rng(SEEDS[0])
+        ket = vectors.brickwork(np.eye(2**qubits, 1)[:, 0] + 0j, 10, rng)
+        turns = vectors.haar_turns(settings, qubits, rng)
+        outcomes = vectors.sample(ket, turns, 100, rng)
+        fit, took = timed(kf.Counts.from_rotations(turns, outcomes), kf.LowRank(rank=1))
+        start = time.perf_counter()
+        other = vectors.fit_ket(turns, outcomes)
+        slow = time.perf_counter() - start
+        fidelities = f"{fit.fidelity(ket).fitted:.5f}", f"{abs(np.vdot(ket, other)) ** 2:.5f}"
+        row(qubits, f"{100 * settings:,}", *fidelities, seconds(took), seconds(slow), ratio(slow, took))
 
 
 def race() -> None:
@@ -159,4 +218,4 @@ def positivity() -> None:
 
 
 if __name__ == "__main__":
-    {part.__name__: part for part in (accuracy, intervals, race, scaling, positivity)}[sys.argv[1]]()
+    {part.__name__: part for part in (accuracy, intervals, low_rank, race, scaling, positivity)}[sys.argv[1]]()

@@ -167,3 +167,25 @@ def best_poisson_log_likelihood(matrices, background, counts):
     start = np.eye(size, dtype=complex).ravel().view(float)
     options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 5000}
     return -minimize(loss, start, jac=True, method="L-BFGS-B", options=options).fun * counts.sum()
+
+
+def ket_shots(ket, turns, shots, rng):
+    """Bits (settings, shots, n) of a ket, with each qubit turned and then read in Z."""
+    qubits = turns.shape[1]
+    found = []
+    for setting in turns:
+        turned = ket
+        for qubit, turn in enumerate(setting):
+            turned = turn @ turned.reshape(2**qubit, 2, -1)
+        weights = np.abs(turned.ravel()) ** 2
+        found.append(rng.choice(len(weights), shots, p=weights / weights.sum()))
+    return np.array(found)[..., None] >> np.arange(qubits)[::-1] & 1
+
+
+def haar_turns(settings, qubits, rng):
+    return np.linalg.qr(rng.normal(size=(settings, qubits, 2, 4)).view(complex)).Q.mT
+
+
+def graph_state(qubits, edges):
+    bits = np.arange(2**qubits)[:, None] >> np.arange(qubits)[::-1] & 1
+    return (-1.0) ** sum(bits[:, a] * bits[:, b] for a, b in edges) / 2 ** (qubits / 2)

@@ -276,6 +276,7 @@ def test_a_process_and_its_certificate(case):
 
 QUICK = {"max_iterations": 20}
 MODELS = {
+    "low-rank": kf.LowRank(rank=2),
     "rbm-positive": kf.RBMPositive(restarts=1, **QUICK),
     "rbm-povm": kf.RBMPovm(restarts=1, hidden=3, **QUICK),
     "rbm-complex": kf.RBMComplex(restarts=1, hidden=2, **QUICK),

@@ -3,16 +3,13 @@
 import numpy as np
 import oracle
 import pytest
+from scipy.linalg import expm
 
 import ketfit as kf
 from ketfit.data.shots import Shots
 from ketfit.report.views import view
 from ketfit.statistics.noisy_target import NoisyTarget
-
-
-def graph_state(qubits, edges):
-    bits = np.arange(2**qubits)[:, None] >> np.arange(qubits)[::-1] & 1
-    return (-1.0) ** sum(bits[:, a] * bits[:, b] for a, b in edges) / 2 ** (qubits / 2)
+from ketfit.training.mixtures import Mixture
 
 
 def test_the_parts_are_those_of_dense_matrices():
@@ -57,7 +54,7 @@ def test_a_phase_that_no_shot_shows_is_left_open():
 
 def test_a_state_that_the_chain_cannot_hold(tmp_path):
     rows = [(q, q + 1) for q in range(11) if q % 4 < 3]
-    cluster = graph_state(12, [*rows, *((q, q + 4) for q in range(8))])
+    cluster = oracle.graph_state(12, [*rows, *((q, q + 4) for q in range(8))])
     fit = kf.fit_state(kf.simulate(kf.MPS.from_ket(cluster), shots=8000), kf.PurifiedMPS(bond=2, kraus=2))
     fidelity = fit.fidelity(cluster)
     assert fidelity.fitted < 0.1 and fidelity.low > 0.97 and "leans on the errors" in str(fidelity)
@@ -68,3 +65,19 @@ def test_a_state_that_the_chain_cannot_hold(tmp_path):
     assert fit.expect("IZIIZXZIIZII").value == pytest.approx(1)
     fit.save(tmp_path / "fit.npz")
     assert kf.load(tmp_path / "fit.npz").fidelity(cluster).low == pytest.approx(fidelity.low)
+
+
+def test_a_mixture_and_its_range_are_those_of_a_coin():
+    mixture = Mixture(np.array([[1.0, 0.0, 0.3], [0.0, 1.0, 0.3]]), np.array([9600.0, 400.0]))
+    assert mixture.weights == pytest.approx([0.96, 0.04, 0], abs=1e-5)
+    half = 2 * (0.96 * 0.04 / 10_000) ** 0.5
+    assert mixture.range_of(np.array([1.0, 0.0, 0.5]), 2) == pytest.approx((0.96 - half, 0.96 + half), abs=3e-4)
+
+
+def test_a_coherent_error_is_not_taken_for_twice_as_much_noise():
+    target = ket = kf.shallow_state(8, seed=2).ket()
+    for qubit in range(8):
+        ket = (expm(-0.13j * oracle.PAULI["X"]) @ ket.reshape(2**qubit, 2, -1)).ravel()
+    shots = Shots.of(kf.simulate(ket, bases=20_000, shots=1))
+    found = NoisyTarget(kf.MPS.from_ket(target), shots).with_coherent_errors().fidelity()
+    assert found.value == pytest.approx(abs(np.vdot(target, ket)) ** 2, abs=0.02) and found.width < 0.1

@@ -120,7 +120,7 @@ def test_bases_of_its_own(write):
 def test_a_condition(condition):
     made = QuantumCircuit(2, 1).compose(circuit())
     made.measure(0, 0)
-    data = run(library.StateTomography(made, measurement_indices=[1], conditional_circuit_clbits=True))
+    data = run(library.StateTomography(made, measurement_indices=[1], conditional_circuit_clbits=True), shots=40_000)
     wanted = info.Statevector(circuit()).data.reshape(2, 2)[:, int(np.ravel(condition)[0])]
     assert fidelity(kf.read(data, condition=condition), wanted) > 0.99
 

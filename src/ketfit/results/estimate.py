@@ -33,7 +33,9 @@ class Estimate:
         determined: Callable[[], bool | None],
         sampling_error: float | None = None,
     ) -> None:
-        vars(self).update(fitted=fitted, sampling_error=sampling_error, _limits=limits, _work=(interval, determined))
+        vars(self).update(
+            fitted=float(fitted), sampling_error=sampling_error, _limits=limits, _work=(interval, determined)
+        )
 
     fitted: float
     sampling_error: float | None
@@ -45,7 +47,7 @@ class Estimate:
         if not self.determined:
             return None
         if self.interval.value is not None:
-            return self.interval.value
+            return float(self.interval.value)
         low, high = self._limits if self.low is None or self.high is None else (self.low, self.high)
         return float(min(max(self.fitted, low), high))
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.estimators.iterative.exact import tolerance_in_nats
 from ketfit.estimators.iterative.minibatches import Trainer
-from ketfit.estimators.iterative.options import Resumable
+from ketfit.estimators.iterative.options import Resumable, tolerance_in_nats
 from ketfit.limits import has_memory, require_memory
 from ketfit.models.chain import exact_log_probabilities
 from ketfit.models.chain_likelihood import ChainWeights, log_probabilities

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ketfit.data.counts import Counts
-from ketfit.estimators.iterative.options import Iterative, Trained
+from ketfit.estimators.iterative.options import Trained, tolerance_in_nats
 from ketfit.training.gradients import Layout, Tree
 from ketfit.training.lbfgs import Objective
 from ketfit.training.trainer import ExactSteps, Progress, Training, train
@@ -16,18 +16,6 @@ _PATIENCE = 2
 
 _GAIN = 0.002
 """In nats for each parameter: 0.4% of the half nat that shot noise is worth."""
-
-_NOMINAL_COUNTS = 1e6
-"""What values that are not counts stand for. They are then fitted as if good to about 1e-3."""
-
-_LEAST_TOLERANCE = 1e-9
-"""In nats for each count. It keeps the goal clear of rounding, however many counts there are."""
-
-
-def tolerance_in_nats(data: Counts, method: Iterative, usual: float) -> float:
-    """The method's own tolerance, or else the `usual` one, within what rounding allows."""
-    counts = data.total if data.shot_noise else _NOMINAL_COUNTS
-    return method.tolerance or max(usual / counts, _LEAST_TOLERANCE) * data.total
 
 
 def train_exactly(

@@ -21,6 +21,12 @@ PURE_NOTE = "The model assumes a pure state, which overstates the fidelity of a 
 _MOST_STEPS = 20_000
 """The tolerance is what should end a training. This bounds the time of one that never comes to rest."""
 
+_NOMINAL_COUNTS = 1e6
+"""What values that are not counts stand for. They are then fitted as if good to about 1e-3."""
+
+_LEAST_TOLERANCE = 1e-9
+"""In nats for each count. It keeps the goal clear of rounding, however many counts there are."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Iterative(Method):
@@ -68,3 +74,9 @@ class Resumable(Iterative):
         if self.checkpoint is None:
             return None
         return Checkpoint(self.checkpoint, self.fingerprint(data.with_provenance(source=None, notes=()), seed))
+
+
+def tolerance_in_nats(data: Counts, method: Iterative, usual: float) -> float:
+    """The method's own tolerance, or else the `usual` one, within what rounding allows."""
+    counts = data.total if data.shot_noise else _NOMINAL_COUNTS
+    return method.tolerance or max(usual / counts, _LEAST_TOLERANCE) * data.total

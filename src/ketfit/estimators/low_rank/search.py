@@ -7,9 +7,8 @@ from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
 from ketfit.estimators.base import Solution
 from ketfit.estimators.iterative import claims
-from ketfit.estimators.iterative.exact import tolerance_in_nats
 from ketfit.estimators.iterative.holding import MARGIN_NATS, kept_and_held
-from ketfit.estimators.iterative.options import Iterative
+from ketfit.estimators.iterative.options import Iterative, tolerance_in_nats
 from ketfit.estimators.low_rank.climb import Climbed, Climber, random_factor
 from ketfit.limits import DENSE_QUBITS, require_memory
 from ketfit.models.low_rank import LowRankState
@@ -40,7 +39,7 @@ def fit_low_rank(data: Counts, method: Iterative, rank: int | None, seed: int, p
         best, is_at_limit = search.grown(best, judge)
         # The fit's own error passes for noise on the held-out shots, and hides as much of it on the rest.
         noise = (best.noise + judge.noise(best.factor)) / 2
-    clean, local, white = noise / noise.sum()
+    clean, local, white = (noise / noise.sum()).tolist()
     state = Whitened(LowRankState(data.factors, _weightiest_first(best.factor), local / (clean + local or 1)), white)
     reason = (
         claims.why_too_few_shots(data, 2 * best.factor.size * (1 if rank else 2))

@@ -14,7 +14,8 @@ from ketfit.data.views import split
 from ketfit.devices import using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution
-from ketfit.estimators.iterative.exact import tolerance_in_nats, train_exactly
+from ketfit.estimators.iterative.exact import train_exactly
+from ketfit.estimators.iterative.options import tolerance_in_nats
 from ketfit.estimators.neural.options import OutcomeMachine
 from ketfit.limits import require_memory
 from ketfit.measurement.inversion import Frame

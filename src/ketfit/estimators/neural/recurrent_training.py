@@ -7,9 +7,8 @@ import numpy as np
 
 from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
-from ketfit.estimators.iterative.exact import tolerance_in_nats
 from ketfit.estimators.iterative.minibatches import Trainer
-from ketfit.estimators.iterative.options import Resumable
+from ketfit.estimators.iterative.options import Resumable, tolerance_in_nats
 from ketfit.estimators.neural.outcome_training import LISTED_OUTCOMES, outcome_state
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Grid, Product

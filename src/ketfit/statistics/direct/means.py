@@ -1,7 +1,7 @@
 """Means over shots, with errors that take the settings as the random sample."""
 
 from collections.abc import Sequence
-from math import hypot, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -53,12 +53,14 @@ class Mean(NamedTuple):
     def spread(self, snapshots: Snapshots) -> Spread:
         """From the scatter between settings, or from shot noise where that is larger."""
         counts = snapshots.counts[self.rows]
-        half = Z * sqrt(counts @ self.pulls**2)
+        variance = counts @ self.pulls**2
+        half = max(Z * sqrt(variance), self.unseen)
         if self.settings >= _LEAST_CLUSTERS:
             of_settings = np.bincount(snapshots.setting[self.rows], counts * self.pulls)
             half = max(half, from_scatter(of_settings, self.settings))
-        half = hypot(half, self.unseen)
-        return Spread(self.value, self.value - half, self.value + half)
+        lean = Z**2 / 2 * (counts @ self.pulls**3) / (variance or 1)  # towards the rarer outcomes, as Wilson's does
+        centre = self.value + float(np.clip(lean, -half / 2, half / 2))
+        return Spread(self.value, centre - half, centre + half)
 
 
 def from_scatter(pulls: Array, units: float) -> float:
