@@ -52,6 +52,8 @@ def test_one_phase_serves_all_qubits(write):
     assert (direct.expect("XX").value, direct.expect("YY").value) == pytest.approx((1, -1))
     with pytest.raises(kf.DataError, match="say which unit"):
         kf.read(write("phase,outcome,counts\n0,00,50\n0.1,11,50"))
+    with pytest.raises(kf.DataError, match="say which unit"):
+        kf.read(write("theta (deg),phi,outcome,counts\n0,0,00,50\n90,1.57,11,50"))
 
 
 @pytest.mark.parametrize(

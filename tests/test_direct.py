@@ -78,7 +78,7 @@ def test_the_error_of_a_calibration_widens_the_interval():
 def test_axes_that_move_together_are_not_taken_for_random():
     turns = np.repeat(oracle.haar_turns(200, 1, np.random.default_rng(0)), 3, axis=1)
     direct = kf.estimate(kf.Counts.from_rotations(turns, np.zeros((200, 5, 3))))
-    assert direct.purity().value is None and "random axes" in str(direct.purity())
+    assert direct.purity().value is None and "each Pauli basis" in str(direct.purity())
     assert direct.expect("XYI").value is None and "XYZ" in direct.expect("XYI").reason
 
 
@@ -167,3 +167,20 @@ def test_the_command(command, tmp_path, write):
 def test_refusals(call, message):
     with pytest.raises(kf.DataError, match=message):
         call()
+
+
+def test_chosen_settings_do_not_count_as_random_stabilisers():
+    target = chain_in("cluster-1x12")
+    bases = target.random_bases(100) + ["XZ" * 6, "ZX" * 6] * 100
+    data = kf.simulate(target, bases=bases, shots=50, noise=0.044, noise_model="depolarising")
+    assert holds(kf.estimate(data).fidelity(target), 0.967**12, 0.035)
+
+
+def test_few_settings_may_miss_the_purity_of_a_product_state():
+    found = [kf.estimate(kf.simulate("zero", 6, bases=50, shots=200, noise=0.1, seed=k)).purity() for k in range(40)]
+    assert np.mean([each.low < 0.813 < each.high for each in found]) >= 0.9
+
+
+def test_a_sum_as_text():
+    direct = kf.estimate(kf.simulate("VD", shots=10**9))
+    assert direct.expect("-Z0 X1 + 1e-1*IX + 2").value == pytest.approx(3.1)

@@ -16,7 +16,6 @@ from ketfit.verbs.estimate import estimate as from_shots
 _PAULI = "A Pauli string (XZI, or 'X0 Z1') or a sum ('ZZI - 0.5*XIX'); may be repeated."
 _QUBITS = "The purity and Rényi-2 entropy of these qubits; may be repeated."
 _OVERLAP = "The overlap with the state behind these counts, on each --qubits or on all."
-_TERM = re.compile(r"\s*([-+]?)\s*(\d*\.?\d+(?:e[-+]?\d+)?)?[\s*]*([a-z][^-+]*)", re.IGNORECASE)
 _RANGE = re.compile(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?")
 
 
@@ -41,7 +40,7 @@ def estimate(
             direct = from_shots(reader(path), seed=seed)
         notes = list(direct.data.notes)
         findings = [] if target is None else [Finding("fidelity", target, direct.fidelity(target))]
-        findings += [Finding("expectation", text, direct.expect(_terms(text))) for text in pauli or ()]
+        findings += [Finding("expectation", text, direct.expect(text)) for text in pauli or ()]
         if not groups and (overlap is not None or not findings):
             groups = [None]
         findings += [finding for group in groups for finding in of_qubits(direct, group)]
@@ -52,16 +51,6 @@ def estimate(
             notes += other.data.notes
         typer.echo(json_line(direct_record(direct, findings)) if as_json else direct_summary(direct, findings))
         raise typer.Exit(common.finish(notes, converged=True))
-
-
-def _terms(text: str) -> dict[str, float]:
-    text = text.replace("−", "-")
-    if not text or _TERM.sub("", text):
-        raise expected("a Pauli string, or a sum such as 'ZZI - 0.5*XIX'", text)
-    terms: dict[str, float] = {}
-    for sign, size, letters in _TERM.findall(text):
-        terms[letters.strip()] = terms.get(letters.strip(), 0.0) + float(sign + (size or "1"))
-    return terms
 
 
 def _qubits(text: str) -> list[int]:

@@ -1,6 +1,7 @@
 """The table of methods."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
-from ketfit.errors import DataError, one_of
+from ketfit.errors import DataError, TooLarge, one_of
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.chain.methods import PureMPS, PurifiedMPS
 from ketfit.estimators.dense.linear import Linear, Projected
@@ -20,6 +21,8 @@ from ketfit.measurement.product import Rows
 from ketfit.training.trainer import Progress
 
 _LOW_RANK_SHOTS = 4  # for each amplitude; with fewer, a low-rank fit finds nothing
+_NARROW_BOND = 4  # the search starts there, so such a chain had no need to grow
+_NEARLY_PURE = 0.7
 _TINY = np.finfo(float).tiny
 
 METHODS: dict[str, type[Method]] = {
@@ -42,7 +45,7 @@ METHODS: dict[str, type[Method]] = {
 
 @dataclass(frozen=True)
 class BestOf(Method):
-    """The one of `methods` that best predicts the shots that they all hold out."""
+    """The one of `methods` that best predicts the shots that they all hold out. The first is a chain."""
 
     name = "best-of"
     methods: tuple[Method, ...]
@@ -52,10 +55,20 @@ class BestOf(Method):
         return {method.name: method.options for method in self.methods}
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
-        solutions = [replace(method.solve(data, seed, progress), method=method) for method in self.methods]
+        first, *others = self.methods
+        solutions = [replace(first.solve(data, seed, progress), method=first)]
+        for method in () if _leaves_no_doubt(solutions[0]) else others:
+            with suppress(TooLarge):
+                solutions.append(replace(method.solve(data, seed, progress), method=method))
         held = Shots.of(data, solutions[0].held_out)
         rows = Rows(held.product.qubits, held.table)
         return max(solutions, key=lambda each: held.counts @ np.log(each.state.probabilities(rows).clip(min=_TINY)))
+
+
+def _leaves_no_doubt(solution: Solution) -> bool:
+    """A narrow, nearly pure chain that the data support. A model with 2ⁿ parameters would take long, and lose."""
+    is_narrow = int(solution.sizes["bond"]) <= _NARROW_BOND and "white noise" not in solution.sizes
+    return bool(solution.determined) and is_narrow and solution.state.purity().value > _NEARLY_PURE
 
 
 def default_method(data: Counts, options: Mapping[str, object] | None = None) -> Method:

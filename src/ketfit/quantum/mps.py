@@ -215,11 +215,15 @@ class Chain:
         turns = [_weightiest_first(head) for head in self._heads]
         turns.append(np.eye(self.sites[-1].shape[-1]))
         ordered = []
-        for site, head, (left, right) in zip(self.sites, self._heads, pairwise(turns), strict=True):
-            weights = np.einsum("askb,asjb->kj", site, np.tensordot(head, site.conj(), 1))
-            kraus = _weightiest_first(weights)
+        for site, ancilla, (left, right) in zip(self.sites, self.ancillas(), pairwise(turns), strict=True):
+            kraus = _weightiest_first(ancilla)
             ordered.append(np.tensordot(left, kraus.conj().T @ site @ right.conj(), (0, 0)))
         return ordered
+
+    def ancillas(self) -> list[Array]:
+        """The density matrix of each qubit's ancilla. It is pure where the qubit has no noise."""
+        pairs = zip(self.sites, self._heads, strict=True)
+        return [np.einsum("askb,asjb->kj", site, np.tensordot(head, site.conj(), 1)) for site, head in pairs]
 
     @cached_property
     def _heads(self) -> list[Array]:

@@ -27,7 +27,7 @@ class View(Assessment, ABC):
             yield "Raw fidelity", f"{raw:.4f} as fitted with no apparatus applied"
 
     def verdict(self) -> Verdict:
-        return of_counts(self.fit, self.goodness())
+        return of_counts(self.fit, self.goodness)
 
     def provenance(self) -> Fields:
         return common.fit_fields(self.fit)
@@ -48,7 +48,7 @@ class View(Assessment, ABC):
         return "\n\n".join(filter(None, blocks))
 
     def _worst(self) -> Fields:
-        goodness = None if isinstance(self.fit, UnitaryFit) else self.goodness()
+        goodness = None if isinstance(self.fit, UnitaryFit) else self.goodness
         if goodness is not None and goodness.flagged and goodness.worst:
             yield "Worst settings", ", ".join(f"{row.label} ({row.sigma:+.1f}σ)" for row in goodness.worst)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from math import isfinite
 from typing import Any
 
@@ -41,16 +42,17 @@ class Assessment:
             return None
         return quantity(self.target, up_to_z=True) if self.up_to_z else quantity(self.target)
 
+    @cached_property
     def goodness(self) -> GoodnessOfFit:
         fit = self.fit
         return fit.goodness_of_fit(self.target) if isinstance(fit, StateFit) else fit.goodness_of_fit()
 
     def of_model(self, quantity: Callable[[], Estimate]) -> Estimate | None:
-        """A quantity that rests on the model alone. It has no value if the target has refuted that model."""
+        """A quantity that rests on the model alone. It has no value if that model is flagged."""
         found = available(quantity)
         return (
             found.withheld()
-            if found and not self.fit.is_dense and found.low is None and self.goodness().flagged
+            if found and not self.fit.is_dense and found.low is None and self.goodness.flagged
             else found
         )
 
@@ -74,7 +76,7 @@ class Assessment:
         """Any warning that the target gives, and the fit's own."""
         has_hint = self.target is not None and not self.up_to_z and not isinstance(self.fit, UnitaryFit)
         hint = self.fit.convention_hint(self.target) if has_hint else None
-        is_refuted = isinstance(self.fit, StateFit) and "model" in self.goodness().causes
+        is_refuted = isinstance(self.fit, StateFit) and "model" in self.goodness.causes
         return [*filter(None, [hint, cautions.REFUTED if is_refuted else None]), *self.fit.warnings]
 
     def record(self) -> Record:
@@ -100,7 +102,7 @@ class Assessment:
             "gap": fit.gap,
             "log_likelihood": fit.log_likelihood if isfinite(fit.log_likelihood) else None,
             "complete": fit.is_determined,
-            "goodness_of_fit": _goodness(self.goodness()),
+            "goodness_of_fit": _goodness(self.goodness),
         }
 
     def _state_record(self, fit: StateFit) -> Record:

@@ -16,6 +16,7 @@ from ketfit.models.state import State, Unavailable
 from ketfit.models.wrapped import Reordered, order_of
 from ketfit.quantum.metrics import purity
 from ketfit.quantum.mps import MPS
+from ketfit.statistics.direct.calibration import all_alike, with_calibration_error
 from ketfit.statistics.direct.snapshots import Snapshots, has_unknown_errors
 from ketfit.statistics.interval import UNDETERMINED, Interval, Spread
 from ketfit.statistics.noisy_target import NoisyTarget
@@ -44,7 +45,8 @@ def contest(data: Counts, target: MPS, solution: Solution) -> Contest | None:
     model = solution.state
     held_out = solution.held_out
     order = order_of(model)
-    ideal = data.raw or data
+    is_misread = data.measurement.bras is None and all(part.is_local for part in data.setup.parts)
+    ideal = (data.raw or data) if is_misread else data
     if ideal.measurement.bras is None or has_unknown_errors(data) or why_pairs_are_open(data, order):
         return None
     try:
@@ -102,6 +104,6 @@ def _behind_readout(as_read: Spread, data: Counts, target: MPS, order: Array) ->
         found = Spread(as_read.value / factor, as_read.bottom / factor, as_read.top / factor, as_read.leans_on)
         return found.within(0, 1)
 
-    found = Snapshots.of(data).with_calibration_error(corrected, order.tolist())
+    found = with_calibration_error(corrected, Snapshots.of(data), order.tolist(), all_alike)
     assert found is not None
     return found

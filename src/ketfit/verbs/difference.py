@@ -1,7 +1,7 @@
 """`difference`."""
 
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError, expected, whole_number
+from ketfit.errors import DataError, expected, verb, whole_number
 from ketfit.limits import DENSE_QUBITS
 from ketfit.quantum.metrics import trace_distance
 from ketfit.results.difference import Difference
@@ -62,8 +62,11 @@ def _data_of(given: object) -> Counts:
         raise expected("Counts, or a fit of a state or process", type(given).__name__)
     if not data.shot_noise:
         raise DataError("the test needs counts of events, since the noise of other values is not known")
-    if data.measurement.dimension > 2**DENSE_QUBITS:
-        raise DataError(f"the test needs a dense fit, so at most {DENSE_QUBITS} qubits; reduce both sets to fewer")
+    if data.measurement.dimension > 2**DENSE_QUBITS or not data.suits_dense_intervals:
+        raise DataError(
+            f"the test needs a dense fit, so at most {DENSE_QUBITS} qubits, and fewer along many axes. Reduce both "
+            f"sets, or take their overlap with {verb('estimate')}"
+        )
     return data
 
 

@@ -13,7 +13,10 @@ from ketfit.models.chain import ChainState
 from ketfit.models.chain_likelihood import ChainWeights
 from ketfit.models.state import State
 from ketfit.models.wrapped import Reordered, Whitened
+from ketfit.quantum.mps import Chain
 from ketfit.training.trainer import Progress
+
+_LEAST_CLEAN = 0.75  # the weight of no error on a qubit. A link that was missed leaves a half
 
 
 def train_chain(
@@ -44,6 +47,7 @@ def train_chain(
         claims.why_pairs_are_open(data, order)
         or why_unseen(chain, search.trainer.kept)
         or claims.why_like_noise(state)
+        or _why_a_qubit_is_lost(chain, order)
         or claims.why_too_few_shots(data, parameters)
         or (
             f"The bond reached its limit of {best.bond}, so the state may be too entangled for it."
@@ -62,6 +66,14 @@ def train_chain(
         notes=tuple(filter(None, [reason, PURE_NOTE if kraus == 1 else None])),
         held_out=search.trainer.held_out.counts,
     )
+
+
+def _why_a_qubit_is_lost(chain: Chain, order: Array) -> str | None:
+    """A link that the chain has not found, or cannot hold, looks like strong noise on one qubit."""
+    clean = [np.linalg.eigvalsh(ancilla)[-1] for ancilla in chain.ancillas()]
+    if min(clean) > _LEAST_CLEAN:
+        return None
+    return f"The qubit {order[np.argmin(clean)]} looks very noisy to this model. It may be entangled in a way that was not found."
 
 
 def _noise_form(weights: ChainWeights) -> dict[str, str]:

@@ -8,6 +8,7 @@ from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
 from ketfit.estimators.iterative.options import Iterative
 from ketfit.estimators.low_rank.search import fit_low_rank
+from ketfit.limits import DENSE_QUBITS
 from ketfit.measurement.product import Product
 from ketfit.training.trainer import Progress
 
@@ -34,7 +35,7 @@ class LowRank(Iterative):
     """
 
     name = "low-rank"
-    usual_qubits = range(7, USUAL_QUBITS + 1)
+    usual_qubits = range(DENSE_QUBITS + 1, USUAL_QUBITS + 1)
     rank: int | None = None
 
     def __post_init__(self) -> None:

@@ -182,9 +182,10 @@ def axis_kets(sheet: Sheet, qubits: int, options: ReadOptions) -> Array:
             f"{len(phases)} of phi",
             line=sheet.header_line,
         )
-    angles = np.radians(_degrees(sheet, [*polar, *phases], options, _DOUBTFUL_PHASES))
-    theta = np.broadcast_to(angles[:, : len(polar)] if polar else np.pi / 2, (len(sheet), qubits))
-    phi = angles[:, len(polar) :]
+    # Neither takes its unit from the other, since a lab may well have one in degrees and one in radians.
+    phi = np.radians(_degrees(sheet, phases, options, _DOUBTFUL_PHASES))
+    polar_angles = np.radians(_degrees(sheet, polar, options, _DOUBTFUL_PHASES)) if polar else np.pi / 2
+    theta = np.broadcast_to(polar_angles, (len(sheet), qubits))
     return np.stack([np.cos(theta / 2), np.exp(1j * phi) * np.sin(theta / 2)], axis=-1)
 
 

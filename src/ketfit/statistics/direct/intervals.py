@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from math import ceil, sqrt
+from math import ceil, exp, sqrt
 
 import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import for_user
+from ketfit.measurement.sight import ALONG
 from ketfit.quantum.conventions import projector
 from ketfit.quantum.mps import MPS
 from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.quantum.stabilisers import StabiliserState
+from ketfit.statistics.direct.calibration import Route, all_alike, calibration_error, one_by_one, with_calibration_error
 from ketfit.statistics.direct.ghz import branches, ghz_fidelity
 from ketfit.statistics.direct.groups import Jackknife, dealt, shared_numbers
 from ketfit.statistics.direct.means import LEAST_SHOTS
@@ -25,10 +27,13 @@ from ketfit.statistics.interval import FAIR_SAMPLE, Interval, Spread, Z
 _SHADOW_SQUARE = 7  # the mean square of the overlap of two unrelated shadows of a qubit
 _LARGEST_KET = 20  # qubits
 _MANY_SETTINGS = 200  # from here on the settings, and not the shots, are dealt into groups
+_FAR_NARROWER = 2  # the factor by which shadows must beat pairs, where the two are not blended
+_SHORT_TAIL = 0.1  # a `_tail_error` below which the scatter between settings shows how to blend them,
+_LONG_TAIL = 0.15  # and one from which it no longer shows the error
+_LARGEST_LOG = 50  # keeps exp finite
+_FEW_QUBITS = 4  # all of whose Pauli bases are soon measured
 _ADVISED_SETTINGS = 500
 _UNKNOWN_ERRORS = "at this size, intervals cannot allow for errors in the calibration"
-
-type Route = Callable[[Snapshots], Spread | None]
 
 
 def pauli_interval(snapshots: Snapshots, terms: Mapping[str, float]) -> Interval:
@@ -39,7 +44,7 @@ def pauli_interval(snapshots: Snapshots, terms: Mapping[str, float]) -> Interval
         return Interval(constant, constant, constant)
     reach = sum(map(abs, strings.values()))
     qubits = sorted({q for letters in strings for q, letter in enumerate(letters) if letter != "I"})
-    found = snapshots.with_calibration_error(partial(pauli_sum, terms=strings), qubits)
+    found = with_calibration_error(partial(pauli_sum, terms=strings), snapshots, qubits, one_by_one)
     if found is not None:
         found = found._replace(value=found.value + constant).extended(-constant, constant)
 
@@ -53,16 +58,19 @@ def pauli_interval(snapshots: Snapshots, terms: Mapping[str, float]) -> Interval
 def overlap_interval(first: Snapshots, second: Snapshots, qubits: Sequence[int]) -> Interval:
     """Tr ρσ on some `qubits`; the purity if `second` is `first`."""
     is_purity = first is second
-    found = first.with_calibration_error(lambda mine: _overlap(mine, mine if is_purity else second, qubits), qubits)
-    if found is not None and not is_purity and second.data.setup.detection.is_calibrated:
-        found = found.with_error(
-            second.calibration_error(lambda theirs: _overlap(first, theirs, qubits), qubits, found)
-        )
+    found = with_calibration_error(
+        lambda mine: _overlap(mine, mine if is_purity else second, qubits), first, qubits, all_alike
+    )
+    if found is not None and not is_purity:
+        half = calibration_error(lambda theirs: _overlap(first, theirs, qubits), second, qubits, all_alike, found.value)
+        found = found.with_error(half)
 
     def advice() -> str:
         shots = ceil(sqrt(2.5 ** len(qubits))) + 50  # then shot noise is about that of the settings
         if len(qubits) > _LARGEST_KET:
             return f"no affordable number of shots gives it for {len(qubits)} qubits; ask for fewer"
+        if len(qubits) <= _FEW_QUBITS:
+            return "measure each Pauli basis of these qubits, with 100 shots or more"
         same = "" if is_purity else ", the same for both data sets"
         return f"measure {_ADVISED_SETTINGS} or more settings with random axes{same}, with {shots:,} shots in each"
 
@@ -73,7 +81,7 @@ def fidelity_interval(snapshots: Snapshots, target: MPS, *, by_shadows: bool = T
     """⟨ψ|ρ|ψ⟩. Shadows take seconds from 12 qubits on, so a caller that has something better can do without."""
     found = None
     for route in _routes(target, by_shadows):
-        own = snapshots.with_calibration_error(route, list(range(len(target))))
+        own = with_calibration_error(route, snapshots, list(range(len(target))), all_alike)
         if own is not None and (found is None or own.width < found.width):
             found = own
         if own is not None and not own.is_bound and own.width < 1:
@@ -132,8 +140,31 @@ def _overlap(first: Snapshots, second: Snapshots, qubits: Sequence[int]) -> Spre
         shadows = list(filter(None, map(shadow_tables, sets, [qubits] * len(sets), groups, strict=True)))
         across = shadows[0].overlap(shadows[-1]) if len(shadows) == len(sets) else None
     within = paired_overlap(first, second, qubits, groups[0])
-    found = within.blended(across) if within and across else within or across
-    return found and _spread(found, *sets).leaning_on(FAIR_SAMPLE)
+    found = within or across
+    if found is None:
+        return None
+    tail = _tail_error(first, qubits)
+    if within and across and tail < _SHORT_TAIL and len(first.shots) >= _MANY_SETTINGS:
+        found = within.blended(across)
+    elif within and across and _FAR_NARROWER * across.spread().width < within.spread().width:
+        found = across
+    spread = _spread(found, *sets).leaning_on(FAIR_SAMPLE)
+    if tail < _LONG_TAIL:
+        return spread
+    reach = max(spread.value, spread.width / 2) * exp(min(Z * tail, _LARGEST_LOG))
+    return spread._replace(top=max(spread.top, reach))
+
+
+def _tail_error(snapshots: Snapshots, qubits: Sequence[int]) -> float:
+    """The relative error for a product state along X, Y or Z.
+
+    Most of its purity shows in the few settings that lie along it, and a small sample may have none of those.
+    """
+    squares = 1.0
+    for q in qubits:
+        along = snapshots.sights[q].projectors[snapshots.setting_columns[q]].diagonal(axis1=1, axis2=2)
+        squares *= (((1 + along / along.mean(axis=0)) / 2) ** 2).mean(axis=0).max()
+    return sqrt(max(0.0, squares - 1) / len(snapshots.shots))
 
 
 def _measured(sets: Sequence[Snapshots], qubits: Sequence[int], groups: Sequence[Array]) -> Iterator[list[Tables]]:
@@ -153,8 +184,11 @@ def _spread(found: Jackknife, *sets: Snapshots) -> Spread:
 def _fidelity_advice(target: MPS) -> str:
     if target.bond == 1:
         return "measure each qubit along its own state"
-    if branches(target) is not None:
-        return f"measure all qubits in Z, and in the XY plane at the phases jπ/{len(target)} for j = 1 to {len(target)}"
+    amplitudes = branches(target)
+    if amplitudes is not None:
+        shift = np.angle(amplitudes[1] / amplitudes[0]) / len(target)
+        phases = f"jπ/{len(target)}" + f" {shift:+.5f}" * bool(abs(shift) > ALONG)
+        return f"measure all qubits in Z, and in the XY plane at the phases {phases} for j = 1 to {len(target)}"
     if as_stabiliser(target) is not None:
         call = "the target's random_bases(300) lists" if isinstance(target, StabiliserState) else "GraphState lists"
         return f"measure a few hundred of its stabilisers, drawn at random, as {call} them"

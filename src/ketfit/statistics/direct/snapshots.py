@@ -1,18 +1,16 @@
 """The shots, sorted by setting, with what each says about each qubit."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import sqrt
 
 import numpy as np
 
-from ketfit.apparatus.mixing import Readout
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.measurement.product import Product
 from ketfit.measurement.sight import ALONG, Sight
-from ketfit.statistics.interval import Spread, Z
 from ketfit.statistics.streams import Stream
 
 LEAST_SETTINGS = 20
@@ -22,7 +20,6 @@ _TESTED_SETTINGS = 4000  # enough to show any dependence between axes that matte
 _BY_CHANCE = 1e-6  # for each pair of qubits: the share of random designs that are taken for dependent
 _UNEVEN = 4  # standard deviations from an even spread, beyond which the axes get weights
 _ENTRY_SPREAD = 0.47  # the most by which an entry of a random projector varies
-_CALIBRATION_DRAWS = 32  # random directions stand for more than this many, and give the variance to 25%
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,20 +109,6 @@ class Snapshots:
             self._dependent[key] = self._show_dependence(qubits)
         return not self._dependent[key]
 
-    def with_calibration_error(
-        self, estimator: Callable[[Snapshots], Spread | None], qubits: Sequence[int]
-    ) -> Spread | None:
-        """An estimate on some `qubits`, widened by the error of a readout matrix that was itself measured."""
-        found = estimator(self)
-        return found and found.with_error(self.calibration_error(estimator, qubits, found))
-
-    def calibration_error(
-        self, estimator: Callable[[Snapshots], Spread | None], qubits: Sequence[int], found: Spread
-    ) -> float:
-        """The half-width that it adds to what the estimator has `found`."""
-        others = filter(None, map(estimator, self._recalibrated(qubits)))
-        return Z * sqrt(sum((other.value - found.value) ** 2 for other in others))
-
     @cached_property
     def _spins(self) -> Array:
         return np.concatenate([sight.spins for sight in self.sights])
@@ -154,24 +137,6 @@ class Snapshots:
         squares = np.add.reduceat(np.add.reduceat((joined.T @ joined) ** 2, starts, axis=0), starts, axis=1)
         chances = chdtrc(np.outer(ranks, ranks), len(settings) * squares)
         return bool(chances[np.triu_indices(len(ranks), 1)].min() < _BY_CHANCE)
-
-    def _recalibrated(self, qubits: Sequence[int]) -> Iterator[Snapshots]:
-        """With changes to the readout whose squares sum to its covariance."""
-        setup = self.data.setup
-        for part in setup.parts:
-            if not isinstance(part, Readout) or part.shots is None:
-                continue
-            errors = part.confusion.column_errors()[qubits]
-            if errors.size <= _CALIBRATION_DRAWS:
-                directions = np.eye(errors.size)
-            else:
-                signs = Stream.CALIBRATION.of(self.seed).choice([-1, 1], (_CALIBRATION_DRAWS, errors.size))
-                directions = signs / sqrt(_CALIBRATION_DRAWS)
-            for direction in directions:
-                matrices = part.matrices.copy()
-                matrices[qubits] += np.array([[1], [-1]]) * (direction.reshape(errors.shape) * errors)[:, None]
-                parts = tuple(replace(each, matrices=matrices) if each is part else each for each in setup.parts)
-                yield replace(self, data=replace(self.data, setup=replace(setup, parts=parts)))
 
 
 def has_snapshots(data: Counts) -> bool:

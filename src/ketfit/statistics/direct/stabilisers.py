@@ -17,6 +17,7 @@ from ketfit.statistics.interval import RANDOM_STABILISERS, Spread, Z
 from ketfit.statistics.streams import Stream
 
 _CANDIDATES = 8  # stabilisers drawn for each setting, where the bases leave open which one was meant
+_MOST_REPEATS = 5  # times the usual shots: a setting with more was chosen, and not drawn again and again
 _TRIAL_SETTINGS = 40  # are enough to tell how the bases were made
 _CLEAR_NATS = 10  # by which random stabilisers must explain them better than random bases do
 _LARGEST_BLOCK = 14  # generators, all of whose products are listed
@@ -45,6 +46,9 @@ def random_stabiliser_fidelity(snapshots: Snapshots, target: StabiliserState) ->
     bases, settings = _pauli_bases(snapshots)
     if len(settings) < LEAST_SETTINGS:
         return None
+    is_drawn = snapshots.shots[settings] <= _MOST_REPEATS * np.median(snapshots.shots[settings])
+    bases = bases[is_drawn]
+    settings = settings[is_drawn]
     rng = Stream.STABILISERS.of(snapshots.seed)
     design = _likeliest_design(target, bases[rng.permutation(len(bases))[:_TRIAL_SETTINGS]], rng)
     if design is None:
