@@ -18,6 +18,7 @@ import vectors
 
 NOISE = 0.005
 FIRST_SEED = 5000
+MOST_PEER_SHOTS = 10**5  # PennyLane holds an entry for every shot, qubit and string
 
 
 def parity_shots(qubits: int, shots: int, rng: np.random.Generator) -> kf.Counts:
@@ -86,8 +87,8 @@ def strings(_: int) -> None:
     header("Shots", "ketfit", "Its peak memory", "PennyLane", "Ratio")
     for shots in (10**5, 10**6):
         own = run([sys.executable, __file__, "one", "ketfit", shots])
-        peer = run([sys.executable, __file__, "one", "pennylane", shots])
-        times = seconds(peer["s"]), ratio(peer["s"], own["s"])
+        peer = run([sys.executable, __file__, "one", "pennylane", shots]) if shots <= MOST_PEER_SHOTS else None
+        times = (seconds(peer["s"]), ratio(peer["s"], own["s"])) if peer else ("", "")
         row(f"{shots:,}", seconds(own["s"]), f"{own['peak_gb']:.2f} GB", *times)
 
 

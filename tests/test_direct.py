@@ -184,3 +184,8 @@ def test_few_settings_may_miss_the_purity_of_a_product_state():
 def test_a_sum_as_text():
     direct = kf.estimate(kf.simulate("VD", shots=10**9))
     assert direct.expect("-Z0 X1 + 1e-1*IX + 2").value == pytest.approx(3.1)
+
+
+def test_pauli_bases_that_repeat_do_not_lower_the_purity():
+    found = [kf.estimate(kf.simulate("ghz", 5, bases=200, shots=100, noise=0.3, seed=k)).purity() for k in range(30)]
+    assert np.mean([each.value for each in found]) == pytest.approx(0.506, abs=0.04)

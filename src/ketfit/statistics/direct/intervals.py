@@ -27,6 +27,7 @@ from ketfit.statistics.interval import FAIR_SAMPLE, Interval, Spread, Z
 _SHADOW_SQUARE = 7  # the mean square of the overlap of two unrelated shadows of a qubit
 _LARGEST_KET = 20  # qubits
 _MANY_SETTINGS = 200  # from here on the settings, and not the shots, are dealt into groups
+_SPARE_QUBITS = 4  # beside a string, among Pauli bases, for that to lower it by only 1%
 _FAR_NARROWER = 2  # the factor by which shadows must beat pairs, where the two are not blended
 _SHORT_TAIL = 0.1  # a `_tail_error` below which the scatter between settings shows how to blend them,
 _LONG_TAIL = 0.15  # and one from which it no longer shows the error
@@ -136,7 +137,9 @@ def _overlap(first: Snapshots, second: Snapshots, qubits: Sequence[int]) -> Spre
             return _spread(exact, *sets)
     across = None
     pairs = first.shots.sum() * second.shots.sum()
-    if is_small and sqrt(_SHADOW_SQUARE ** len(qubits) / pairs) < HOPELESS:
+    # A setting that is drawn twice counts as one, so no two different ones share a string on nearly all qubits.
+    are_distinct = first.data.has_many_axes or len(first.sights) - len(qubits) >= _SPARE_QUBITS
+    if is_small and are_distinct and sqrt(_SHADOW_SQUARE ** len(qubits) / pairs) < HOPELESS:
         shadows = list(filter(None, map(shadow_tables, sets, [qubits] * len(sets), groups, strict=True)))
         across = shadows[0].overlap(shadows[-1]) if len(shadows) == len(sets) else None
     within = paired_overlap(first, second, qubits, groups[0])

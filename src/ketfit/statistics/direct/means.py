@@ -53,12 +53,13 @@ class Mean(NamedTuple):
     def spread(self, snapshots: Snapshots) -> Spread:
         """From the scatter between settings, or from shot noise where that is larger."""
         counts = snapshots.counts[self.rows]
-        variance = counts @ self.pulls**2
+        squares = counts * self.pulls**2
+        variance = squares.sum()
         half = max(Z * sqrt(variance), self.unseen)
         if self.settings >= _LEAST_CLUSTERS:
             of_settings = np.bincount(snapshots.setting[self.rows], counts * self.pulls)
             half = max(half, from_scatter(of_settings, self.settings))
-        lean = Z**2 / 2 * (counts @ self.pulls**3) / (variance or 1)  # towards the rarer outcomes, as Wilson's does
+        lean = Z**2 / 2 * (squares @ self.pulls) / (variance or 1)  # towards the rarer outcomes, as Wilson's does
         centre = self.value + float(np.clip(lean, -half / 2, half / 2))
         return Spread(self.value, centre - half, centre + half)
 
