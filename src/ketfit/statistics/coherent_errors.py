@@ -4,6 +4,7 @@ Such an error adds to the ket, where noise adds to the probabilities, so no mixt
 """
 
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,19 @@ _TOLERANCE_NATS = 0.5
 _MOST_STEPS = 60
 
 
-def with_coherent_errors(ket: Array, shots: Shots, share: float, background: Array) -> Array | None:
+class Moved(NamedTuple):
+    """A unit `ket`, and the number of complex `directions` in which it was free to move."""
+
+    ket: Array
+    directions: int
+
+    @property
+    def chance_gain(self) -> float:
+        """In nats: more than the fit could gain from noise alone."""
+        return self.directions + _SIGNIFICANT * sqrt(self.directions)
+
+
+def with_coherent_errors(ket: Array, shots: Shots, share: float, background: Array) -> Moved | None:
     """The likeliest unit ket ψ + Σ O ψ, for any operators O on two neighbours. None unless it beats ψ clearly.
 
     A row's probability, over that under white noise, is `share` times the ket's, plus the row's `background`.
@@ -48,9 +61,9 @@ def with_coherent_errors(ket: Array, shots: Shots, share: float, background: Arr
     stepper = ExactSteps(objective, np.zeros((1, 2 * directions.shape[1])), window=1)
     training = train(stepper, tolerance=_TOLERANCE_NATS / total, patience=3, max_steps=_MOST_STEPS)
     gain = (training.history[0, 1] - training.loss) * total
-    by_chance = directions.shape[1] + _SIGNIFICANT * sqrt(directions.shape[1])
-    found = moved(training.point)
-    return found / np.linalg.norm(found) if gain > by_chance else None
+    ket_found = moved(training.point)
+    found = Moved(ket_found / np.linalg.norm(ket_found), directions.shape[1])
+    return found if gain > found.chance_gain else None
 
 
 def _directions(ket: Array) -> Array:

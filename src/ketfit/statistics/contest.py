@@ -1,6 +1,6 @@
 """The target against a fitted model: which of the two predicts the held-out shots?"""
 
-from math import erfc, sqrt
+from math import erfc, hypot, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +23,10 @@ from ketfit.statistics.noisy_target import NoisyTarget
 
 _LARGEST_BOND = 128  # of a target, whose cost for each shot grows as its square
 _JUDGED_ROWS = 20_000  # about twice as many as a fit holds out
-_LIKELIER = 1  # deviations by which the model must lead, for the interval to hold its fidelity too
+_MISFIT = 2.5  # standard errors by which the mixture must trail the truth, as the model shows that, to give way
 _SLIGHT = 0.02  # of fidelity: every model trails a little, by what it has learned of the noise
-_MOST_BIAS = 0.12  # of a model that has too few shots, and yet predicts them better than the mixture
+_MOST_COST = 0.15  # of a model's parameters, beyond which it is known too roughly to be taken off
+_COST_ERROR = 0.5  # its relative error
 _TOO_WIDE = 0.5  # an interval this wide has no value
 
 
@@ -39,8 +40,7 @@ class Contest(NamedTuple):
 def contest(data: Counts, target: MPS, solution: Solution) -> Contest | None:
     """None unless the settings are projectors, behind any readout error, and complete on each two neighbours.
 
-    The mixture has so few parameters that fitting it to all shots gives it no edge on those held out. With none held
-    out the model has the edge, so only the mixture can win.
+    The mixture has so few parameters that fitting it to all shots gives it no edge on those held out.
     """
     model = solution.state
     held_out = solution.held_out
@@ -59,38 +59,41 @@ def contest(data: Counts, target: MPS, solution: Solution) -> Contest | None:
     spread = mixture.fidelity()
     if ideal is not data:
         spread = _behind_readout(spread, data, ordered, order)
-    lead = _lead(mixture, model, data, ideal, data.counts if held_out is None else held_out)
-    lead = max(lead, 0) if held_out is None else lead
+    gain, error = _gain(mixture, model, data, ideal, data.counts if held_out is None else held_out)
     fitted = model.fidelity(target).value
-    if lead < -_LIKELIER:  # the model has learned errors that the mixture lacks
-        spread = _with_model(spread, fitted, bool(solution.determined))
+    # Each parameter costs a model half a nat, on all shots together, and the same share of its fidelity.
+    cost = int(solution.sizes.get("parameters", 0)) / (2 * data.total)
+    against_truth = gain + cost if held_out is None else gain - cost
+    if against_truth < -_MISFIT * error and cost < _MOST_COST:  # the model has learned errors that the mixture lacks
+        spread = _by_model(spread, fitted, cost)
     low, high = max(0.0, spread.bottom), min(1.0, spread.top)
     found = Interval(spread.value, low, high, leans_on=spread.leans_on)
     if found.width > _TOO_WIDE:
         found = found._replace(value=None, reason=UNDETERMINED)
-    return Contest(found, erfc(lead / sqrt(2)) / 2 if fitted < low - _SLIGHT else None)
+    return Contest(found, erfc(gain / error / sqrt(2)) / 2 if fitted < low - _SLIGHT else None)
 
 
-def _with_model(spread: Spread, fitted: float, has_shots: bool) -> Spread:
-    """Widened to hold the model's fidelity. With too few shots that runs low, by an amount that is hardly known."""
-    centre = fitted if has_shots else min(max(spread.value, fitted), fitted / (1 - _MOST_BIAS))
-    value = (spread.value + centre) / 2
-    return spread._replace(value=value).extended(max(0, spread.value - centre), max(0, centre - spread.value))
+def _by_model(of_mixture: Spread, fitted: float, cost: float) -> Spread:
+    """The model's fidelity less its bias, with an interval that reaches at least halfway to the mixture's."""
+    value = min(1.0, fitted / (1 - cost))
+    half = hypot(of_mixture.width / 2, _COST_ERROR * cost)
+    halfway = (value + of_mixture.value) / 2
+    return Spread(value, min(value - half, halfway), max(value + half, halfway), of_mixture.leans_on)
 
 
-def _lead(mixture: NoisyTarget, model: State, data: Counts, ideal: Counts, counts: Array) -> float:
-    """By how many standard deviations the mixture predicts `counts` better than the model."""
+def _gain(mixture: NoisyTarget, model: State, data: Counts, ideal: Counts, counts: Array) -> tuple[float, float]:
+    """By how many nats a shot the mixture predicts `counts` better than the model, and the standard error of that."""
     counts = counts * (np.arange(len(counts)) % (np.count_nonzero(counts) // _JUDGED_ROWS + 1) == 0)
     held = Shots.of(data, counts)
     try:
         of_model = model.probabilities(Rows(held.product.qubits, held.table)).clip(min=np.finfo(float).tiny)
     except Unavailable:
-        return 0.0
+        return 0.0, 1.0
     order = order_of(model)
     nominal = Shots.of(ideal, counts).product.qubits
     in_order = Shots(Rows([nominal[q] for q in order], held.table[:, order]), held.table[:, order], held.counts)
     gains = mixture.log_probabilities(in_order) - np.log(of_model)
-    return float(held.counts @ gains / (np.sqrt(held.counts @ gains**2) or 1))
+    return float(held.counts @ gains) / held.total, (sqrt(held.counts @ gains**2) or 1) / held.total
 
 
 def _behind_readout(as_read: Spread, data: Counts, target: MPS, order: Array) -> Spread:

@@ -23,7 +23,7 @@ from ketfit.training.mixtures import Mixture
 _MEAN_ERRORS = (0.5, 1.5)  # in a shot, for the parts in which every qubit may err
 _LARGEST_NOISY_BOND = 4  # those parts cost bond⁴ a shot. A larger bond comes with few qubits, where white noise serves
 _CHUNK_ENTRIES = 2**20  # of the amplitudes that are held at once
-_NATS = 2.0  # below the maximum, for a 95% interval
+_NATS = 3.5  # below the maximum, for a 95% interval. It is above 1.92, since each part that is absent gains a little
 _MISFIT = 0.025
 """How far off the fidelity was seen to be under errors of other kinds."""
 _FULL_MISFIT_FROM = 0.08  # the infidelity up to which that grows in proportion
@@ -68,14 +68,18 @@ class NoisyTarget:
         found = coherent_errors.with_coherent_errors(ket, self.shots, 1 - noise.sum(), self._parts[:, 1:] @ noise)
         if found is None:
             return self
-        moved = NoisyTarget(MPS.from_ket(found), self.shots, abs(np.vdot(ket, found)) ** 2)
-        return max(self, moved, key=lambda each: self.shots.counts @ np.log(each._parts @ each.weights + _LEAST_WEIGHT))
+        moved = NoisyTarget(MPS.from_ket(found.ket), self.shots, abs(np.vdot(ket, found.ket)) ** 2)
+        return moved if moved._nats > self._nats + found.chance_gain else self
 
     def log_probabilities(self, shots: Shots) -> Array:
         """Of other shots, under the likeliest mixture."""
         return np.log(self._over_white(shots) @ self.weights.clip(min=_LEAST_WEIGHT)) + shots.product.log_white(
             shots.table
         )
+
+    @property
+    def _nats(self) -> float:
+        return float(self.shots.counts @ np.log(self._parts @ self.weights + _LEAST_WEIGHT))
 
     @cached_property
     def _mixture(self) -> Mixture:

@@ -43,7 +43,7 @@ _FIRST_WHITE = 0.1  # the share of white noise that a wide chain starts with
 _WHITE_NATS = 5  # white noise is tried if it would gain so many, which is three standard deviations,
 _LEAST_WHITE = 0.01  # and have such a share
 _WHITE_SHOTS = 20_000  # enough to show it
-_SHOTS_PER_PARAMETER = 2  # a bond with fewer could only learn their noise
+_SHOTS_PER_PARAMETER = 8  # a wide bond with fewer learns about as much noise as state
 _FEW_SHOTS = 25_000  # their own noise then outweighs that of a smaller batch
 
 # The memory to ask for, for each qubit.

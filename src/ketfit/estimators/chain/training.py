@@ -16,6 +16,7 @@ from ketfit.models.wrapped import Reordered, Whitened
 from ketfit.quantum.mps import Chain
 from ketfit.training.trainer import Progress
 
+_EMPTY = 0.02  # the weight of an ancilla's level
 _LEAST_CLEAN = 0.75  # the weight of no error on a qubit. A link that was missed leaves a half
 
 
@@ -35,14 +36,16 @@ def train_chain(
     weights, converged, tolerance = search.converge(best)
     chain = weights.chain()
     state: State = ChainState(chain)
+    free_kraus = _kraus_in_use(chain) if weights.noise is None else 1
     sizes: dict[str, int | str] = {"bond": best.bond, "kraus": best.kraus, **_noise_form(weights)}
+    sizes["parameters"] = parameter_count(len(order), best.bond, free_kraus)
     if weights.white is not None:
         state = Whitened(state, weights.white_share)
     if (order != np.arange(len(order))).any():
         state = Reordered(state, order)
         sizes["order"] = " ".join(map(str, order))
     # Had the search stopped too soon, twice the bond would hold much of what it left out.
-    parameters = parameter_count(len(order), bond or 2 * best.bond, best.kraus if weights.noise is None else 1)
+    parameters = parameter_count(len(order), bond or 2 * best.bond, free_kraus)
     reason = (
         claims.why_pairs_are_open(data, order)
         or why_unseen(chain, search.trainer.kept)
@@ -66,6 +69,13 @@ def train_chain(
         notes=tuple(filter(None, [reason, PURE_NOTE if kraus == 1 else None])),
         held_out=search.trainer.held_out.counts,
     )
+
+
+def _kraus_in_use(chain: Chain) -> int:
+    """Of a typical qubit. Levels of an ancilla that stay empty have learned nothing."""
+    spectra = [np.linalg.eigvalsh(ancilla) for ancilla in chain.ancillas()]
+    filled = round(float(np.mean([(values > _EMPTY).sum() for values in spectra])))
+    return min(max(filled, 2), max(map(len, spectra)))
 
 
 def _why_a_qubit_is_lost(chain: Chain, order: Array) -> str | None:

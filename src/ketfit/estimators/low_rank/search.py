@@ -57,7 +57,12 @@ def fit_low_rank(data: Counts, method: Iterative, rank: int | None, seed: int, p
         len(search.losses),
         tolerance=search.tolerance(best.factor),
         history=search.history(),
-        sizes={"rank": best.factor.shape[1], "local noise": f"{local:.3f}", "white noise": f"{white:.3f}"},
+        sizes={
+            "rank": best.factor.shape[1],
+            "local noise": f"{local:.3f}",
+            "white noise": f"{white:.3f}",
+            "parameters": 2 * best.factor.size,
+        },
         determined=None if reason else True,
         notes=(reason,) if reason else (),
         held_out=None if held is None else held.counts,
