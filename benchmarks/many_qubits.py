@@ -131,7 +131,7 @@ def hard_states(rng: np.random.Generator) -> dict[str, Hard]:
 
 
 def intervals() -> None:
-    """Default fits of 12 qubits and 20,000 random Pauli shots, unless stated. Arguments: the first seed, and how many."""
+    """Default fits of 12 qubits and 20,000 random Pauli shots, unless stated. It takes a seed and a count."""
     first, count = map(int, sys.argv[2:] or (100, 10))
     found = defaultdict(list)
     for seed in range(first, first + count):

@@ -84,6 +84,8 @@ def test_a_dense_fit_takes_its_purity_from_pairs_of_shots():
     assert fit.method.name == "mle" and fit.purity().low < 0.813 < fit.purity().high and fit.purity().value
 
 
-def test_ten_qubits_get_a_summary():
-    data = kf.simulate(kf.random_state(10), povm="haar", bases=60, shots=200)
-    assert "Purity" in str(kf.fit_state(data, kf.LowRank(rank=1)))
+def test_ten_qubits_get_a_summary(tmp_path):
+    data = kf.simulate("HDRVALHDRV", povm="haar", bases=100, shots=100)
+    fit = kf.fit_state(data, kf.PurifiedMPS(bond=1, kraus=4))
+    assert "The model agrees" in str(fit) and fit.fidelity("HDRVALHDRV").low > 0.9
+    kf.write_report(fit, tmp_path / "report.html")

@@ -101,7 +101,7 @@ class Measurement(LinearMap):
 
     @property
     def dense_cost(self) -> int:
-        """The multiplications in one pass over every outcome, where axes of many kinds make it far dearer than usual."""
+        """The multiplications in one pass over every outcome, where many axes make it far dearer than usual."""
         return 0
 
     def gram_diagonal(self, weights: Array) -> Array | None:

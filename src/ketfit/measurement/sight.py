@@ -54,6 +54,6 @@ class Sight:
         return np.vecdot(self.vectors, self.axes)
 
     def of_operators(self, operators: Array) -> tuple[Array, Array]:
-        """For Pauli coefficients (4, k): whether each effect's setting measures each operator, and the value it gives."""
+        """For Pauli coefficients (4, k): whether each effect's setting measures each operator, and its value."""
         covers = np.abs(self.projectors @ operators[1:] - operators[1:]).max(axis=1) < ALONG
         return covers, covers * (operators[0] + self.vectors @ operators[1:])

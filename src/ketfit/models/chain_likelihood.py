@@ -37,7 +37,7 @@ class ChainWeights(NamedTuple):
     """Free tensors of shape (n, bond, 2, kraus, bond). Near the right end, only part of each is used.
 
     With `noise`, Kraus operators of shape (n or 1, 4, 2, 2), the tensors are a pure chain, and a channel acts on each
-    qubit: its own, or one for all. With `white`, shape (1,), the state is mixed with white noise at the odds exp(white).
+    qubit: its own, or one for all. With `white`, shape (1,), white noise is mixed in at the odds exp(white).
     """
 
     tensors: Any

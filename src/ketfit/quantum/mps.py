@@ -185,7 +185,7 @@ class Chain:
                 if q >= cut:
                     transfer = transfer.mT  # from right to left
                 heads = np.vecmat(terms, _branches(heads, transfer))
-                heads /= _traces(heads)[:, None].clip(min=_TINY)
+                heads = heads / _traces(heads)[:, None].clip(min=_TINY)
             # Of Re + Im, the symmetric part is Re and the antisymmetric part is Im.
             packed = heads.reshape(len(table), len(self.sites[cut]), -1)
             return (packed + packed.mT) / 2 + 1j * (packed - packed.mT) / 2

@@ -25,7 +25,7 @@ Qubits = Sequence[int] | int | None
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DirectEstimates(Displayed):
-    """The result of `estimate`. Each method gives an `Estimate`, whose `reason` says what to measure if it has no value.
+    """The result of `estimate`. Each method gives an `Estimate`. If that has no value, `reason` says what to measure.
 
     Args:
         data: The counts.
@@ -70,7 +70,7 @@ class DirectEstimates(Displayed):
         return self.purity(qubits).mapped(lambda purity: 0.0 - log2(purity))
 
     def overlap(self, other: Counts | DirectEstimates, qubits: Qubits = None) -> Estimate:
-        """Tr ρσ with the state σ behind `other`, on all qubits or on some. It is best if both have the same settings."""
+        """Tr ρσ with the state σ behind `other`, on all qubits or on some. Equal settings serve best."""
         theirs = other if isinstance(other, DirectEstimates) else DirectEstimates(other, self.seed + 1)
         if theirs.data.factors != self.data.factors:
             raise DataError(f"expected two data sets of one size, got {self.data.space} and {theirs.data.space}")

@@ -275,7 +275,7 @@ class StateFit(Fit):
         return own.preferring(direct) if is_open or not self.is_dense else own
 
     def _beside_shots(self, own: Estimate, direct: Callable[[], Interval | None]) -> Estimate:
-        """A model that the data support has less noise than the shots, so its value stands unless they contradict it."""
+        """A well-founded model has less noise than the shots, so its value stands unless they contradict it."""
 
         def interval() -> Interval | None:
             found = direct()

@@ -23,7 +23,7 @@ PURE = 1e-12  # a purity this near to 1 is that of a ket
 _KET_QUBITS = 12
 
 Target = Any
-"""A state's name, a ket label, a ket or density matrix, an MPS, a Clifford circuit, a fit, or the path of a file that holds one."""
+"""A state's name, a ket label, a ket or density matrix, an MPS, a circuit, a fit, or a file that holds one."""
 
 
 def is_label(target: Target) -> bool:

@@ -58,7 +58,7 @@ class Mixture:
         return -extreme(-values), extreme(values)
 
     def _likeliest(self, rewards: Array | float = 0.0) -> Array:
-        """The weights with the greatest log-likelihood plus Σ w × `rewards`, by Newton steps inside a fading barrier."""
+        """The weights that maximise the log-likelihood plus Σ w × `rewards`, by Newton steps in a fading barrier."""
         weights = np.full(self._ratios.shape[1], 1 / self._ratios.shape[1])
         barrier = _FADING * self._counts.sum()
 

@@ -83,7 +83,8 @@ def _why_a_qubit_is_lost(chain: Chain, order: Array) -> str | None:
     clean = [np.linalg.eigvalsh(ancilla)[-1] for ancilla in chain.ancillas()]
     if min(clean) > _LEAST_CLEAN:
         return None
-    return f"The qubit {order[np.argmin(clean)]} looks very noisy to this model. It may be entangled in a way that was not found."
+    worst = order[np.argmin(clean)]
+    return f"The qubit {worst} looks very noisy to this model. It may be entangled in a way that was not found."
 
 
 def _noise_form(weights: ChainWeights) -> dict[str, str]:

@@ -34,7 +34,7 @@ _MOST_RUNS = 30
 _LEAST_BATCH = 2000  # rows; fewer cost as much, through Python's overhead
 
 _FLOOR_PER_ENTRY = 1.5
-"""Over the shots. Shot noise blurs the factor by about so much, and a fit that allows for that lies nearer the truth."""
+"""Over the shots. Shot noise blurs the factor by about so much, and allowing for that brings the fit nearer."""
 _MOST_FLOOR = 0.2
 _FIRST_FLOOR = 0.03  # the least in the first round, which must cross the walls
 

@@ -32,7 +32,7 @@ class Jackknife(NamedTuple):
         return (self.left_out.mean() - self.left_out) * (groups - 1) / groups
 
     def blended(self, other: Jackknife) -> Jackknife:
-        """The mixture of two unbiased estimates that scatters least. A share below zero cancels noise that both have."""
+        """The blend of two unbiased estimates that scatters least. A share below zero cancels their common noise."""
         apart = self.pulls - other.pulls
         share = float(np.clip(self.pulls @ apart / (apart @ apart or 1), -1, 1))
         return Jackknife(

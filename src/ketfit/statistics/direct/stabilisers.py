@@ -28,7 +28,7 @@ _CHUNK_ROWS = 1024
 
 
 class _Meant(NamedTuple):
-    """The `log_chance` of a basis under some design, and `subsets` of its subgroup's generators that it may have meant."""
+    """The `log_chance` of a basis under some design, and the `subsets` of its subgroup that it may have meant."""
 
     log_chance: float
     subsets: Array
