@@ -22,7 +22,7 @@ _TRIAL_SETTINGS = 40  # are enough to tell how the bases were made
 _CLEAR_NATS = 10  # by which random stabilisers must explain them better than random bases do
 _LARGEST_BLOCK = 14  # generators, all of whose products are listed
 _REFERENCE = 2000  # random stabilisers that the measured ones are compared with
-_UNLIKE = 5  # standard deviations, at which they are no random sample
+_UNLIKE = 6  # standard deviations, at which they are no random sample. Hundreds of counts are compared
 _SUBGROUP_BITS = 10  # a subgroup's projector is a mean over all its elements, or over 2^this random ones
 _CHUNK_ROWS = 1024
 
