@@ -92,7 +92,7 @@ def test_the_default_keeps_the_model_that_predicts_best():
     data = kf.simulate(kf.random_state(11), bases=300, shots=100)
     assert [method.name for method in default_method(data).methods] == ["purified-mps", "low-rank"]
     assert default_method(data, {"bond": 2}).name == "purified-mps"
-    fit = kf.fit_state(data, BestOf((kf.PureMPS(bond=1), kf.LowRank())))
+    fit = kf.fit_state(data, BestOf((kf.PurifiedMPS(bond=1, kraus=2), kf.LowRank())))
     assert fit.method == kf.LowRank() and not fit.is_determined and "too few shots" in str(fit)
 
 

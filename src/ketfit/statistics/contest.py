@@ -27,6 +27,7 @@ _MISFIT = 2.5  # standard errors by which the mixture must trail the truth, as t
 _SLIGHT = 0.02  # of fidelity: every model trails a little, by what it has learned of the noise
 _MOST_COST = 0.15  # of a model's parameters, beyond which it is known too roughly to be taken off
 _COST_ERROR = 0.5  # its relative error
+_SEEN = 0.2  # a wider interval means that the shots hide something, which no model can have learned
 _TOO_WIDE = 0.5  # an interval this wide has no value
 
 
@@ -64,7 +65,8 @@ def contest(data: Counts, target: MPS, solution: Solution) -> Contest | None:
     # Each parameter costs a model half a nat, on all shots together, and the same share of its fidelity.
     cost = int(solution.sizes.get("parameters", 0)) / (2 * data.total)
     against_truth = gain + cost if held_out is None else gain - cost
-    if against_truth < -_MISFIT * error and cost < _MOST_COST:  # the model has learned errors that the mixture lacks
+    has_learned_more = against_truth < -_MISFIT * error and cost < _MOST_COST
+    if has_learned_more and spread.width < _SEEN:
         spread = _by_model(spread, fitted, cost)
     low, high = max(0.0, spread.bottom), min(1.0, spread.top)
     found = Interval(spread.value, low, high, leans_on=spread.leans_on)

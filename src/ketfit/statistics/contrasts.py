@@ -87,4 +87,5 @@ def _free_changes(experiment: Experiment) -> Array:
 def _range_of(matrix: Array, scale: float | None = None) -> Array:
     """Orthonormal columns that span those of `matrix`, whose size is `scale` if that is known."""
     left, sizes, _ = np.linalg.svd(matrix, full_matrices=False)
-    return left[:, sizes > np.sqrt(_FLAT) * (scale or sizes[0])]
+    least = _FLAT**0.5 * float(scale or sizes[0])  # as a plain float, or mypy spends minutes on the overloads
+    return left[:, sizes > least]
