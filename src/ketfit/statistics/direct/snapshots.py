@@ -122,11 +122,12 @@ class Snapshots:
         from scipy.special import chdtrc
 
         settings = Stream.SETTINGS.of(self.seed).permutation(len(self.shots))[:_TESTED_SETTINGS]
-        features = []
+        features: list[Array] = []
         for q in qubits:
             projectors = self.sights[q].projectors[self.setting_columns[q, settings]].reshape(-1, 9)
             directions, sizes, _ = np.linalg.svd(projectors - projectors.mean(axis=0), full_matrices=False)
-            features += [directions[:, sizes > ALONG]] if sizes[0] > ALONG else []
+            rank = int(np.count_nonzero(sizes > ALONG))
+            features += [directions[:, :rank]] if rank else []
         if len(features) < 2:
             return False
         if len(settings) < LEAST_SETTINGS:
