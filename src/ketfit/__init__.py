@@ -28,7 +28,9 @@ with without_collections():
     from ketfit.quantum.states import random_state
     from ketfit.quantum.unitaries import alternating_unitary, givens_angles, givens_unitary
     from ketfit.report.page import write_report
+    from ketfit.results.calibration import Calibration
     from ketfit.results.comparison import Comparison
+    from ketfit.results.detector_fit import DetectorFit
     from ketfit.results.difference import Difference
     from ketfit.results.direct import DirectEstimates
     from ketfit.results.estimate import Estimate
@@ -38,15 +40,19 @@ with without_collections():
     from ketfit.results.sweep import Sweep
     from ketfit.results.unitary_fit import UnitaryFit
     from ketfit.statistics.goodness import GoodnessOfFit
+    from ketfit.verbs.calibrate import calibrate
     from ketfit.verbs.compare import compare
+    from ketfit.verbs.detector import fit_detector
     from ketfit.verbs.difference import difference
     from ketfit.verbs.estimate import estimate
-    from ketfit.verbs.fitting import fit_state, load
+    from ketfit.verbs.fitting import fit_state
     from ketfit.verbs.gates import fit_process, fit_unitary
+    from ketfit.verbs.loading import load
     from ketfit.verbs.many import fit_many
     from ketfit.verbs.reading import read, read_groups, read_pairs, with_apparatus
     from ketfit.verbs.simulate import noisy_state, simulate, simulate_photons
     from ketfit.verbs.simulate_gates import noisy_channel, simulate_pairs, simulate_process
+    from ketfit.verbs.simulate_like import simulate_like
     from ketfit.verbs.study import study
     from ketfit.version import __version__
 
@@ -55,11 +61,13 @@ __all__ = [
     "MPS",
     "Alternating",
     "Autoregressive",
+    "Calibration",
     "Channel",
     "Comparison",
     "ConvergenceWarning",
     "Counts",
     "DataError",
+    "DetectorFit",
     "Difference",
     "DirectEstimates",
     "Estimate",
@@ -85,11 +93,13 @@ __all__ = [
     "UnitaryFit",
     "__version__",
     "alternating_unitary",
+    "calibrate",
     "compare",
     "difference",
     "estimate",
     "expectation",
     "fidelity",
+    "fit_detector",
     "fit_many",
     "fit_process",
     "fit_state",
@@ -110,6 +120,7 @@ __all__ = [
     "read_pairs",
     "shallow_state",
     "simulate",
+    "simulate_like",
     "simulate_pairs",
     "simulate_photons",
     "simulate_process",

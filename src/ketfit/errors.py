@@ -7,8 +7,8 @@ from contextvars import ContextVar
 from numbers import Integral, Real
 from os import PathLike
 
-_FLAGS = {"columns": "column", "companion": "with"}
-_COMMANDS = {"fit_state": "state", "fit_process": "process", "fit_unitary": "unitary", "load": "show"}
+_FLAGS = {"columns": "column", "companion": "with", "probes": "probe"}
+_COMMANDS = {"load": "show"}
 
 in_command = ContextVar("in_command", default=False)
 """Whether the user called the command and not Python, and so which names a message should use."""
@@ -91,7 +91,7 @@ def flag(name: str) -> str:
 
 def verb(name: str) -> str:
     """How this user calls one of ketfit's functions: `ketfit process`, or ketfit.fit_process."""
-    return for_user(f"`ketfit {_COMMANDS.get(name, name)}`", f"ketfit.{name}")
+    return for_user(f"`ketfit {_COMMANDS.get(name, name.removeprefix('fit_').replace('_', '-'))}`", f"ketfit.{name}")
 
 
 def for_user(of_command: str, of_python: str) -> str:

@@ -15,10 +15,8 @@ from ketfit.errors import ConvergenceWarning, DataError, expected, in_command, p
 from ketfit.files.text import json_line
 from ketfit.report.page import write_report
 from ketfit.report.views import view
-from ketfit.results.process_fit import ProcessFit
-from ketfit.results.state_fit import StateFit
-from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.training.trainer import Progress
+from ketfit.verbs.loading import Saved
 
 NOT_CONVERGED = 1
 BAD_INPUT = 2
@@ -38,6 +36,7 @@ OverwriteOption = Annotated[
 AngleErrorOption = Annotated[float, typer.Option(help="How far each polariser setting may be off, in degrees.")]
 IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals, bias and the goodness of fit.")]
 StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]
+GapOption = Annotated[float | None, typer.Option(help="The gap to certify, in nats.")]
 DeviceOption = Annotated[str, typer.Option(metavar="cpu|gpu", help="Where the fit runs; gpu needs JAX's GPU build.")]
 SeedOption = Annotated[int, typer.Option(help="The seed of everything random.")]
 LossyOption = Annotated[bool, typer.Option("--lossy", help="Let the channel lose particles.")]
@@ -51,9 +50,7 @@ def finish(remarks: Iterable[str], converged: bool) -> int:
     return 0 if converged else NOT_CONVERGED
 
 
-def deliver(
-    fit: StateFit | ProcessFit | UnitaryFit, target: str | None, as_json: bool, outputs: Outputs, up_to_z: bool = False
-) -> int:
+def deliver(fit: Saved, target: str | None, as_json: bool, outputs: Outputs, up_to_z: bool = False) -> int:
     """Save and print a fit, and give the exit status."""
     if outputs.fit is not None:
         fit.save(outputs.fit, overwrite=outputs.overwrite)

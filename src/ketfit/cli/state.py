@@ -35,8 +35,9 @@ from ketfit.estimators.methods import METHODS, default_method, method_named
 from ketfit.files.outputs import TABLE
 from ketfit.results.sweep_table import table_format
 from ketfit.targets.states import loaded_target, target_for
-from ketfit.verbs.fitting import fit_state, load
+from ketfit.verbs.fitting import fit_state
 from ketfit.verbs.gathering import gathered
+from ketfit.verbs.loading import load
 from ketfit.verbs.many import fit_gathered
 from ketfit.verbs.reading import read, read_all
 
@@ -110,7 +111,7 @@ def state(
         outputs = Outputs(fit=out, report=report, table=table, plot=plot, checkpoint=checkpoint, overwrite=overwrite)
         outputs.check([*paths, target, *reader.files])
         _refuse_single_outputs(outputs, sweeping)
-        datasets = list(gathered(paths, partial(read_all, by=by, **reader.options), groups, angle_error))
+        datasets = list(gathered(paths, partial(read_all, by=by, **reader.options), groups, angle_error, process=False))
         if len(datasets) > 1 and not sweeping:
             sweeping = [f"several experiments in one file (choose one with {option_name('child')})"]
             _refuse_single_outputs(outputs, sweeping)

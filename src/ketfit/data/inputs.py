@@ -54,7 +54,7 @@ def process_tally(inputs: Sequence[object], parts: Sequence[Tally], conventions:
         return tally._replace(divided=divided)
     size = first.measurement.dimension
     require_memory(48 * len(counts) * size**4, f"{len(counts):,} rows as whole matrices")
-    states = np.array([_input_state(each, dims, conventions) for each in inputs])[owner]
+    states = np.array([input_state(each, dims, conventions) for each in inputs])[owner]
     effects = np.einsum("kji,kab->kiajb", states, np.concatenate([part.measurement.matrices() for part in parts]))
     settings = np.concatenate([part.measurement.setting for part in parts])
     setting = np.unique(owner * len(counts) + settings, return_inverse=True)[1]
@@ -67,7 +67,7 @@ def shared_apparatus(setups: Sequence[Setup]) -> tuple[list[Noise], tuple[Part, 
     first = setups[0]
     if all(setup.parts == first.parts for setup in setups) and all(part.suits_any_rows for part in first.parts):
         return [setup.nominal for setup in setups], first.parts
-    if any(setup.detection.is_calibrated or not setup.noise.is_plain for setup in setups):
+    if any(setup.detection.is_calibrated or setup.error_count or not setup.noise.is_plain for setup in setups):
         raise DataError(
             "these inputs have backgrounds or calibrations of their own. Give the counts without them, and apply one "
             "apparatus to the whole process, with ketfit.with_apparatus"
@@ -87,7 +87,7 @@ def factored_inputs(
         if wrong:
             raise expected(f"an input of {len(dims)} qubits", wrong[0])
         return input_columns(letter_codes(labels, KET_LETTERS), conventions)
-    states = np.array([_input_state(each, dims, conventions) for each in inputs])
+    states = np.array([input_state(each, dims, conventions) for each in inputs])
     marginals = [metrics.reduced(states, dims, [qubit]) for qubit in range(len(dims))]
     if any(
         np.abs(reduce(np.kron, parts) - state).max() > 1e-12 for state, *parts in zip(states, *marginals, strict=True)
@@ -96,7 +96,7 @@ def factored_inputs(
     return distinct_effects([marginal.conj() for marginal in marginals])
 
 
-def _input_state(state: object, dims: tuple[int, ...], conventions: Conventions) -> Array:
+def input_state(state: object, dims: tuple[int, ...], conventions: Conventions) -> Array:
     if isinstance(state, str) and is_state_text(state):
         rho = density_matrix(named_state(state, dims))
         return rho.conj() if conventions.conjugates else rho

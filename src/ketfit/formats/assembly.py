@@ -1,12 +1,15 @@
 """The last step of every reader: from rows to `Counts`."""
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
 from ketfit.apparatus.backgrounds import Accidentals
+from ketfit.apparatus.levels import GradedReadout, Levels, ThirdLevel
 from ketfit.apparatus.source import Gains
 from ketfit.arrays import Array
 from ketfit.data.analysers import Analysers, analyser_columns
@@ -14,10 +17,12 @@ from ketfit.data.counts import Counts
 from ketfit.data.outcomes import impossible_outcome, leaked, outcome_columns
 from ketfit.data.repeats import Pooling, runs_of_settings
 from ketfit.data.tally import Columns, are_whole, checked_counts, joined, tally_at
-from ketfit.errors import DataError
+from ketfit.errors import DataError, expected, located
 from ketfit.formats.options import ReadOptions
+from ketfit.limits import require_memory
 from ketfit.measurement.noise.multinomial import Multinomial
 from ketfit.measurement.product import Product, row_places
+from ketfit.quantum.conventions import Conventions
 
 Locate = Callable[[int], AbstractContextManager[None]]
 
@@ -64,7 +69,12 @@ def from_outcomes(
     """`outcomes` has shape (entries, n). `settings` are analysers, or index BASIS_LETTERS in that shape."""
     conventions = options.conventions
     bases = np.full(outcomes.shape, _Z, np.uint8) if isinstance(settings, Analysers) else settings
-    if options.use("exclude_leakage"):
+    levels = _readout_levels(options, bases)
+    excludes_leakage = options.use("exclude_leakage") or (levels and levels.has_third_level)
+    if levels and not excludes_leakage:
+        return graded(settings, outcomes, GradedReadout.of(levels), amounts, options, before)
+    as_seen = outcomes
+    if excludes_leakage:
         lost = leaked(bases, outcomes, conventions)
         outcomes = np.where(lost[:, None], 0, outcomes).astype(np.uint8)  # any row of their setting will hold them
         amounts = replace(amounts, leaked=lost)
@@ -72,9 +82,60 @@ def from_outcomes(
     if impossible:
         with locate(impossible[0]):
             raise DataError(impossible[1])
+    columns = _columns(settings, outcomes, conventions)
+    data = assemble(columns, amounts, options, before)
+    if not levels:
+        return data
+    in_order = as_seen[:, ::-1] if conventions.reverses_outcomes else as_seen
+    return _with_third_level(data.tabulated, levels, joined(before, columns)[1], in_order, amounts.counts)
+
+
+def graded(
+    settings: Array | Analysers,
+    outcomes: Array,
+    readout: GradedReadout,
+    amounts: Amounts,
+    options: ReadOptions,
+    before: Columns | None = None,
+) -> Counts:
+    """As `from_outcomes`, for a readout that gives more than two outcomes in a basis."""
+    count = readout.matrices.shape[1]
+    if outcomes.max() >= count:
+        raise expected(f"outcomes from 0 to {count - 1}, as the readout has", outcomes.max())
+    bases, firsts = _columns(settings, np.zeros_like(outcomes), options.conventions)
+    qubits = [readout.nominal(number, each) for number, each in enumerate(bases)]
+    in_order = outcomes[:, ::-1] if options.conventions.reverses_outcomes else outcomes
+    return assemble((qubits, firsts.astype(np.intp) // 2 * count + in_order), amounts, options, before).with_part(
+        readout
+    )
+
+
+def _columns(settings: Array | Analysers, outcomes: Array, conventions: Conventions) -> Columns:
     if isinstance(settings, Analysers):
-        return assemble(analyser_columns(settings, outcomes, conventions), amounts, options, before)
-    return assemble(outcome_columns(settings, outcomes, conventions), amounts, options, before)
+        return analyser_columns(settings, outcomes, conventions)
+    return outcome_columns(settings, outcomes, conventions)
+
+
+def _readout_levels(options: ReadOptions, bases: Array) -> Levels | None:
+    """A readout with more than two outcomes decides what the rows are, so it cannot wait until they are read."""
+    value = options.given.get("readout")
+    with located(value if isinstance(value, str | os.PathLike) else None):
+        levels = Levels.given(options.readout, bases.shape[1], options.conventions.reverses_outcomes)
+    if levels and bases.max() > _Z:
+        raise DataError("a readout with more than two outcomes needs bases with two")
+    return levels
+
+
+def _with_third_level(data: Counts, levels: Levels, table: Array, outcomes: Array, counts: Array) -> Counts:
+    """Entry k has the effects `table[k]` of some row in its setting, and was seen with `outcomes[k]`."""
+    product = data.setup.nominal.measurement
+    assert isinstance(product, Product)
+    levels = levels.with_third_level()
+    shape = (int(product.setting.max()) + 1, *[3] * outcomes.shape[1])
+    require_memory(64 * prod(shape), "a readout of three levels")
+    seen = np.zeros(shape)
+    np.add.at(seen, (product.setting[product.find(table)], *outcomes.T), counts)
+    return data.with_part(ThirdLevel.of(levels, seen.reshape(len(seen), -1), product))
 
 
 def assemble(columns: Columns, amounts: Amounts, options: ReadOptions, before: Columns | None = None) -> Counts:

@@ -51,10 +51,14 @@ class Pieces(NamedTuple):
 
 @dataclass
 class ReadOptions:
-    """See `read`. A reader takes an option with `use`; one that no reader took is refused."""
+    """See `read`. A reader takes an option with `use`; one that no reader took is refused.
+
+    `readout` is the value of that option, with any file read.
+    """
 
     conventions: Conventions
     given: dict[str, Any] = field(default_factory=dict)
+    readout: object = None
     path: Path | None = None
     used: set[str] = field(default_factory=set)
     companions: list[bytes] = field(default_factory=list)

@@ -71,7 +71,7 @@ class Detection:
             exposure = exposure * efficiency.joint.diagonal()[self.product.outcome_numbers(self.inputs)]
         if self.background is None and not self.own_rates:
             return Poisson(measurement, exposure, shot_noise=nominal.shot_noise)
-        keeps_totals = self._has_whole_settings and (mixing is None or mixing.loses_nothing)
+        keeps_totals = self._has_whole_settings(nominal) and (mixing is None or mixing.loses_nothing)
         if self.background is None and keeps_totals and (measurement.largest_in_setting(exposure) == exposure).all():
             return Multinomial(measurement, time=exposure, shot_noise=nominal.shot_noise)
         background = np.zeros(measurement.rows) if self.background is None else self.background
@@ -105,10 +105,9 @@ class Detection:
             mixings.pop()
         return tuple(mixings)
 
-    @property
-    def _has_whole_settings(self) -> bool:
+    def _has_whole_settings(self, nominal: Noise) -> bool:
         if not isinstance(self.analysers, Product):
-            return False
+            return nominal.fixes_totals and nominal.is_plain
         return all(qubit.has_whole_settings for qubit in self.analysers.qubits[self.inputs :])
 
 
@@ -120,6 +119,8 @@ class Part(ABC):
     stage: ClassVar[Stage]
     suits_any_rows: ClassVar[bool] = True
     """Whether its parameters say nothing of single rows."""
+    rivals: ClassVar[tuple[str, ...]] = ()
+    """The names of other parts that describe the same thing, and so must not be applied as well."""
 
     @abstractmethod
     def applied(self, detection: Detection) -> Detection: ...
@@ -140,6 +141,15 @@ class Part(ABC):
     def is_local(self) -> bool:
         """Whether it acts on each qubit alone and keeps each setting's total, so that unseen outcomes need no rows."""
         return False
+
+    @property
+    def error_count(self) -> int:
+        """For a part that was measured: in how many independent directions the apparatus may err; see `shifted`."""
+        return 0
+
+    def shifted(self, direction: int, size: float) -> Self:
+        """Moved by `size` standard errors. Parts of one calibration share their directions, and move together."""
+        return self
 
     @property
     def uncorrected(self) -> Any:

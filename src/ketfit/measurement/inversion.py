@@ -9,6 +9,7 @@ from ketfit.arrays import Array
 from ketfit.measurement.base import LinearMap, Measurement
 from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.product import Grid
+from ketfit.quantum.hermitian import packed, unpacked
 from ketfit.quantum.metrics import expectation, hermitian_part
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
 
@@ -43,9 +44,8 @@ class Frame:
             return _IterativeDual(self)
         effects = measurement.matrices()
         roots = np.sqrt(self.weighted(np.ones(rows)))
-        design = (effects.real + effects.imag).reshape(rows, -1) * roots[:, None]
-        packed = (np.linalg.pinv(design, rtol=1e-10) * roots).T.reshape(effects.shape)
-        return Matrices(((1 + 1j) * packed + (1 - 1j) * packed.mT) / 2, measurement.dims)
+        design = packed(effects) * roots[:, None]
+        return Matrices(unpacked((np.linalg.pinv(design, rtol=1e-10) * roots).T), measurement.dims)
 
     @cached_property
     def is_complete(self) -> bool:

@@ -1,7 +1,7 @@
 """Wave plates and polarisers. Angles are in degrees from H."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -47,9 +47,10 @@ class PlateAngles:
     order: tuple[str, ...]
     angles: Array
     mirrored: bool = False
+    retardances: Mapping[str, float] = field(default_factory=RETARDANCES.copy)
 
-    def kets(self, retardances: Mapping[str, float] = RETARDANCES) -> Array:
-        plates = [(self.angles[..., place], retardances[name]) for place, name in enumerate(self.order)]
+    def kets(self) -> Array:
+        plates = [(self.angles[..., place], self.retardances[name]) for place, name in enumerate(self.order)]
         kets = analysed_ket(self.angles[..., -1], plates)
         return kets.conj() if self.mirrored else kets
 

@@ -85,6 +85,10 @@ class QubitEffects:
         plates = None if self.plates is None else replace(self.plates, mirrored=not self.plates.mirrored)
         return replace(self, effects=self.effects.conj(), plates=plates)
 
+    def with_plates(self, plates: PlateAngles) -> QubitEffects:
+        """The projectors that other plates select, in the same settings."""
+        return replace(self, effects=projector(plates.kets()), plates=plates)
+
     def with_born(self, born: Array) -> QubitEffects:
         """Hermitian operators with the Born matrix `born`, in the same settings."""
         return replace(self, effects=np.tensordot(born, PAULIS, 1))

@@ -1,5 +1,6 @@
 """An experiment before it has counts: a space, nominal settings, and the apparatus that they pass through."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -38,6 +39,16 @@ class Setup:
     def noise(self) -> Noise:
         """What the counts really follow. Its measurement has the same rows as the nominal one."""
         return self.detection.noise(self.nominal) if self.parts else self.nominal
+
+    @property
+    def error_count(self) -> int:
+        """In how many independent directions its calibrated parts may err."""
+        return max((part.error_count for part in self.parts), default=0)
+
+    def recalibrated(self, size: float) -> Iterator[Setup]:
+        """Moved by `size` standard errors in each of those directions."""
+        for direction in range(self.error_count):
+            yield replace(self, parts=tuple(part.shifted(direction, size) for part in self.parts))
 
     def with_part(self, part: Part) -> Setup:
         return replace(self, parts=tuple(sorted((*self.parts, part), key=lambda each: each.stage)))

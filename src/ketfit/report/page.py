@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from ketfit.data.provenance import Source
 from ketfit.errors import printable
@@ -14,18 +14,16 @@ from ketfit.files.reading import FilePath
 from ketfit.report import common
 from ketfit.report.comparison import comparison_cells, comparison_notes
 from ketfit.report.verdict import Verdict
-from ketfit.report.views import view
+from ketfit.report.views import VIEWED, view
 from ketfit.results.comparison import Comparison
-from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
-from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.version import __version__
 
 if TYPE_CHECKING:
     from jinja2 import Environment
     from matplotlib.axes import Axes
 
-Reportable = StateFit | ProcessFit | UnitaryFit | Comparison
+REPORTABLE = (*VIEWED, Comparison)
 
 
 @dataclass(frozen=True)
@@ -41,14 +39,14 @@ class _Page:
     worst: Sequence[Sequence[str]] = ()
 
 
-@common.takes(*get_args(Reportable))
+@common.takes(*REPORTABLE)
 def write_report(
-    result: Reportable, path: FilePath, target: Any = None, *, up_to_z: bool = False, overwrite: bool = False
+    result: Any, path: FilePath, target: Any = None, *, up_to_z: bool = False, overwrite: bool = False
 ) -> None:
     """Write a page with the verdict, the figures of merit, the plots and the provenance. It needs no other file.
 
     Args:
-        result: A fit of a state, a process or a unitary, or a `Comparison`.
+        result: Any fit, a `Calibration` or a `Comparison`.
         path: The HTML file to write.
         target: The state or gate to give the fidelity to.
         up_to_z: Give that fidelity after the best Z rotation on each qubit.
@@ -76,20 +74,17 @@ def _templates() -> Environment:
     return Environment(loader=PackageLoader("ketfit.report"), autoescape=True, finalize=finalize)
 
 
-def _page(result: Reportable, target: Any, up_to_z: bool = False) -> _Page:
+def _page(result: Any, target: Any, up_to_z: bool = False) -> _Page:
     if isinstance(result, Comparison):
         return _comparison_page(result)
     shown = view(result, target, up_to_z)
-    images = [_image(ax) for ax in _plots(result)]
-    source = result.pairs.source if isinstance(result, UnitaryFit) else result.data.source
-    provenance = [*shown.provenance(), *_origin(source), ("Seed", str(result.seed))]
+    images = [_image(ax) for ax in shown.plots()]
+    source = shown.sources[0] if len(shown.sources) == 1 else None
+    provenance = [*shown.provenance(), *_origin(*shown.sources)]
+    provenance += [("Seed", str(result.seed))] if hasattr(result, "seed") else []
     figures = list(shown.figures())
     verdict = shown.verdict()
-    worst = (
-        ()
-        if isinstance(result, UnitaryFit) or result.goodness_of_fit().p_value is None
-        else result.goodness_of_fit().worst
-    )
+    worst = () if shown.tested is None or shown.tested.p_value is None else shown.tested.worst
     local = isinstance(result, StateFit) and not result.is_dense
     seen, fitted = ("z.4f", "z.4f") if local else (",.10g", ",.1f")
     cells = [[row.label, f"{row.observed:{seen}}", f"{row.expected:{fitted}}", f"{row.sigma:+z.1f}"] for row in worst]
@@ -123,30 +118,12 @@ def _comparison_page(comparison: Comparison) -> _Page:
     )
 
 
-def _plots(fit: StateFit | ProcessFit | UnitaryFit) -> list[Axes]:
-    from ketfit.report import plots
-
-    drawn = []
-    if isinstance(fit, UnitaryFit) or fit.has_matrix:
-        drawn += [plots.plot_matrix(fit, part=part) for part in ("real", "imag")]
-    if not isinstance(fit, UnitaryFit) and fit.has_matrix:
-        drawn += [plots.plot_eigenvalues(fit), *([plots.plot_residuals(fit)] if fit.inference.intervals else [])]
-    if isinstance(fit, ProcessFit) and fit.data.qubits and fit.is_square:
-        drawn.append(plots.plot_pauli_transfer(fit))
-    if isinstance(fit, StateFit) and fit.data.qubits == 2 and fit.is_determined:
-        drawn.append(plots.plot_chsh(fit))
-    if isinstance(fit, StateFit) and not fit.is_dense:
-        drawn += [plots.plot_local_check(fit)] if fit.goodness_of_fit().p_value is not None else []
-        drawn += [plots.plot_correlations(fit)] if fit.is_determined else []
-    return drawn if fit.history is None else [*drawn, plots.plot_history(fit)]
-
-
 def _title(kind: str, source: Source | None) -> str:
     return f"{kind}: {source.name}" if source else kind
 
 
-def _origin(source: Source | None) -> list[tuple[str, str]]:
-    return [*([("SHA-256", source.sha256)] if source else []), ("Made by", f"ketfit {__version__}")]
+def _origin(*sources: Source | None) -> list[tuple[str, str]]:
+    return [*(("SHA-256", source.sha256) for source in sources if source), ("Made by", f"ketfit {__version__}")]
 
 
 def _image(ax: Axes) -> tuple[str, str]:

@@ -356,3 +356,20 @@ def _heat_map(ax: Axes, values: Array, limit: float, label: Callable[[int], str]
             ax.text(
                 j, i, f"{value:z.3f}", ha="center", va="center", color="white" if abs(value) > 0.6 * limit else "black"
             )
+
+
+def plots_of(fit: StateFit | ProcessFit | UnitaryFit) -> list[Axes]:
+    """Those that a report shows."""
+    drawn = []
+    if isinstance(fit, UnitaryFit) or fit.has_matrix:
+        drawn += [plot_matrix(fit, part=part) for part in ("real", "imag")]
+    if not isinstance(fit, UnitaryFit) and fit.has_matrix:
+        drawn += [plot_eigenvalues(fit), *([plot_residuals(fit)] if fit.inference.intervals else [])]
+    if isinstance(fit, ProcessFit) and fit.data.qubits and fit.is_square:
+        drawn.append(plot_pauli_transfer(fit))
+    if isinstance(fit, StateFit) and fit.data.qubits == 2 and fit.is_determined:
+        drawn.append(plot_chsh(fit))
+    if isinstance(fit, StateFit) and not fit.is_dense:
+        drawn += [plot_local_check(fit)] if fit.goodness_of_fit().p_value is not None else []
+        drawn += [plot_correlations(fit)] if fit.is_determined else []
+    return drawn if fit.history is None else [*drawn, plot_history(fit)]

@@ -5,7 +5,7 @@ from typing import Any
 from ketfit.report.comparison import comparison_summary
 from ketfit.report.difference import difference_summary
 from ketfit.report.direct import direct_summary, of_qubits
-from ketfit.report.page import Reportable, fragment
+from ketfit.report.page import REPORTABLE, fragment
 from ketfit.report.study import study_summary
 from ketfit.report.sweep import sweep_summary
 from ketfit.report.views import view
@@ -33,7 +33,7 @@ def as_text(result: object) -> str:
 
 def as_html(result: object) -> str | None:
     """None makes a notebook fall back on text."""
-    return fragment(result) if isinstance(result, Reportable) else None
+    return fragment(result) if isinstance(result, REPORTABLE) else None
 
 
 def history(fit: UnitaryFit, ax: Any) -> Any:

@@ -9,6 +9,8 @@ from ketfit.arrays import Array
 from ketfit.errors import printable
 
 WIDTH = 100
+_NAME_WIDTH = 14
+_WIDEST_NAME = 36  # a longer one pushes only its own text aside
 _WHOLE_MATRIX_UP_TO = 8
 
 Fields = Iterable[tuple[str, str]]
@@ -16,12 +18,17 @@ Fields = Iterable[tuple[str, str]]
 
 def fields(rows: Fields) -> str:
     """Names and texts in two columns."""
+    rows = [(printable(name), printable(text)) for name, text in rows]
+    width = max([_NAME_WIDTH, *(len(name) for name, _ in rows if len(name) <= _WIDEST_NAME)])
+    indent = " " * (width + 1)
     return "\n".join(
-        textwrap.fill(
-            printable(text), WIDTH, initial_indent=f"{name:<14} ", subsequent_indent=" " * 15, break_on_hyphens=False
-        )
+        textwrap.fill(text, WIDTH, initial_indent=f"{name:<{width}} ", subsequent_indent=indent, break_on_hyphens=False)
         for name, text in rows
     )
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}" + "s" * (number != 1)
 
 
 def table(cells: Sequence[Sequence[str]]) -> str:

@@ -1,13 +1,16 @@
 """What to make of a fit, in a sentence or two."""
 
+import shlex
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ketfit.errors import option
+from ketfit.data.counts import Counts
+from ketfit.errors import for_user, option
 from ketfit.results import cautions
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
-from ketfit.statistics.goodness import GoodnessOfFit
+from ketfit.statistics.goodness import GoodnessOfFit, Suspect
 
 _SMALLEST_P = "1e-6"  # further out, the shape of the tail is not known
 _TOO_REGULAR = (
@@ -73,7 +76,7 @@ def _of_goodness(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict
         )
     if goodness.dispersion > 1:
         finding = f"FLAGGED: the counts scatter more than shot noise allows ({figures})."
-        return Verdict("bad", f"{finding} {_explanation(goodness)}")
+        return Verdict("bad", f"{finding} {_explanation(goodness)}{_suspicion(fit.data, goodness.suspects)}")
     return Verdict("bad", f"FLAGGED: the counts do not follow this model ({figures}).")
 
 
@@ -92,6 +95,39 @@ def _explanation(goodness: GoodnessOfFit) -> str:
     settings = ", ".join(goodness.left_out)
     faulty = f"The rest contradict {settings}, which values and intervals leave out; the fitted matrix does not."
     return f"{faulty} {_random_errors(goodness.causes[1:], findings)}" if findings or goodness.causes[1:] else faulty
+
+
+def _suspicion(data: Counts, suspects: Sequence[Suspect]) -> str:
+    if not suspects:
+        return ""
+    names = [each.name if each.value is None else f"{each.name} = {each.value:.4g}{each.unit}" for each in suspects]
+    first = suspects[0]
+    options = [option("pure")] * first.pure + [option("probes", "unknown")] * bool(data.inputs)
+    file = shlex.quote(data.source.name) if data.source else "FILE"
+    command = for_user(
+        " ".join(["ketfit calibrate", file, option("fit", first.name), *options, "--out calibration.npz"]),
+        f"ketfit.calibrate({', '.join(['data', repr(first.name), *options])})",
+    )
+    return (
+        f" A fixed error would explain it all: {', or '.join(names)}. To measure that"
+        f"{', if the state is pure' * first.pure}, run `{command}`. Then fit with {option('calibration', ...)}."
+    )
+
+
+def of_apparatus(goodness: GoodnessOfFit, converged: bool, doubts: str) -> Verdict:
+    """For a fit of the apparatus itself. `doubts` says what a misfit would call into question."""
+    covers = (cautions.flagged(goodness),)
+    if not converged:
+        return Verdict("bad", "The fit did not converge, so quote nothing of it.")
+    if goodness.p_value is None:
+        return Verdict("caution", f"Not tested: {goodness.reason}.")
+    figures = evidence(goodness.p_value, goodness.deviance, goodness.expected)
+    if goodness.too_low:
+        return Verdict("bad", _TOO_REGULAR.format(figures.rpartition(", p")[0]), covers)
+    if not goodness.flagged:
+        return Verdict("good", f"The counts agree with shot noise ({figures}).")
+    finding = f"FLAGGED: the counts scatter more than shot noise allows ({figures})."
+    return Verdict("bad", f"{finding} {doubts} Intervals are widened, which may not cover a fixed error.", covers)
 
 
 def _findings(goodness: GoodnessOfFit) -> dict[str, str]:

@@ -1,21 +1,31 @@
 """Any fit, ready to show: the same parts feed the terminal and the HTML page."""
 
-from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
+from ketfit.data.provenance import Source
+from ketfit.errors import DataError
 from ketfit.quantum.conventions import PAULI_LETTERS, qubit_dims
 from ketfit.report import common, text
+from ketfit.report.apparatus import CalibrationView, DetectorView
 from ketfit.report.common import target_name
+from ketfit.report.shown import Shown
 from ketfit.report.text import Fields
 from ketfit.report.verdict import Verdict, of_counts, of_pairs
+from ketfit.results.calibration import Calibration
+from ketfit.results.detector_fit import DetectorFit
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.records import Assessment
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
+from ketfit.statistics.goodness import GoodnessOfFit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-class View(Assessment, ABC):
-    title: ClassVar[str]
+class View(Assessment, Shown):
+    """A fit beside its target."""
 
     def _beside_fidelity(self) -> Fields:
         """The phases that were allowed for, and the fidelity with no apparatus applied."""
@@ -32,25 +42,18 @@ class View(Assessment, ABC):
     def provenance(self) -> Fields:
         return common.fit_fields(self.fit)
 
-    @abstractmethod
-    def figures(self) -> Fields: ...
+    @property
+    def tested(self) -> GoodnessOfFit | None:
+        return self.goodness
 
-    @abstractmethod
-    def matrix(self) -> str: ...
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return tuple(filter(None, [self.fit.data.source]))
 
-    def summary(self, with_warnings: bool = True) -> str:
-        blocks = [
-            text.fields([*self.provenance(), ("Verdict", self.verdict().text), *self._worst()]),
-            text.fields(self.figures()),
-            self.matrix(),
-        ]
-        blocks += [text.fields(("Warning", remark) for remark in self.remarks())] if with_warnings else []
-        return "\n\n".join(filter(None, blocks))
+    def plots(self) -> list[Axes]:
+        from ketfit.report import plots
 
-    def _worst(self) -> Fields:
-        goodness = None if isinstance(self.fit, UnitaryFit) else self.goodness
-        if goodness is not None and goodness.flagged and goodness.worst:
-            yield "Worst settings", ", ".join(f"{row.label} ({row.sigma:+.1f}σ)" for row in goodness.worst)
+        return plots.plots_of(self.fit)
 
 
 class StateView(View):
@@ -137,6 +140,14 @@ class UnitaryView(View):
     fit: UnitaryFit
     title = "Unitary learning"
 
+    @property
+    def tested(self) -> None:
+        return None
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return tuple(filter(None, [self.fit.pairs.source]))
+
     def verdict(self) -> Verdict:
         return of_pairs(self.fit)
 
@@ -174,6 +185,15 @@ class UnitaryView(View):
         return text.complex_matrix("U", self.fit.unitary, qubit_dims(len(self.fit.unitary)))
 
 
-def view(fit: object, target: Any = None, up_to_z: bool = False) -> View:
-    kind = UnitaryView if isinstance(fit, UnitaryFit) else ProcessView if isinstance(fit, ProcessFit) else StateView
-    return kind(fit, target, up_to_z)
+_OF_FITS = {StateFit: StateView, ProcessFit: ProcessView, UnitaryFit: UnitaryView}
+_WITHOUT_TARGET: dict[type, Callable[[Any], Shown]] = {Calibration: CalibrationView, DetectorFit: DetectorView}
+VIEWED = (*_OF_FITS, *_WITHOUT_TARGET)
+
+
+def view(result: object, target: Any = None, up_to_z: bool = False) -> Shown:
+    for kind, of_fit in _OF_FITS.items():
+        if isinstance(result, kind):
+            return of_fit(result, target, up_to_z)
+    if target is not None or up_to_z:
+        raise DataError(f"a target has no effect on a {type(result).__name__}")
+    return _WITHOUT_TARGET[type(result)](result)

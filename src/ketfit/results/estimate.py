@@ -42,6 +42,11 @@ class Estimate:
     _limits: tuple[float, float]
     _work: tuple[Callable[[], Interval], Callable[[], bool | None]]
 
+    @classmethod
+    def of(cls, fitted: float, limits: tuple[float, float], interval: Interval, determined: bool = True) -> Estimate:
+        """From an interval that is at hand."""
+        return cls(fitted, limits, lambda: interval, lambda: determined)
+
     @property
     def value(self) -> float | None:
         if not self.determined:

@@ -1,13 +1,14 @@
 """Any fit beside a target, as the plain values that the JSON output and a sweep's table hold."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
 from typing import Any
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.provenance import Source
 from ketfit.errors import DataError, option
 from ketfit.estimators.neural.methods import Network
 from ketfit.models.state import Unavailable
@@ -102,14 +103,14 @@ class Assessment:
             "gap": fit.gap,
             "log_likelihood": fit.log_likelihood if isfinite(fit.log_likelihood) else None,
             "complete": fit.is_determined,
-            "goodness_of_fit": _goodness(self.goodness),
+            "goodness_of_fit": self.goodness.as_dict(),
         }
 
     def _state_record(self, fit: StateFit) -> Record:
         is_pair = fit.data.qubits == 2
         is_single = fit.data.qubits == 1
         return self._fit_record(fit) | {
-            "rho": _matrix(fit.rho) if fit.has_matrix else None,
+            "rho": matrix_record(fit.rho) if fit.has_matrix else None,
             "eigenvalues": fit.eigenvalues.tolist() if fit.has_matrix else None,
             "purity": _estimate(self.of_model(fit.purity)),
             "entropy": _estimate(fit.entropy() if fit.is_dense else None),
@@ -127,10 +128,10 @@ class Assessment:
         has_loss = fit.method.lossy or fit.data.leaked is not None
         is_small = fit.data.qubits is not None and len(fit.choi) <= _MATRIX_UP_TO
         return self._fit_record(fit) | {
-            "choi": _matrix(fit.choi),
+            "choi": matrix_record(fit.choi),
             "pauli_transfer": fit.pauli_transfer.tolist() if is_small else None,
             "elements": _elements(fit),
-            "nearest_unitary": _matrix(fit.nearest_unitary) if fit.is_square else None,
+            "nearest_unitary": matrix_record(fit.nearest_unitary) if fit.is_square else None,
             "transmissions": fit.transmissions.tolist() if fit.method.lossy else None,
             "average_fidelity": _estimate(self.of_target(fit.average_fidelity) if fit.is_square else None),
             "conditional_fidelity": _estimate(self.of_target(fit.conditional_fidelity) if has_loss else None),
@@ -141,11 +142,9 @@ class Assessment:
 
     def _unitary_record(self, fit: UnitaryFit) -> Record:
         size = len(fit.unitary)
-        source = fit.pairs.source
-        matrix = _matrix(fit.unitary)
+        matrix = matrix_record(fit.unitary)
         return {
-            "file": None if source is None else source.name,
-            "sha256": None if source is None else source.sha256,
+            **source_record(fit.pairs.source),
             "simulated": fit.pairs.simulated,
             "qubits": size.bit_length() - 1 if size.bit_count() == 1 else None,
             "dims": (size,),
@@ -166,10 +165,13 @@ def available(quantity: Callable[[], Estimate]) -> Estimate | None:
         return None
 
 
+def source_record(source: Source | None) -> Record:
+    return {"file": source and source.name, "sha256": source and source.sha256}
+
+
 def data_record(data: Counts) -> Record:
     return {
-        "file": None if data.source is None else data.source.name,
-        "sha256": None if data.source is None else data.source.sha256,
+        **source_record(data.source),
         "simulated": data.simulated,
         "qubits": data.qubits,
         "subset": None if data.subset is None else data.subset.qubits,
@@ -199,13 +201,9 @@ def _elements(fit: ProcessFit) -> Record | None:
     }
 
 
-def _goodness(goodness: GoodnessOfFit) -> Record:
-    return {**asdict(goodness), "flagged": goodness.flagged, "worst": [each._asdict() for each in goodness.worst]}
-
-
 def _estimate(estimate: Estimate | None) -> Record | None:
     return None if estimate is None else estimate.as_dict()
 
 
-def _matrix(matrix: Array) -> Record | None:
+def matrix_record(matrix: Array) -> Record | None:
     return {"real": matrix.real.tolist(), "imag": matrix.imag.tolist()} if len(matrix) <= _MATRIX_UP_TO else None

@@ -46,7 +46,8 @@ def contest(data: Counts, target: MPS, solution: Solution) -> Contest | None:
     model = solution.state
     held_out = solution.held_out
     order = order_of(model)
-    is_misread = data.measurement.bras is None and all(part.is_local for part in data.setup.parts)
+    only_mixes = data.setup.detection.analysers is data.setup.nominal.measurement
+    is_misread = data.measurement.bras is None and only_mixes and all(part.is_local for part in data.setup.parts)
     ideal = (data.raw or data) if is_misread else data
     if ideal.measurement.bras is None or has_unknown_errors(data) or why_pairs_are_open(data, order):
         return None

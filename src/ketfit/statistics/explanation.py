@@ -9,6 +9,7 @@ from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_fit
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.outliers import find_outlier
+from ketfit.statistics.suspects import suspects
 
 _CLEAR = 0.75  # the chance above which a cause is named,
 _POSSIBLE = 0.1  # and above which its size is given
@@ -23,6 +24,8 @@ def explained(plain: Intervals) -> tuple[GoodnessOfFit, Intervals]:
         return goodness, plain
     if not goodness.of_repeats and _loss_fits_better(plain.experiment, goodness):
         return replace(goodness, causes=("loss" if plain.experiment.data.leaked is None else "leakage",)), plain
+    if not goodness.of_repeats:
+        goodness = replace(goodness, suspects=suspects(plain.experiment, goodness))
     intervals = plain
     while len(goodness.left_out) < _MOST_LEFT_OUT and intervals.goodness.dispersion > 1 and not goodness.of_repeats:
         outlier = find_outlier(intervals.experiment, intervals.goodness)

@@ -1,7 +1,8 @@
 """Goodness of fit: the deviance, against what shot noise alone would give."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,12 @@ _EXACT_MATCH_PER_COUNT = 4e-6  # or so much for each count
 _LEAST_MEAN = 0.25  # of a deviance, which keeps its distribution from collapsing
 _LEAST_VARIANCE = 0.5
 _IMPOSSIBLE = 1e-9  # the mean of an outcome that a fit rules out, so that seeing it is very bad but finite
+_LEAST_SPARE = 0.5  # of a row: with less, nothing is left to test with
+_ROUGH_ALLOWANCE = 0.01  # the share by which a mean from `mean_deviances` may fall short
+_ROUGH_VARIANCE = 2.4  # over the mean: 2 for large counts, and up to this for means of a few
+_SATURATED = "the settings are no more than the fit needs, which leaves nothing to test with"
+NOT_COUNTS = "the values are not counts, so their noise is not known"
+
 _WORST = 5
 _CANDIDATES = 200  # the worst rows, among which the worst settings are sought
 
@@ -45,6 +52,18 @@ class Residual(NamedTuple):
     observed: float
     expected: float
     sigma: float
+
+
+class Suspect(NamedTuple):
+    """A parameter of the apparatus, or a whole kind of them, that would explain a misfit.
+
+    `value` is about what it would be, in `unit`. With `pure` only a state that is known to be pure would show it.
+    """
+
+    name: str
+    value: float | None
+    unit: str
+    pure: bool
 
 
 @dataclass(frozen=True)
@@ -59,7 +78,7 @@ class GoodnessOfFit:
     `causes` names what explains too high a deviance, as far as the residuals tell: "analysers" that are off by about
     `angle_error` degrees of a polariser, a "source" that varies by the share `rate_error`, "detectors" that differ by
     the share `efficiency_error`, a faulty "setting" that estimates have `left_out`, "loss", "leakage" or "other".
-    It is "model" where a target has refuted the model.
+    It is "model" where a target has refuted the model. Any one of the `suspects` would explain the whole misfit.
 
     >>> import ketfit as kf
     >>> kf.fit_state(kf.simulate("bell", noise=0.1)).goodness_of_fit().flagged
@@ -79,10 +98,21 @@ class GoodnessOfFit:
     angle_error: float | None = None
     rate_error: float | None = None
     efficiency_error: float | None = None
+    suspects: tuple[Suspect, ...] = ()
 
     @property
     def flagged(self) -> bool:
         return self.too_low or (self.p_value is not None and self.p_value < FLAG_BELOW)
+
+    def as_dict(self) -> dict[str, Any]:
+        listed = {name: [each._asdict() for each in getattr(self, name)] for name in ("worst", "suspects")}
+        return asdict(self) | listed | {"flagged": self.flagged}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> GoodnessOfFit:
+        """The test itself, from `as_dict`."""
+        test = {name: values[name] for name in ("p_value", "deviance", "expected", "dispersion", "reason", "too_low")}
+        return cls(worst=tuple(Residual(**each) for each in values["worst"]), **test)
 
     def with_test_of(self, other: GoodnessOfFit) -> GoodnessOfFit:
         """The other's p-value and residuals, beside this one's account of the scatter."""
@@ -125,9 +155,9 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     terms = deviance_terms(data.counts, means)
     found = GoodnessOfFit(None, float(terms.sum()), worst=_worst(experiment, terms, means))
     if not data.shot_noise:
-        return replace(found, reason="the values are not counts, so their noise is not known")
+        return replace(found, reason=NOT_COUNTS)
     if _is_saturated(experiment) and terms.sum() < max(_EXACT_MATCH, _EXACT_MATCH_PER_COUNT * data.total):
-        return replace(found, reason="the settings are no more than the fit needs, which leaves nothing to test with")
+        return replace(found, reason=_SATURATED)
     excess = _excess(data, experiment.refits)
     variance = float(excess.var(ddof=1)) if len(excess) > 1 else 0.0
     if len(excess) < ENOUGH_REFITS:
@@ -183,12 +213,42 @@ def deviance_terms(counts: Array, means: Array) -> Array:
 
 
 def _rough_mean(means: Array) -> Array:
-    """Within a few per cent of the mean deviance of Poisson counts. The bootstrap removes the rest.
+    return mean_deviances(means).sum(axis=-1, dtype=float)
+
+
+def mean_deviances(means: Array) -> Array:
+    """Within a few per cent of the mean deviance of each Poisson count. A bootstrap removes the rest.
 
     The curve has the exact limits 2μ ln(1/μ) and 1, and its two coefficients shape the bump between them.
     """
     mu = means.clip(1e-30, 1e6).astype(np.float32)
-    return 2 * (mu * np.log1p((0.5 + 0.5 / (1 + mu * (0.8 + 0.14 * mu))) / mu)).sum(axis=-1, dtype=float)
+    return 2 * mu * np.log1p((0.5 + 0.5 / (1 + mu * (0.8 + 0.14 * mu))) / mu)
+
+
+def goodness_by_leverage(deviance: float, expected: float, worst: tuple[Residual, ...] = ()) -> GoodnessOfFit:
+    """For a fit with no refits. Each row adds its `mean_deviances` to `expected`, less the share that the fit takes."""
+    found = GoodnessOfFit(None, deviance, worst=worst)
+    if expected < _LEAST_SPARE:
+        return replace(found, reason=_SATURATED)
+    expected *= 1 + _ROUGH_ALLOWANCE
+    too_low = _is_too_low(deviance, expected, 2 * expected)
+    return _tested(replace(found, too_low=too_low), expected, _ROUGH_VARIANCE * expected)
+
+
+def worst_rows(
+    counts: Array, means: Array, terms: Array, label: Callable[[int], tuple[str, str] | None]
+) -> tuple[Residual, ...]:
+    """The worst row of each of the worst settings. `label` gives a row's setting and outcome; None if not measured."""
+    top = np.argpartition(terms, -min(len(terms), _CANDIDATES))[-_CANDIDATES:]
+    residuals: dict[str, Residual] = {}
+    for row in top[np.argsort(-terms[top], kind="stable")]:
+        words = label(int(row))
+        if words is not None and words[0] not in residuals:
+            sigma = float(np.copysign(np.sqrt(terms[row]), counts[row] - means[row]))
+            residuals[words[0]] = Residual(" ".join(words).strip(), float(counts[row]), float(means[row]), sigma)
+        if len(residuals) == _WORST:
+            break
+    return tuple(residuals.values())
 
 
 def _is_saturated(experiment: Experiment) -> bool:
@@ -230,15 +290,4 @@ def _tested(found: GoodnessOfFit, mean: float, variance: float) -> GoodnessOfFit
 
 def _worst(experiment: Experiment, terms: Array, means: Array) -> tuple[Residual, ...]:
     data = experiment.data
-    top = np.argpartition(terms, -min(len(terms), _CANDIDATES))[-_CANDIDATES:]
-    residuals: dict[str, Residual] = {}
-    for row in top[np.argsort(-terms[top], kind="stable")]:
-        setting, outcome = data.row_label(int(row))
-        if experiment.exposure[row] and setting not in residuals:
-            sigma = float(np.copysign(np.sqrt(terms[row]), data.counts[row] - means[row]))
-            residuals[setting] = Residual(
-                f"{setting} {outcome}".strip(), float(data.counts[row]), float(means[row]), sigma
-            )
-        if len(residuals) == _WORST:
-            break
-    return tuple(residuals.values())
+    return worst_rows(data.counts, means, terms, lambda row: data.row_label(row) if experiment.exposure[row] else None)

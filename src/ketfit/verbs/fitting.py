@@ -1,23 +1,20 @@
-"""`fit_state` and `load`."""
+"""`fit_state`, and what every fit to counts shares."""
 
 import warnings
 from dataclasses import replace
 from functools import partial
 
 from ketfit.data.counts import Counts
+from ketfit.data.probing import is_unnamed
 from ketfit.devices import on_device
 from ketfit.errors import ConvergenceWarning, DataError, number_between, option, option_name, verb, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import default_method, method_named
 from ketfit.estimators.neural.methods import Network
-from ketfit.files.reading import FilePath
 from ketfit.measurement.product import Product
 from ketfit.results import cautions
 from ketfit.results.inference import Refit
-from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
-from ketfit.results.storage import opened, unpack_fit
-from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.training.trainer import Progress, checked_progress
 
 _LARGEST_ANGLE_ERROR = 20  # degrees; beyond that an analyser could be taken for another
@@ -91,12 +88,18 @@ def solved(data: Counts, method: Method, seed: int, device: str, progress: Progr
     return solution
 
 
-def checked_data(data: object, process: bool = False) -> Counts:
+def checked_data(data: object, process: bool | None = False) -> Counts:
+    """`process` says whether they must be of a process, or of a state; None takes both."""
     if not isinstance(data, Counts):
         raise DataError(
             f"expected Counts, got {type(data).__name__}; use ketfit.read for a file, or a ketfit.Counts.from_ method"
         )
-    if data.inputs and not process:
+    if is_unnamed(data):
+        raise DataError(
+            f"these counts do not say what was measured. Give a column of bases or projectors, as with "
+            f"{option('columns', {'basis': 'HEADING'})}; or to find a detector's effects, use {verb('fit_detector')}"
+        )
+    if data.inputs and process is False:
         raise DataError(f"these counts have input states, so they describe a process; use {verb('fit_process')}")
     if process and not data.inputs:
         raise DataError(
@@ -118,22 +121,3 @@ def with_angle_error(data: Counts, degrees: float) -> Counts:
 
 def checked_method(method: str | Method) -> Method:
     return method if isinstance(method, Method) else method_named(method, {})
-
-
-def load(path: FilePath) -> StateFit | ProcessFit | UnitaryFit:
-    """Open a saved fit of any released format. Nothing in the file is executed or unpickled.
-
-    Args:
-        path: A file that a fit's `save`, or the command's --out, wrote.
-
-    >>> import ketfit as kf
-    >>> kf.fit_state(kf.simulate("bell")).save("fit.npz")
-    >>> kf.load("fit.npz")
-    <StateFit: mle, 2 qubits, converged=True>
-    """
-    with opened(path) as (header, archive):
-        if header["kind"] == "unitary":
-            return UnitaryFit.restored(header, archive)
-        data, method, seed, solution = unpack_fit(header, archive)
-        kind = ProcessFit if header["kind"] == ProcessFit.kind else StateFit
-        return kind(data, method, seed, solution, refit_with(seed, "cpu"))

@@ -30,8 +30,13 @@ class InputEnded(DataError):
     """The user's generator of data sets raised an exception."""
 
 
-def gathered(datasets: Any, reader: Callable[[Any], Any], qubits: Subsets, angle_error: float) -> Iterator[DataSet]:
-    """`reader` gives the `Counts` or the `Groups` of a path or an experiment. What fails is an entry too."""
+def gathered(
+    datasets: Any, reader: Callable[[Any], Any], qubits: Subsets, angle_error: float, process: bool | None
+) -> Iterator[DataSet]:
+    """`reader` gives the `Counts` or the `Groups` of a path or an experiment. What fails is an entry too.
+
+    `process` says whether they must be of processes, or of states; None takes both.
+    """
     alone = isinstance(datasets, Counts | str | os.PathLike) or is_experiment(datasets)
     if not alone and not isinstance(datasets, Iterable):
         raise expected("a list of data sets", type(datasets).__name__)
@@ -41,7 +46,7 @@ def gathered(datasets: Any, reader: Callable[[Any], Any], qubits: Subsets, angle
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
         key = _plain(key) if path is None or has_keys else path
         label = "" if alone and path is None else str(key)
-        for more, words, data in _pieces(given, path, reader, groups, angle_error):
+        for more, words, data in _pieces(given, path, reader, groups, angle_error, process):
             keys = more if alone else (key, *more)
             whole_key = keys if len(keys) > 1 else keys[0] if keys else key
             yield DataSet(whole_key, f"{label}{words}".strip() or "0", data)
@@ -60,6 +65,7 @@ def _pieces(
     reader: Callable[[Any], Any],
     groups: str | list[tuple[int, ...]] | None,
     angle: float,
+    process: bool | None,
 ) -> Iterator[tuple[tuple[Hashable, ...], str, Counts | DataError]]:
     """What to add to the key and to the label, and the data."""
 
@@ -74,7 +80,7 @@ def _pieces(
     is_split = isinstance(content, Groups)
     for value, part in content.items() if is_split else [(None, content)]:
         keys, words = ((value,), f" ({content.by} = {value})") if is_split else ((), "")
-        data = attempt(with_angle_error, attempt(checked_data, part), angle)
+        data = attempt(with_angle_error, attempt(checked_data, part, process), angle)
         chosen = attempt(_groups_of, data, groups)
         if groups is None or isinstance(chosen, DataError):
             yield keys, words, chosen or data
@@ -100,9 +106,9 @@ def _checked_groups(qubits: Any) -> str | list[tuple[int, ...]] | None:
 def _groups_of(data: Counts, groups: str | list[tuple[int, ...]] | None) -> list[tuple[int, ...]] | None:
     if not isinstance(groups, str):
         return groups
-    if len(data.factors) < _GROUP_SIZES[groups]:
+    if len(data.space.outputs) < _GROUP_SIZES[groups]:
         raise DataError("these data have one qubit, and so no pairs")
-    return list(combinations(range(len(data.factors)), _GROUP_SIZES[groups]))
+    return list(combinations(range(len(data.space.outputs)), _GROUP_SIZES[groups]))
 
 
 def _plain(key: Any) -> Hashable:

@@ -70,7 +70,7 @@ def fit_many(
 
     found: list[DataSet] = []
     try:
-        found.extend(gathered(datasets, read_all, qubits, angle_error))
+        found.extend(gathered(datasets, read_all, qubits, angle_error, process=None))
     except KeyboardInterrupt:
         if resume is not None:  # what a generator has measured so far may exist nowhere else
             fitted(found)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ketfit.apparatus.levels import GradedReadout, ThirdLevel
 from ketfit.apparatus.parts import OPTIONAL_PARTS
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
@@ -27,6 +28,7 @@ from ketfit.formats.qiskit.reader import read_run
 from ketfit.formats.readers import read_content
 from ketfit.quantum.conventions import Conventions
 from ketfit.statistics.rivals import Finding, is_circular, misfit, weighed
+from ketfit.verbs.loading import load
 
 _SAME_FREQUENCY = 1e-3  # what the rounding of a table leaves
 
@@ -100,7 +102,9 @@ def read_groups(
 def read_all(source: Any, *, reverse: str | None = None, handedness: str = "plus", **options: Any) -> Counts | Groups:
     """Whatever `source` holds: one data set, or several."""
     given = {name: value for name, value in options.items() if value is not None and value is not False}
-    reading = ReadOptions(Conventions(reverse, handedness), given)
+    reading = ReadOptions(Conventions(reverse, handedness), given, loaded_value("readout", given.get("readout")))
+    if "calibration" in given:  # once, and not for each data set of the file
+        given["calibration"] = _calibration(given["calibration"])
     if isinstance(source, Mapping):
         return _finished(read_dict(source, reading), reading)
     if isinstance(source, list) or is_experiment(source):
@@ -124,6 +128,11 @@ def with_apparatus(data: Counts, **options: Any) -> Counts:
         options: Any of these. An array may be given as the path of a file.
             readout: C[seen, true] for every qubit (2, 2), for each (n, 2, 2) or for all (2ⁿ, 2ⁿ); or calibration
                 counts, {prepared: {outcome: count}}, whose shot noise then goes into the intervals.
+            calibration: The result of `calibrate` or `fit_detector`, whose errors go into the intervals; or stated
+                values of the parameters, as {"q0 qwp": 88}.
+            inputs: For a process, what each input label really is: a Bloch vector, a ket or a density matrix, in a
+                dict by label. Give a list of dicts for qubits that differ.
+            analysers: The same for the outcome 0 of each basis, or for each projector.
             crosstalk: Such a matrix for the splitters. It may lose light.
             efficiency: Relative: one for each outcome, or (n, 2) for each detector.
             dark: The counts that each row gets in a second with no source; in all, if the rows have no time.
@@ -141,6 +150,7 @@ def with_apparatus(data: Counts, **options: Any) -> Counts:
         value = options.get(name)
         if value is None or value is False:
             continue
+        value = _calibration(value) if name == "calibration" else value
         is_file = part.usage.kind is str and isinstance(value, str | os.PathLike)
         with located(value if is_file else None):
             data = part.added_to(data, loaded_value(name, value) if is_file else value)
@@ -167,6 +177,13 @@ def read_pairs(path: FilePath) -> KetPairs:
             )
         pairs = KetPairs.checked(archive["inputs"], archive["outputs"], _source(path, content))
     return replace(pairs, simulated=says_simulated(content))
+
+
+def _calibration(value: object) -> object:
+    """A saved one, or stated values in a JSON file."""
+    if not isinstance(value, str | os.PathLike):
+        return value
+    return load(value) if is_npz(read_bytes(value)) else loaded_value("calibration", value)
 
 
 def _refuse_unknown(options: Mapping[str, object], known: Mapping[str, object]) -> None:
@@ -206,7 +223,9 @@ def _finished(data: Counts, options: ReadOptions) -> Counts:
         raise DataError(f"{listed([option_name(name) for name in unused])} has no effect on this kind of file")
 
     def completed(counts: Counts) -> Counts:
-        return with_apparatus(counts if shots is None else counts.with_shots(shots), **apparatus)
+        has_readout = any(isinstance(part, GradedReadout | ThirdLevel) for part in counts.setup.parts)
+        rest = apparatus | {"readout": None} if has_readout else apparatus
+        return with_apparatus(counts if shots is None else counts.with_shots(shots), **rest)
 
     return _judged(completed(data), list(options.rivals), completed)
 

@@ -25,6 +25,9 @@ def locate_table(text: str, options: ReadOptions) -> Sheet | None:
     def is_header(headings: list[Heading]) -> bool:
         roles = [each.role for each in headings]
         has_values = has_role(roles, *VALUES, "expectation") or bool(outcome_headings(headings))
+        may_be_unnamed = has_role(roles, "input") or "calibration" in options.given
+        if may_be_unnamed and has_role(roles, "outcome") and has_role(roles, *VALUES):
+            return True
         return (has_values or has_role(roles, "outcome")) and has_role(roles, *_SETTINGS)
 
     def is_label(cell: str) -> bool:

@@ -21,6 +21,7 @@ from ketfit.formats.tables.columns import VALUES, columns_of, has_role, outcome_
 from ketfit.formats.tables.expectations import read_expectations
 from ketfit.formats.tables.headings import STATED, arms_in
 from ketfit.formats.tables.sheet import Sheet
+from ketfit.formats.tables.unnamed import read_unnamed
 from ketfit.measurement.qubit import OUTCOMES_OF_BASIS
 from ketfit.quantum.conventions import KET_LETTERS, KETS
 
@@ -52,6 +53,8 @@ def read_layout(sheet: Sheet, options: ReadOptions) -> Counts:
         return _read_rows(sheet, options, before, Analysers(settings.axis_kets(sheet, qubits, options)))
     if not labels and has_role(sheet.roles, "angle"):
         return _read_bell_test(sheet, options, before)
+    if not labels and (unnamed := read_unnamed(sheet, options)):
+        return unnamed
     if not labels:
         raise DataError(
             f"expected a column of projectors or bases, got {listed(sheet.header)}. Name it, with "

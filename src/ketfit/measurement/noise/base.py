@@ -112,6 +112,11 @@ class Noise(ABC):
         means *= counts.sum(axis=-1, keepdims=True, dtype=float) / means.sum(axis=-1, keepdims=True)
         return means
 
+    def smooth_means(self, probabilities: Array, counts: Array) -> Array:
+        """As `means`, but carried on below zero, so that they have a slope there."""
+        signal = self.gains(probabilities, counts) * probabilities
+        return signal if self.background_counts is None else signal + self.background_counts
+
     def gains(self, probabilities: Array, counts: Array) -> Array:
         """Each row's mean signal at probability 1, at the source rate that suits `counts` best."""
         exposures = self.exposures(counts)

@@ -1,4 +1,4 @@
-"""The error that a measured readout matrix passes on to an estimate."""
+"""The error that a measured apparatus passes on to an estimate."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -36,7 +36,7 @@ def all_alike(errors: Array, rng: np.random.Generator) -> Array:
 def with_calibration_error(
     route: Route, snapshots: Snapshots, qubits: Sequence[int], changes: Changes
 ) -> Spread | None:
-    """What a `route` gives on some `qubits`, widened if the readout was itself measured."""
+    """What a `route` gives on some `qubits`, widened if the apparatus was itself measured."""
     found = route(snapshots)
     return found and found.with_error(calibration_error(route, snapshots, qubits, changes, found.value))
 
@@ -51,6 +51,8 @@ def calibration_error(
 
 def _recalibrated(snapshots: Snapshots, qubits: Sequence[int], changes: Changes) -> Iterator[Snapshots]:
     setup = snapshots.data.setup
+    for other in setup.recalibrated(1):
+        yield replace(snapshots, data=replace(snapshots.data, setup=other))
     for part in setup.parts:
         if not isinstance(part, Readout) or part.shots is None:
             continue

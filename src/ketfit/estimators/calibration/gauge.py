@@ -1,0 +1,89 @@
+"""Which parameters the data fix, and the fit with the others held at their nominal values."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.estimators.calibration.joint import Joint, Point, Slopes, reduced
+from ketfit.measurement.noise.softened import Softened
+
+_RIDGE = 1.0  # a first fit lets no parameter stray much beyond its reach without evidence
+_LEAST_INFORMATION = 0.25  # per reach²: a parameter with less has an error of over twice its reach
+_FROM_NOISE = 0.1
+"""Noise in the fitted probes looks like information: about reach² in radians, or 0.04, for each coordinate."""
+_DEGENERATE = 1e-9  # of the largest information: what finite differences leave of none
+_PSEUDO_COUNTS = 2  # as in Wilson's interval, so that an outcome that was never seen has a variance too
+_LEAST_SCATTER = 1e-3  # of the usual one: exact values still get finite weights
+
+
+class Settled(NamedTuple):
+    """The fit, in which the parameters `free` moved and those `held` could not be fixed.
+
+    The fitted offset of free[k] is really its own plus Σ ties[k, h] × that of held[h]. `information` is that on the
+    free ones, and `slopes` has their derivatives.
+    """
+
+    joint: Joint
+    point: Point
+    converged: bool
+    steps: int
+    free: Array
+    held: Array
+    ties: Array
+    information: Array
+    slopes: list[Slopes]
+
+
+def settled(joint: Joint, start: Point, wanted: Array) -> Settled:
+    """`wanted` are the numbers of the parameters to fit. Of those that cannot be told apart, the later is held."""
+    rough = joint.fitted(start, wanted, _RIDGE)
+    slopes = joint.slopes(rough.point, wanted)
+    is_free = _measurable(joint, slopes)
+    free = wanted[is_free]
+
+    offsets = rough.point.offsets.copy()
+    offsets[wanted[~is_free]] = 0
+    # The first fit may have moved along what is now held, and the probes with it.
+    starts = (Point(offsets, rough.point.probes), start)
+    final = joint.fitted(min(starts, key=joint.cost), free)
+    slopes = joint.slopes(final.point, wanted)
+    whole = information(joint, slopes)
+    own = whole[np.ix_(is_free, is_free)]
+    ties = np.linalg.pinv(own, hermitian=True) @ whole[np.ix_(is_free, ~is_free)]
+    slopes = [each._replace(of_parameters=each.of_parameters[:, is_free]) for each in slopes]
+    steps = rough.steps + final.steps
+    return Settled(joint, final.point, final.converged, steps, free, wanted[~is_free], ties, own, slopes)
+
+
+def information(joint: Joint, slopes: list[Slopes]) -> Array:
+    """Fisher's, on the parameters, once the probes have taken their share."""
+    return np.sum([reduced(each, expected_terms(joint, each)).curvature for each in slopes], axis=0)
+
+
+def expected_terms(joint: Joint, slopes: Slopes, pseudo_counts: float = _PSEUDO_COUNTS) -> Softened:
+    """With each row weighted by the variance that the fit expects of it."""
+    variances = slopes.means.clip(min=0) + pseudo_counts if joint.scatter is None else joint.scatter**2
+    nothing = np.zeros(slopes.means.shape)
+    return Softened(nothing, nothing, nothing + 1 / variances)
+
+
+def least_information(slopes: list[Slopes], whole: Array) -> float:
+    """What a combination of parameters must have to count as measured."""
+    coordinates = sum(len(each.means) * each.of_probes.shape[1] for each in slopes)
+    return _LEAST_INFORMATION + _FROM_NOISE * coordinates + _DEGENERATE * float(whole.diagonal().max(initial=0))
+
+
+def _measurable(joint: Joint, slopes: list[Slopes]) -> Array:
+    if joint.scatter is not None:
+        pairs = zip(joint.batches, slopes, strict=True)
+        squares = np.concatenate([((batch.counts - each.means) ** 2).ravel() for batch, each in pairs])
+        joint = replace(joint, scatter=max(float(np.sqrt(squares.mean())), _LEAST_SCATTER * joint.scatter))
+    whole = information(joint, slopes)
+    least = least_information(slopes, whole)
+    is_free = np.zeros(len(whole), bool)
+    for parameter in range(len(whole)):
+        is_free[parameter] = True
+        is_free[parameter] = np.linalg.eigvalsh(whole[np.ix_(is_free, is_free)]).min() > least
+    return is_free

@@ -1,0 +1,37 @@
+"""`load`."""
+
+from ketfit.files.reading import FilePath
+from ketfit.results.calibration import Calibration
+from ketfit.results.detector_fit import DetectorFit
+from ketfit.results.process_fit import ProcessFit
+from ketfit.results.state_fit import StateFit
+from ketfit.results.storage import opened, unpack_fit
+from ketfit.results.unitary_fit import UnitaryFit
+from ketfit.verbs.fitting import refit_with
+
+type Saved = StateFit | ProcessFit | UnitaryFit | Calibration | DetectorFit
+
+_RESTORERS = {
+    "unitary": UnitaryFit.restored,
+    Calibration.kind: Calibration.restored,
+    DetectorFit.kind: DetectorFit.restored,
+}
+
+
+def load(path: FilePath) -> Saved:
+    """Open a saved fit of any released format. Nothing in the file is executed or unpickled.
+
+    Args:
+        path: A file that a fit's `save`, or the command's --out, wrote.
+
+    >>> import ketfit as kf
+    >>> kf.fit_state(kf.simulate("bell")).save("fit.npz")
+    >>> kf.load("fit.npz")
+    <StateFit: mle, 2 qubits, converged=True>
+    """
+    with opened(path) as (header, archive):
+        if header["kind"] in _RESTORERS:
+            return _RESTORERS[header["kind"]](header, archive)
+        data, method, seed, solution = unpack_fit(header, archive)
+        kind = ProcessFit if header["kind"] == ProcessFit.kind else StateFit
+        return kind(data, method, seed, solution, refit_with(seed, "cpu"))
