@@ -33,6 +33,7 @@ with without_collections():
     from ketfit.results.detector_fit import DetectorFit
     from ketfit.results.difference import Difference
     from ketfit.results.direct import DirectEstimates
+    from ketfit.results.error_budget import ErrorBudget
     from ketfit.results.estimate import Estimate
     from ketfit.results.process_fit import ProcessFit
     from ketfit.results.state_fit import StateFit
@@ -46,10 +47,10 @@ with without_collections():
     from ketfit.verbs.difference import difference
     from ketfit.verbs.estimate import estimate
     from ketfit.verbs.fitting import fit_state
-    from ketfit.verbs.gates import fit_process, fit_unitary
+    from ketfit.verbs.gates import diamond_distance, fit_process, fit_unitary
     from ketfit.verbs.loading import load
     from ketfit.verbs.many import fit_many
-    from ketfit.verbs.reading import read, read_groups, read_pairs, with_apparatus
+    from ketfit.verbs.reading import read, read_groups, read_iq, read_pairs, with_apparatus
     from ketfit.verbs.simulate import noisy_state, simulate, simulate_photons
     from ketfit.verbs.simulate_gates import noisy_channel, simulate_pairs, simulate_process
     from ketfit.verbs.simulate_like import simulate_like
@@ -70,6 +71,7 @@ __all__ = [
     "DetectorFit",
     "Difference",
     "DirectEstimates",
+    "ErrorBudget",
     "Estimate",
     "Givens",
     "GoodnessOfFit",
@@ -95,6 +97,7 @@ __all__ = [
     "alternating_unitary",
     "calibrate",
     "compare",
+    "diamond_distance",
     "difference",
     "estimate",
     "expectation",
@@ -117,6 +120,7 @@ __all__ = [
     "random_unitary",
     "read",
     "read_groups",
+    "read_iq",
     "read_pairs",
     "shallow_state",
     "simulate",

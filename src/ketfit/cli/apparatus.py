@@ -9,6 +9,7 @@ from ketfit.apparatus.calibrated import ADJUSTABLE
 from ketfit.cli import common
 from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
+from ketfit.cli.sweep import ByOption
 from ketfit.errors import located
 from ketfit.verbs.calibrate import calibrate_gathered
 from ketfit.verbs.detector import fit_detector
@@ -26,7 +27,7 @@ _PROBE = (
 def calibrate(
     paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Counts from one apparatus.")],
     fit: Annotated[list[str], typer.Option(metavar="PARAMETERS", help=_FIT)],
-    by: Annotated[str | None, typer.Option(metavar="HEADING", help="A data set for each value in this column.")] = None,
+    by: ByOption = None,
     probe: Annotated[list[str] | None, typer.Option(metavar="STATE", help=_PROBE)] = None,
     pure: Annotated[bool, typer.Option("--pure", help="The unknown states are pure.")] = False,
     known: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Hold a parameter at a value.")] = None,

@@ -1,20 +1,19 @@
 """`ketfit process` and `ketfit unitary`."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from ketfit.cli import common
+from ketfit.cli import common, sweep
 from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
+from ketfit.data.counts import Counts
 from ketfit.errors import located
-from ketfit.estimators.gates.channel import ChannelMLE
+from ketfit.estimators.methods import CHANNEL_METHODS
 from ketfit.quantum.channel_forms import UnstatedForm
 from ketfit.targets.gates import gate_file, resolve_gate
-from ketfit.verbs.fitting import checked_data
-from ketfit.verbs.gates import fit_process, fit_unitary
+from ketfit.verbs.gates import channel_method, fit_unitary
 from ketfit.verbs.reading import read_pairs
 
 GateOption = Annotated[
@@ -25,7 +24,10 @@ GateOption = Annotated[
 
 @with_reader_options
 def process(
-    path: Annotated[str, typer.Argument(metavar="FILE", help="A table of counts with a column of inputs.")],
+    paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Counts with a column of inputs.")],
+    method: Annotated[
+        str, typer.Option("--method", "-m", metavar="|".join(CHANNEL_METHODS), help="The estimator.")
+    ] = "mle",
     target: GateOption = None,
     up_to_z: common.UpToZOption = False,
     rank: Annotated[int | None, typer.Option(help="At most so many Kraus operators; 1 learns a unitary.")] = None,
@@ -33,34 +35,37 @@ def process(
     reader: Reader = DEFAULT_READER,
     angle_error: common.AngleErrorOption = 0.0,
     intervals: common.IntervalsOption = True,
-    tolerance: Annotated[float | None, typer.Option(help="The gap to certify, in nats.")] = None,
-    max_iterations: common.StepsOption = ChannelMLE.max_iterations,
+    tolerance: common.GapOption = None,
+    max_iterations: Annotated[int | None, typer.Option(help="Give up after this many steps.")] = None,
     device: common.DeviceOption = "cpu",
     seed: common.SeedOption = 0,
     as_json: common.JsonOption = False,
     out: common.OutOption = None,
     report: common.ReportOption = None,
+    qubits: sweep.QubitsOption = None,
+    by: sweep.ByOption = None,
+    table: sweep.TableOption = None,
+    plot: sweep.PlotOption = None,
+    resume: sweep.ResumeOption = None,
+    workers: sweep.WorkersOption = None,
+    scheduler: sweep.SchedulerOption = None,
     overwrite: common.OverwriteOption = False,
 ) -> None:
-    """Fit a channel to counts, by maximum likelihood."""
+    """Fit a channel to counts, or to each of many files.
+
+    With a target, it also says where the gate's error comes from.
+    """
     with common.clean_errors():
-        outputs = Outputs(fit=out, report=report, overwrite=overwrite)
-        outputs.check([path, target and gate_file(target)[1], *reader.files])
-        with located(path), common.progress_on_stderr() as progress:
-            data = checked_data(reader(path), process=True)
-            _check_gate(target, data.space.input_size, data.space.output_size)
-            fit = fit_process(
-                data,
-                rank=rank,
-                lossy=lossy,
-                device=device,
-                angle_error=angle_error,
-                tolerance=tolerance,
-                max_iterations=max_iterations,
-                seed=seed,
-                progress=progress,
-            )
-        raise typer.Exit(common.deliver(replace(fit, statistics=intervals), target, as_json, outputs, up_to_z))
+        chosen = channel_method(method, rank=rank, lossy=lossy, tolerance=tolerance, max_iterations=max_iterations)
+        outputs = Outputs(fit=out, report=report, table=table, plot=plot, overwrite=overwrite)
+        many = sweep.Many(qubits, by, resume, workers, scheduler)
+        datasets, is_sweep = many.gathered(
+            paths, reader, outputs, target and gate_file(target)[1], angle_error, process=True
+        )
+        readable = [each.data for each in datasets if isinstance(each.data, Counts)]
+        sweep.require_for_any(lambda data: _check_gate(target, data.space.input_size, data.space.output_size), readable)
+        fitting = sweep.Fitting(lambda _: chosen, device, seed, intervals)
+        raise typer.Exit(many.delivered(datasets, is_sweep, fitting, target, up_to_z, as_json, outputs))
 
 
 def unitary(

@@ -1,65 +1,137 @@
-"""What `ketfit state` does with many data sets: where it runs them, and how it shows them."""
+"""What `ketfit state` and `ketfit process` share: one data set gives a summary, and many give a table."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from threading import Thread
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import typer
 
-from ketfit.cli.common import BAD_INPUT, finish
+from ketfit.cli.common import BAD_INPUT, deliver, finish, progress_on_stderr
 from ketfit.cli.outputs import Outputs
-from ketfit.errors import DataError, listed, printable, whole_number
-from ketfit.executors import Executor
+from ketfit.cli.reading import Reader
+from ketfit.cli.workers import executor_for
+from ketfit.data.counts import Counts
+from ketfit.errors import DataError, listed, located, option_name, printable
+from ketfit.estimators.base import Method
+from ketfit.files.outputs import TABLE
 from ketfit.files.text import json_line
 from ketfit.report.sweep import sweep_summary
 from ketfit.results.records import Record
-from ketfit.results.sweep_table import has_fit, write_table
+from ketfit.results.sweep_table import has_fit, table_format, write_table
+from ketfit.verbs.fitting import fitted
+from ketfit.verbs.gathering import DataSet, gathered
+from ketfit.verbs.many import fit_gathered
+from ketfit.verbs.reading import read_all
+
+QubitsOption = Annotated[
+    list[str] | None, typer.Option(metavar="pairs|singles|0,1", help="Fit these qubits alone; may be repeated.")
+]
+ByOption = Annotated[str | None, typer.Option(metavar="HEADING", help="A data set for each value in this column.")]
+TableOption = Annotated[str | None, typer.Option(metavar="FILE.csv", help="Write one table, .csv or .jsonl.")]
+PlotOption = Annotated[str | None, typer.Option(metavar="FILE.png", help="Draw the sweep: .png, .svg or .pdf.")]
+ResumeOption = Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep finished fits, and reuse them.")]
+WorkersOption = Annotated[int | None, typer.Option(help="Use so many processes.")]
+SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler.")]
 
 
-@contextmanager
-def executor_for(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
-    if workers is not None and scheduler is not None:
-        raise DataError("--workers has no effect together with --scheduler")
-    if workers is None and scheduler is None:
-        yield None
-    else:
-        yield from _processes(whole_number("workers", workers, 1)) if scheduler is None else _cluster(scheduler)
+class Fitting(NamedTuple):
+    method_for: Callable[[Counts], Method]
+    device: str
+    seed: int
+    intervals: bool
 
 
-def _processes(workers: int) -> Iterator[Executor]:
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+class Many(NamedTuple):
+    """The options of a sweep, as they were typed."""
 
-    with ProcessPoolExecutor(workers, get_context("spawn"), _end_with_parent) as pool:
-        yield pool
+    qubits: list[str] | None
+    by: str | None
+    resume: str | None
+    workers: int | None
+    scheduler: str | None
+
+    def gathered(
+        self, paths: list[str], reader: Reader, outputs: Outputs, target: str | None, angle_error: float, process: bool
+    ) -> tuple[list[DataSet], bool]:
+        """The data sets, and whether they make a sweep. `target` is the file of one, if any."""
+        table = outputs.table
+        if table is not None:
+            table_format(table)
+        if table is not None and os.path.isfile(table) and TABLE.holds(Path(table)):
+            # A pattern such as *.csv also finds the table of an earlier run.
+            paths = [path for path in paths if os.path.realpath(path) != os.path.realpath(table)] or paths
+        groups = self.qubits[0] if self.qubits and len(self.qubits) == 1 else self.qubits or None
+        for_many: dict[str, object] = {
+            "--by": self.by,
+            "--table": table,
+            "--plot": outputs.plot,
+            "--resume": self.resume,
+            "--workers": self.workers,
+            "--scheduler": self.scheduler,
+            "several files": paths[1:] or None,
+            "several groups of qubits": (isinstance(groups, list) or groups in ("pairs", "singles")) or None,
+        }
+        sweeping = [name for name, value in for_many.items() if value is not None]
+        outputs.check([*paths, target, *reader.files])
+        _refuse_single_outputs(outputs, sweeping)
+        datasets = list(gathered(paths, partial(read_all, by=self.by, **reader.options), groups, angle_error, process))
+        if len(datasets) > 1 and not sweeping:
+            sweeping = [f"several experiments in one file (choose one with {option_name('child')})"]
+            _refuse_single_outputs(outputs, sweeping)
+        return datasets, bool(sweeping)
+
+    def delivered(
+        self,
+        datasets: list[DataSet],
+        is_sweep: bool,
+        fitting: Fitting,
+        target: str | None,
+        up_to_z: bool,
+        as_json: bool,
+        outputs: Outputs,
+    ) -> int:
+        """Fit, write and print, and give the exit status."""
+        method_for, device, seed, intervals = fitting
+        if not is_sweep:
+            key, _, data = datasets[0]
+            with located(str(key[0] if isinstance(key, tuple) else key)), progress_on_stderr() as progress:
+                if isinstance(data, DataError):
+                    raise data
+                fit = fitted(data, method_for(data), seed, device, progress)
+            return deliver(replace(fit, statistics=intervals), target, as_json, outputs, up_to_z)
+        with executor_for(self.workers, self.scheduler) as executor, progress_on_stderr() as progress:
+            sweep = fit_gathered(datasets, method_for, executor, self.resume, device, seed, progress)
+            shown = sweep if intervals else sweep.without_statistics()
+            records = shown.records(target, up_to_z=up_to_z, executor=executor)
+        reused = sum(entry.reused for entry in sweep.entries)
+        if reused:
+            typer.echo(printable(f"Took {reused:,} of {len(sweep):,} fits from {self.resume}"), err=True)
+        return deliver_sweep(records, as_json, outputs)
 
 
-def _end_with_parent() -> None:
-    """A pool's workers would otherwise wait for ever on a parent that was killed."""
-    from multiprocessing import parent_process
+def require_for_any(check: Callable[[Counts], object], datasets: list[Counts]) -> None:
+    """Raise the first error of `check`, if every data set has one."""
+    errors = []
+    for data in datasets:
+        try:
+            check(data)
+            return
+        except DataError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
-    def wait() -> None:
-        parent = parent_process()
-        if parent:
-            parent.join()
-            os._exit(BAD_INPUT)
 
-    Thread(target=wait, daemon=True).start()
-
-
-def _cluster(address: str) -> Iterator[Executor]:
-    try:
-        from distributed import Client
-
-        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
-    except ImportError:
-        raise DataError("--scheduler needs Dask: install ketfit[dask]") from None
-    except (OSError, ValueError) as error:
-        raise DataError(f"cannot reach the scheduler: {error}") from None
-    with client:
-        yield client
+def _refuse_single_outputs(outputs: Outputs, sweeping: list[str]) -> None:
+    if sweeping and (outputs.fit or outputs.report or outputs.checkpoint):
+        raise DataError(
+            f"--out, --report and --checkpoint hold one fit, so they do not go with {sweeping[0]}. A sweep saves "
+            "each fit with --resume FOLDER, and the table's column `saved` names its file for `ketfit show`"
+        )
 
 
 def deliver_sweep(records: list[Record], as_json: bool, outputs: Outputs) -> int:

@@ -16,6 +16,7 @@ from ketfit.data.projectors import effects_tally, projector_tally
 from ketfit.data.provenance import Provenance, Source, Subset
 from ketfit.data.repeats import Pooling, Repeats
 from ketfit.data.rotations import Rotations
+from ketfit.data.spectators import with_mixed_spectators
 from ketfit.data.tally import Tally, are_whole, checked_column, tally_rows
 from ketfit.errors import DataError, expected, for_user, option, whole_number
 from ketfit.limits import DENSE_FIT_COST, DENSE_INTERVAL_COST, MAX_EVENTS
@@ -413,7 +414,7 @@ class Counts:
         return self._with_every_outcome or self
 
     def reduced(self, qubits: Sequence[int]) -> Counts:
-        """The data of some qubits alone. It needs whole bases of a state.
+        """The data of some qubits alone. It needs whole bases. In a process, the others start maximally mixed.
 
         Args:
             qubits: Their numbers, in the order that they are to have.
@@ -422,24 +423,28 @@ class Counts:
         >>> kf.simulate("ghz", 3).reduced([2, 0]).qubits
         2
         """
-        chosen = checked_subsystems(qubits, len(self.factors))
+        count = len(self.space.outputs)
+        chosen = checked_subsystems(qubits, count)
+        inputs = chosen if self.inputs else []
         try:
-            if self.inputs:
-                raise DataError("they describe a process")
             parts = tuple(part.of_qubits(chosen) for part in self.setup.parts)
             if not self.noise.fixes_totals:
                 raise DataError(
                     "they were counted one at a time. If the projectors make up whole bases and were counted for equal "
                     f"times, use {option('rate_per_basis')}"
                 )
-            measurement, counts = self.setup.nominal.measurement.marginal(chosen, self.counts)
+            whole = self.setup.nominal.measurement
+            counts, note = (
+                with_mixed_spectators(whole, self.counts, self.inputs, chosen) if inputs else (self.counts, "")
+            )
+            measurement, counts = whole.marginal([*inputs, *(self.inputs + q for q in chosen)], counts)
         except DataError as error:
             raise DataError(f"cannot reduce these counts to some of the qubits: {error.reason}") from None
         noise = Multinomial(measurement, shot_noise=self.shot_noise)
-        numbers, out_of = self.subset or (range(len(self.factors)), len(self.factors))
+        numbers, out_of = self.subset or (range(count), count)
         provenance = replace(self.provenance, subset=Subset(tuple(numbers[q] for q in chosen), out_of))
-        setup = Setup(Space(measurement.dims), noise, parts, self.setup.angle_error)
-        return Counts(setup, counts, provenance, self.repeats)
+        setup = Setup(Space(measurement.dims, len(inputs)), noise, parts, self.setup.angle_error)
+        return Counts(setup, counts, provenance, self.repeats).with_notes(*filter(None, [note]))
 
     def with_shots(self, shots: object) -> Counts:
         """Frequencies or probabilities of whole bases, as counts.

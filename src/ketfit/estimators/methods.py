@@ -14,6 +14,8 @@ from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.chain.methods import PureMPS, PurifiedMPS
 from ketfit.estimators.dense.linear import Linear, Projected
 from ketfit.estimators.dense.mle import MLE
+from ketfit.estimators.gates.channel import ChannelMethod, ChannelMLE
+from ketfit.estimators.gates.inversion import ChannelLinear, ChannelProjected
 from ketfit.estimators.low_rank.method import USUAL_QUBITS, LowRank
 from ketfit.estimators.neural.methods import Autoregressive, RBMComplex, RBMPositive, RBMPovm, RBMPurified
 from ketfit.limits import DENSE_QUBITS
@@ -40,6 +42,11 @@ METHODS: dict[str, type[Method]] = {
         PureMPS,
         PurifiedMPS,
     )
+}
+
+
+CHANNEL_METHODS: dict[str, type[ChannelMethod]] = {
+    method.name: method for method in (ChannelLinear, ChannelProjected, ChannelMLE)
 }
 
 
@@ -91,9 +98,18 @@ def default_method(data: Counts, options: Mapping[str, object] | None = None) ->
     return chain if chain.refusal(data) or low_rank.refusal(data) else BestOf((chain, low_rank))
 
 
-def method_named(name: str, options: Mapping[str, object]) -> Method:
+def method_for(data: Counts, method: str | Method | None) -> Method:
+    """What a user's choice means for these data. For a process, a method for states stands for its namesake."""
+    if not data.inputs:
+        return method if isinstance(method, Method) else method_named(method, {}) if method else default_method(data)
+    if isinstance(method, Method):
+        return method_named(method.name, method.options, CHANNEL_METHODS)
+    return method_named(method or MLE.name, {}, CHANNEL_METHODS)
+
+
+def method_named(name: str, options: Mapping[str, object], among: Mapping[str, type[Method]] = METHODS) -> Method:
     """The method `name` with `options`, of which it must know every one."""
-    method = METHODS[one_of("method", name, tuple(METHODS))]
+    method = among[one_of("method", name, tuple(among))]
     known = [field.name for field in fields(method)]
     for option in options:
         if option not in known:

@@ -15,6 +15,7 @@ from ketfit.errors import DataError, expected, for_user, listed, option, quoted,
 from ketfit.files.numpy_files import Archive, is_npy, is_npz, load_npy
 from ketfit.formats.assembly import Amounts, assemble, from_outcomes
 from ketfit.formats.base import Content, Format
+from ketfit.formats.iq import read_points
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.headings import heading
 from ketfit.formats.tables.units import unit_of
@@ -110,6 +111,10 @@ def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
         counts = archive["counts"]
         groups = archive.get("groups")
         return Counts.from_effects(effects, counts, groups, time=_time_of_effects(archive), dims=archive.get("dims"))
+    if "iq" in archive:
+        if not {"bases", "iq_0", "iq_1"} <= archive.keys():
+            raise DataError("expected bases, and the calibration shots iq_0 and iq_1, beside iq")
+        return read_points(archive["bases"], archive["iq"], archive["iq_0"], archive["iq_1"], options)
     if "turns" in archive and "outcomes" in archive:
         return _read_rotations(archive, options)
     if "measurement_results" in archive:

@@ -72,7 +72,7 @@ def apply_channel(choi: Array, rho: Array) -> Array:
 
 def chi_matrix(choi: Array) -> Array:
     """χ with E(ρ) = Σ χ_mn P_m ρ P_n, for the Pauli strings in the order II, IX, ...; its trace is 1."""
-    basis = _pauli_kets(len(choi))
+    basis = pauli_kets(len(choi))
     return basis.conj() @ choi @ basis.T
 
 
@@ -84,7 +84,7 @@ def pauli_transfer(choi: Array, size: int) -> Array:
 
 def choi_of_chi(chi: Array) -> Array:
     """The inverse of `chi_matrix`."""
-    basis = _pauli_kets(len(chi))
+    basis = pauli_kets(len(chi))
     return basis.T @ chi @ basis.conj() * len(chi)
 
 
@@ -98,7 +98,7 @@ def _input_transposed(choi: Array, size: int) -> Array:
     return choi.reshape((size, len(choi) // size) * 2).swapaxes(0, 2).reshape(choi.shape)
 
 
-def _pauli_kets(count: int) -> Array:
+def pauli_kets(count: int) -> Array:
     """The Choi kets of the Pauli strings over d, as rows."""
     return choi_ket(from_pauli(np.eye(count))) / isqrt(count)
 
@@ -120,13 +120,18 @@ def polar(matrix: Array) -> Array:
 
 def nearest_unitary(choi: Array) -> Array:
     """The unitary of greatest process fidelity, by ascent from the leading Kraus operator."""
-    unitary = polar(kraus_of_choi(choi, isqrt(len(choi)))[0])
+    return without_phase(ascended_unitary(choi, polar(kraus_of_choi(choi, isqrt(len(choi)))[0])))
+
+
+def ascended_unitary(choi: Array, start: Array, within: float = 10 * _ROUNDING) -> Array:
+    """The unitaries near `start` that have the greatest process fidelity, for Choi matrices of shape (..., d², d²)."""
+    unitary = start
     for _ in range(_MOST_ASCENT_STEPS):
         previous = unitary
-        unitary = polar((choi @ choi_ket(unitary)).reshape(unitary.shape).T)
-        if np.abs(unitary - previous).max() < 10 * _ROUNDING:
+        unitary = polar(np.matvec(choi, choi_ket(unitary)).reshape(*choi.shape[:-2], *start.shape).mT)
+        if np.abs(unitary - previous).max() < within:
             break
-    return without_phase(unitary)
+    return unitary
 
 
 def average_fidelity(process_fidelity: float, dimension: int) -> float:

@@ -32,18 +32,20 @@ def comparison_cells(rows: Sequence[Row]) -> list[list[str]]:
 
 
 def comparison_notes(comparison: Comparison) -> list[tuple[str, str]]:
-    notes = [("Pure", comparison.pure.text), ("Positive real", comparison.positive_real.text)]
     negative = ", ".join(f"{row.negative:,} by {row.method}" for row in comparison if row.negative) or "none"
-    notes.append(("Floor", f"Probabilities are floored at {comparison.floor:.2g}. Predicted below zero: {negative}."))
+    notes = [("Floor", f"Probabilities are floored at {comparison.floor:.2g}. Predicted below zero: {negative}.")]
     return notes + [("Skipped", f"{name}: {why.rstrip('.')}.") for name, why in comparison.skipped.items()]
 
 
 def comparison_summary(comparison: Comparison) -> str:
-    key = "KL and held-out log-likelihood are in nats per count; CHSH is at the best settings."
+    key = "KL and held-out log-likelihood are in nats per count"
+    key += "." if comparison.data.inputs else "; CHSH is at the best settings."
     blocks = [
         text.fields(common.data_fields(comparison.data)),
         f"{text.table(comparison_cells(comparison.rows))}\n{key}",
-        text.fields(comparison_notes(comparison)),
+        text.fields(
+            [*((title, each.text) for title, each in comparison.assumptions.items()), *comparison_notes(comparison)]
+        ),
     ]
     return "\n\n".join(blocks)
 
@@ -57,8 +59,8 @@ def comparison_record(comparison: Comparison) -> dict[str, Any]:
         **data_record(comparison.data),
         "rows": [row_record(row) for row in comparison],
         "skipped": comparison.skipped,
-        "pure": asdict(comparison.pure),
-        "positive_real": asdict(comparison.positive_real),
+        "pure": comparison.pure and asdict(comparison.pure),
+        "positive_real": comparison.positive_real and asdict(comparison.positive_real),
         "floor": comparison.floor,
         "warnings": comparison.warnings,
     }

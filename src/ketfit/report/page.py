@@ -104,16 +104,18 @@ def _comparison_page(comparison: Comparison) -> _Page:
     from ketfit.report import plots
 
     levels = {True: "good", None: "caution", False: "bad"}
-    tests = (("Pure state", comparison.pure), ("Positive real state", comparison.positive_real))
     drawn = [plots.plot_divergences(comparison)]
-    drawn += [plots.plot_chsh(comparison)] if comparison.data.qubits == 2 else []
+    drawn += [plots.plot_chsh(comparison)] if comparison.data.qubits == 2 and not comparison.data.inputs else []
     drawn += [plots.plot_history(row.fit) for row in comparison if row.fit.history is not None]
     return _Page(
         _title("Estimators compared", comparison.data.source),
-        [Verdict(levels[test.supported], f"{name}. {test.text}") for name, test in tests],
+        [
+            Verdict(levels[test.supported], f"{name} state. {test.text}")
+            for name, test in comparison.assumptions.items()
+        ],
         comparison.warnings,
         [_image(ax) for ax in drawn],
-        [*common.data_fields(comparison.data), *comparison_notes(comparison)[2:], *_origin(comparison.data.source)],
+        [*common.data_fields(comparison.data), *comparison_notes(comparison), *_origin(comparison.data.source)],
         estimators=comparison_cells(comparison.rows),
     )
 

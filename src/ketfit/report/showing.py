@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ketfit.report import text
+from ketfit.report.budget import budget_fields, digits_for
 from ketfit.report.comparison import comparison_summary
 from ketfit.report.difference import difference_summary
 from ketfit.report.direct import direct_summary, of_qubits
@@ -12,6 +14,7 @@ from ketfit.report.views import view
 from ketfit.results.comparison import Comparison
 from ketfit.results.difference import Difference
 from ketfit.results.direct import DirectEstimates
+from ketfit.results.error_budget import ErrorBudget
 from ketfit.results.study import Study
 from ketfit.results.sweep import Sweep
 from ketfit.results.unitary_fit import UnitaryFit
@@ -24,6 +27,10 @@ def as_text(result: object) -> str:
         return difference_summary(result)
     if isinstance(result, DirectEstimates):
         return direct_summary(result, of_qubits(result, None))
+    if isinstance(result, ErrorBudget):
+        return text.fields(
+            [("Infidelity", result.infidelity.text(digits_for(result.infidelity))), *budget_fields(result)]
+        )
     if isinstance(result, Study):
         return study_summary(result)
     if isinstance(result, Sweep):

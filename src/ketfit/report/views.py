@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from ketfit.data.provenance import Source
 from ketfit.errors import DataError
+from ketfit.measurement.product import Product
 from ketfit.quantum.conventions import PAULI_LETTERS, qubit_dims
 from ketfit.report import common, text
 from ketfit.report.apparatus import CalibrationView, DetectorView
+from ketfit.report.budget import budget_fields
 from ketfit.report.common import target_name
 from ketfit.report.shown import Shown
 from ketfit.report.text import Fields
@@ -95,6 +97,7 @@ class ProcessView(View):
     def figures(self) -> Fields:
         fit = self.fit
         yield from self._fidelities()
+        yield from budget_fields(self.budget) if self.budget and fit.is_determined else ()
         if fit.counts_leakage:
             yield "Survival", fit.survival().text(remark="of the shots do not leak")
         if fit.is_square:
@@ -131,9 +134,11 @@ class ProcessView(View):
         nearest = f"Nearest unitary, at process fidelity {fidelity:.4f}\n{nearest}"
         if fit.data.qubits != 1:
             return nearest
-        return "\n".join(
-            ["Pauli transfer matrix", *text.real_matrix("", fit.pauli_transfer, PAULI_LETTERS), "", nearest]
-        )
+        blocks = ["Pauli transfer matrix", *text.real_matrix("", fit.pauli_transfer, PAULI_LETTERS), ""]
+        measurement = fit.data.setup.nominal.measurement
+        if isinstance(measurement, Product) and (measurement.qubits[-1].plates is not None or not measurement.bases):
+            blocks += ["Mueller matrix", *text.real_matrix("", fit.mueller, ["S0", "S1", "S2", "S3"]), ""]
+        return "\n".join([*blocks, nearest])
 
 
 class UnitaryView(View):

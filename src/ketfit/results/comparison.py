@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ketfit.data.counts import Counts
 from ketfit.results.display import Displayed
+from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.statistics.assumptions import Verdict
 
@@ -29,7 +30,7 @@ class Row:
     negative: int | None
     seconds: float
     converged: bool
-    fit: StateFit
+    fit: StateFit | ProcessFit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +38,7 @@ class Comparison(Displayed):
     """The result of `compare`. Iterate for the rows, or index by a method's name.
 
     `skipped` says why each other method does not apply. `pure` and `positive_real` are the verdicts on those
-    assumptions, and `floor` is the least probability that any outcome was given.
+    assumptions, or None for a process. `floor` is the least probability that any outcome was given.
 
     >>> import ketfit as kf
     >>> [row.method for row in kf.compare(kf.simulate("bell"), methods=["linear", "mle"])]
@@ -47,10 +48,16 @@ class Comparison(Displayed):
     data: Counts
     rows: tuple[Row, ...]
     skipped: dict[str, str]
-    pure: Verdict
-    positive_real: Verdict
+    pure: Verdict | None
+    positive_real: Verdict | None
     floor: float
     warnings: tuple[str, ...]
+
+    @property
+    def assumptions(self) -> dict[str, Verdict]:
+        """The verdicts that there are, by title."""
+        verdicts = {"Pure": self.pure, "Positive real": self.positive_real}
+        return {title: verdict for title, verdict in verdicts.items() if verdict is not None}
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)

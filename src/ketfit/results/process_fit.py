@@ -1,5 +1,6 @@
 """A fitted channel, and the quantities that follow from it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from ketfit.arrays import Array, frozen
 from ketfit.errors import DataError, expected, option, whole_number
-from ketfit.estimators.gates.channel import ChannelMLE
+from ketfit.estimators.gates.channel import ChannelMethod
 from ketfit.quantum import channels, metrics
 from ketfit.quantum.conventions import pauli_letters, pauli_matrix, pauli_name
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
+from ketfit.results.error_budget import ErrorBudget
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
 from ketfit.statistics.interval import Quantity
@@ -31,7 +33,7 @@ class ProcessFit(Fit):
     """
 
     kind = "process"
-    method: ChannelMLE
+    method: ChannelMethod
 
     @property
     def dimension(self) -> int:
@@ -77,6 +79,14 @@ class ProcessFit(Fit):
         """The real matrix R_ij = Tr(P_i E(P_j)) / d, in the same order."""
         self.data.space.require_qubits("the Pauli transfer matrix")
         return channels.pauli_transfer(self.choi, self.dimension)
+
+    @property
+    def mueller(self) -> Array:
+        """For one qubit: the matrix that acts on the Stokes vector (H + V, H - V, D - A, R - L), with the data's R."""
+        if self.data.factors != (2, 2):
+            raise DataError(f"a Mueller matrix needs a process on one qubit, and this is {self.data.space}")
+        stokes = np.eye(4)[[0, 3, 1, 2]] * [1, 1, -1 if self.data.conventions.conjugates else 1, 1]
+        return stokes @ self.pauli_transfer @ stokes.T
 
     @property
     def transmissions(self) -> Array:
@@ -131,6 +141,15 @@ class ProcessFit(Fit):
         if not self._has_absolute_loss:
             return average
         return average.combined(self.survival(), lambda fidelity, share: fidelity * share)
+
+    def error_budget(self, gate: Gate, *, up_to_z: bool = False) -> ErrorBudget:
+        """Where the error against `gate` comes from. On qutrits, a gate of qubits acts on their lowest two levels."""
+        survival = self.survival() if self.counts_leakage else None
+        if self._acts_on_lowest_levels(gate):
+            return ErrorBudget(self, resolve_gate(gate, (2 ** len(self.data.space.outputs),) * 2), survival)
+        self._require_square("an error budget")
+        target = self._target(gate)
+        return ErrorBudget(self, self._z_rotated(target)[1] if up_to_z else target, survival)
 
     def survival(self) -> Estimate:
         """The chance that a shot does not leak, averaged over all inputs."""
@@ -207,7 +226,19 @@ class ProcessFit(Fit):
         self.data.space.require_like(gate)
         return resolve_gate(gate, (self.dimension, self.data.space.output_size), self.solution.state.matrix)
 
+    def _acts_on_lowest_levels(self, gate: Gate) -> bool:
+        space = self.data.space
+        if set(space.factors) == {2} or space.inputs != len(space.outputs):
+            return False
+        with suppress(DataError):
+            self._target(gate)
+            return False
+        return True
+
     def _own_caution(self) -> str | None:
+        if self.gap is None and self.solution.state.spectrum[-1] < -cautions.NEGATIVE:
+            least = self.solution.state.spectrum[-1]
+            return f"The estimate is not completely positive: a Kraus weight is {least:.3g}. The method mle always is."
         if not self.method.lossy or self.counts_leakage:
             return None
         return "Loss is relative to the best input, since the source rate is unknown. That rate is taken as constant."

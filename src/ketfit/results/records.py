@@ -13,6 +13,7 @@ from ketfit.errors import DataError, option
 from ketfit.estimators.neural.methods import Network
 from ketfit.models.state import Unavailable
 from ketfit.results import cautions
+from ketfit.results.error_budget import ErrorBudget
 from ketfit.results.estimate import Estimate
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
@@ -56,6 +57,12 @@ class Assessment:
             if found and not self.fit.is_dense and found.low is None and self.goodness.flagged
             else found
         )
+
+    @cached_property
+    def budget(self) -> ErrorBudget | None:
+        if self.target is None or not isinstance(self.fit, ProcessFit) or not self.fit.is_square:
+            return None
+        return self.fit.error_budget(self.target, up_to_z=self.up_to_z)
 
     def z_phases(self) -> list[float] | None:
         return self.fit.z_phases(self.target).tolist() if self.up_to_z else None
@@ -127,7 +134,11 @@ class Assessment:
     def _process_record(self, fit: ProcessFit) -> Record:
         has_loss = fit.method.lossy or fit.data.leaked is not None
         is_small = fit.data.qubits is not None and len(fit.choi) <= _MATRIX_UP_TO
+        budget = self.budget and self.budget.as_dict()
         return self._fit_record(fit) | {
+            "error_budget": budget,
+            "coherent_error": budget and budget["coherent"],
+            "mueller": fit.mueller.tolist() if fit.data.factors == (2, 2) else None,
             "choi": matrix_record(fit.choi),
             "pauli_transfer": fit.pauli_transfer.tolist() if is_small else None,
             "elements": _elements(fit),

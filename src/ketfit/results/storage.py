@@ -15,8 +15,7 @@ from ketfit.arrays import Array, numeric, shaped
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, TooLarge, for_user, located
 from ketfit.estimators.base import Method, Solution
-from ketfit.estimators.gates.channel import ChannelMLE
-from ketfit.estimators.methods import METHODS
+from ketfit.estimators.methods import CHANNEL_METHODS, METHODS
 from ketfit.estimators.neural.methods import Network
 from ketfit.files.numpy_files import Archive, is_npz
 from ketfit.files.outputs import FIT, replacing
@@ -102,8 +101,8 @@ def _as_damage() -> Iterator[None]:
 
 def unpack_fit(header: Mapping[str, Any], archive: Arrays) -> tuple[Counts, Any, int, Solution]:
     data = unpack_counts(header["data"], within("data", archive))
-    method: Any = ChannelMLE if header["kind"] == "process" else {**METHODS, Network.name: Network}[header["method"]]
-    chosen = method(**header["options"])
+    methods: Any = CHANNEL_METHODS if header["kind"] == "process" else {**METHODS, Network.name: Network}
+    chosen = methods[header["method"]](**header["options"])
     solution = _unpack_solution(header, archive, data)
     if header["format"] == 1:  # it has no checksum
         require_certified(chosen.as_fitted(data), solution)

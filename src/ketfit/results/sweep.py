@@ -13,16 +13,16 @@ from ketfit.executors import Executor
 from ketfit.files.outputs import TABLE, require_writable
 from ketfit.files.reading import FilePath
 from ketfit.results.display import Displayed
-from ketfit.results.state_fit import StateFit
-from ketfit.results.sweep_table import Entry, sweep_records, table_arrays, table_format, write_table
+from ketfit.results.sweep_table import Entry, Result, sweep_records, table_arrays, table_format, write_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Displayed):
-    """For each data set in order, its `StateFit`, or the `DataError` that prevented one.
+    """For each data set in order, its fit, or the `DataError` that prevented one.
 
     Index it by key: the mapping's own, a path, or a group of qubits such as (3, 4). A whole number is a position,
-    unless the keys are numbers themselves. In the methods below, `target` is one state for all, or a mapping from keys.
+    unless the keys are numbers themselves. In the methods below, `target` is one state or gate for all,
+    or a mapping from keys.
 
     >>> import ketfit as kf
     >>> sweep = kf.fit_many({0.1: kf.simulate("bell", noise=0.1), 0.3: kf.simulate("bell", noise=0.3)})
@@ -33,7 +33,7 @@ class Sweep(Displayed):
     entries: tuple[Entry, ...]
 
     @cached_property
-    def fits(self) -> tuple[StateFit | DataError, ...]:
+    def fits(self) -> tuple[Result, ...]:
         return tuple(entry.fit for entry in self.entries)
 
     @property
@@ -47,13 +47,13 @@ class Sweep(Displayed):
     def keys(self) -> list[Hashable]:
         return [entry.key for entry in self.entries]
 
-    def items(self) -> list[tuple[Hashable, StateFit | DataError]]:
+    def items(self) -> list[tuple[Hashable, Result]]:
         return list(zip(self.keys(), self.fits, strict=True))
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    def __iter__(self) -> Iterator[StateFit | DataError]:
+    def __iter__(self) -> Iterator[Result]:
         return iter(self.fits)
 
     def __getitem__(self, key: Any) -> Any:
@@ -96,7 +96,7 @@ class Sweep(Displayed):
         return f"<Sweep: {len(self) - failed:,} fitted, {failed:,} failed>"
 
     @cached_property
-    def _by_key(self) -> dict[Hashable, StateFit | DataError]:
+    def _by_key(self) -> dict[Hashable, Result]:
         return dict(self.items())
 
     @cached_property

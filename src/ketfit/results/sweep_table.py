@@ -13,12 +13,17 @@ from ketfit.executors import Executor, Lost, as_finished
 from ketfit.files.outputs import TABLE, replacing
 from ketfit.files.reading import FilePath
 from ketfit.files.text import csv_text, json_line
+from ketfit.results.process_fit import ProcessFit
 from ketfit.results.records import Assessment, Record
 from ketfit.results.state_fit import StateFit
 from ketfit.targets.states import loaded_target
 
+type Result = StateFit | ProcessFit | DataError
+
 QUANTITIES = {
     "fidelity": "Fidelity",
+    "average_fidelity": "Average fidelity",
+    "coherent_error": "Coherent error",
     "purity": "Purity",
     "concurrence": "Concurrence",
     "chsh_max": "Best CHSH",
@@ -36,14 +41,14 @@ class Entry(NamedTuple):
 
     key: Hashable
     label: str
-    fit: StateFit | DataError
+    fit: Result
     saved: str | None = None
     reused: bool = False
 
 
 def sweep_records(entries: Sequence[Entry], target: Any, up_to_z: bool, executor: Executor) -> list[Record]:
     """A target that suits no fit is an error. Where it fails only some, those have an `error` beside the rest."""
-    targets = _targets([entry.key for entry in entries], target)
+    targets = _targets(entries, target)
     pairs = [(entry.fit, each) for entry, each in zip(entries, targets, strict=True)]
     jobs = [(pairs[start : start + _JOB_FITS], up_to_z) for start in range(0, len(pairs), _JOB_FITS)]
     parts = dict(as_finished(_records, jobs, executor))
@@ -110,17 +115,19 @@ def table_arrays(records: Sequence[Record]) -> dict[str, Array]:
     return {name: array(name, cells) for name, cells in _columns(records).items()}
 
 
-def _targets(keys: Sequence[Hashable], target: Any) -> list[Any]:
+def _targets(entries: Sequence[Entry], target: Any) -> list[Any]:
+    """A state's file is read once. Only a fit can settle the form of a gate's."""
+    are_states = not any(isinstance(entry.fit, ProcessFit) for entry in entries)
     if not isinstance(target, Mapping):
-        return [loaded_target(target)] * len(keys)
-    missing = [key for key in keys if key not in target]
+        return [loaded_target(target) if are_states else target] * len(entries)
+    missing = [entry.key for entry in entries if entry.key not in target]
     if missing:
         raise DataError(f"expected a target for every key of the sweep, and {missing[0]!r} has none")
-    return [loaded_target(target[key]) for key in keys]
+    return [loaded_target(target[entry.key]) if are_states else target[entry.key] for entry in entries]
 
 
-def _records(pairs: Sequence[tuple[StateFit | DataError, Any]], up_to_z: bool) -> list[Record]:
-    def record(fit: StateFit | DataError, target: Any) -> Record:
+def _records(pairs: Sequence[tuple[Result, Any]], up_to_z: bool) -> list[Record]:
+    def record(fit: Result, target: Any) -> Record:
         if isinstance(fit, DataError):
             return {"error": str(fit)}
         try:

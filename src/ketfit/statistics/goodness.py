@@ -166,8 +166,10 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     variance = variance * (1 + 1 / len(excess)) + _ALLOWANCE_VARIANCE * allowance
     rough = float(_rough_mean(means))
     expected = rough + excess.mean()
-    # A lossy fit takes totals as Poisson counts even where they were fixed, and they then scatter less.
-    too_low = not data.space.lossy and _is_too_low(terms.sum(), expected, variance)
+    # A lossy fit takes totals as Poisson counts even where they were fixed, and they then scatter less. So do
+    # the shots of a reduced process, which come from each input of the other qubits in fixed shares.
+    may_be_low = data.space.lossy or bool(data.inputs and data.subset)
+    too_low = not may_be_low and _is_too_low(terms.sum(), expected, variance)
     tested = _tested(replace(found, too_low=too_low), expected + allowance, variance)
     if (tested.p_value or 0) > _SUSPECT or tested.dispersion > _PLAIN_MISFIT or not experiment.faint.any():
         return tested

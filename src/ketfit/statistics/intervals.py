@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, trace
 from ketfit.errors import for_user
 from ketfit.quantum import metrics
 from ketfit.statistics.experiment import Experiment
@@ -79,6 +79,14 @@ class Intervals:
             return refusal or self._finished(self.measured.nonlinear(quantity), quantity)
         allowed = self._unmeasured.nonlinear(quantity)
         return self._finished(allowed.spread, quantity) if allowed.has_value else _undetermined(quantity)
+
+    def error_draws(self) -> tuple[Array, Array]:
+        """An estimate of the matrix, and draws of its error, of shape (draws, d, d)."""
+        plain = self.measured.plain
+        if plain.data.shot_noise and plain.refit_count > 1:
+            return plain.rho, plain.refits.states - plain.refits.source
+        errors = self.measured.errors
+        return errors.matrix / trace(errors.matrix), errors.probes
 
     def best_for_part(self, own: Interval, quantity: Quantity, subsystems: int) -> Interval:
         """For a `quantity` of a reduced state, whose `own` interval came from that part's counts alone.

@@ -34,7 +34,7 @@ def predict(state: State, data: Counts) -> Prediction:
     """Floored probabilities. Where some were negative, they are normalised again so that it gains nothing."""
     data = data.tabulated if isinstance(state, MatrixState) else data
     noise = data.noise
-    probabilities = state.probabilities(data.measurement)
+    probabilities = state.probabilities(data.measurement) * data.space.input_size
     scale = 1 if noise.fixes_totals else max(TINY, probabilities.max())
     below_zero = probabilities < -_ROUNDING * scale
     negative = int(np.count_nonzero(data.frame.masked(below_zero))) if below_zero.any() else 0
@@ -49,7 +49,7 @@ def mean_kl(state: State, data: Counts) -> tuple[float, int]:
 
     Rows counted one at a time are gathered into bases if all belong to one, and are one distribution if not.
     """
-    bases = None if data.setup.parts else whole_bases(data)
+    bases = None if data.setup.parts or data.inputs else whole_bases(data)
     if bases is not None and bases.settings * bases.measurement.dimension >= data.settings:
         data = bases
     data, shares, negative = predict(state, data)

@@ -3,17 +3,20 @@
 import warnings
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from ketfit.data.counts import Counts
 from ketfit.data.probing import is_unnamed
 from ketfit.devices import on_device
 from ketfit.errors import ConvergenceWarning, DataError, number_between, option, option_name, verb, whole_number
 from ketfit.estimators.base import Method, Solution
-from ketfit.estimators.methods import default_method, method_named
+from ketfit.estimators.gates.channel import ChannelMethod
+from ketfit.estimators.methods import method_for, method_named
 from ketfit.estimators.neural.methods import Network
 from ketfit.measurement.product import Product
 from ketfit.results import cautions
 from ketfit.results.inference import Refit
+from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.training.trainer import Progress, checked_progress
 
@@ -52,16 +55,26 @@ def fit_state(
     0.80 [0.71, 0.87]
     """
     data = with_angle_error(checked_data(data), angle_error)
-    chosen = default_method(data) if method is None else checked_method(method)
+    chosen = method_for(data, method)
     seed = whole_number("seed", seed)
-    return state_fit(data, chosen, seed, solved(data, chosen, seed, device, progress), device)
+    return cast(StateFit, fit_of(data, chosen, seed, solved(data, chosen, seed, device, progress), device))
 
 
-def state_fit(data: Counts, method: Method, seed: int, solution: Solution, device: str) -> StateFit:
+def fit_of(data: Counts, method: Method, seed: int, solution: Solution, device: str) -> StateFit | ProcessFit:
     """A fit keeps none of the user's code."""
     method = solution.method or method
+    if isinstance(method, ChannelMethod):
+        return ProcessFit(data, method, seed, solution, refit_with(seed, device))
     kept = replace(method, build=None) if isinstance(method, Network) else method
     return StateFit(data, kept, seed, solution, refit_with(seed, device))
+
+
+def fitted(
+    data: Counts, method: Method, seed: int, device: str = "cpu", progress: Progress | None = None
+) -> StateFit | ProcessFit:
+    """Of a state or a process, by a method that suits it."""
+    seed = whole_number("seed", seed)
+    return fit_of(data, method, seed, solved(data, method, seed, device, progress), device)
 
 
 def refit_with(seed: int, device: str) -> Refit:

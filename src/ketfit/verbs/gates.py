@@ -3,6 +3,8 @@
 import warnings
 from dataclasses import replace
 from functools import partial
+from math import isqrt
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,13 +22,18 @@ from ketfit.errors import (
     option_name,
     whole_number,
 )
-from ketfit.estimators.gates.channel import ChannelMLE
+from ketfit.estimators.base import Method
+from ketfit.estimators.gates.channel import ChannelMethod
 from ketfit.estimators.gates.parametrisations import Givens, Parametrisation
 from ketfit.estimators.gates.procrustes import indeterminacy
 from ketfit.estimators.gates.unitary import COSTS, learn_by_gradient, learn_directly
+from ketfit.estimators.methods import CHANNEL_METHODS, method_named
 from ketfit.limits import require_memory
+from ketfit.quantum import diamond
+from ketfit.quantum.states import density_matrix
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.unitary_fit import UnitaryFit
+from ketfit.targets.gates import Gate, resolve_gate
 from ketfit.training.trainer import Progress, checked_progress
 from ketfit.verbs.fitting import checked_data, refit_with, solved, with_angle_error
 
@@ -37,20 +44,23 @@ _EXACT_KETS = 1e-3  # the error that kets are given before a fit has shown their
 
 def fit_process(
     data: Counts,
+    method: str = "mle",
     *,
     rank: int | None = None,
     lossy: bool = False,
     angle_error: float = 0.0,
     tolerance: float | None = None,
-    max_iterations: int = ChannelMLE.max_iterations,
+    max_iterations: int | None = None,
     device: str = "cpu",
     seed: int = 0,
     progress: Progress | None = None,
 ) -> ProcessFit:
-    """The completely positive, trace-preserving channel of greatest likelihood.
+    """Estimate the channel behind `data`.
 
     Args:
         data: Counts with input states, from `ketfit.read`, `Counts.from_process` or `simulate_process`.
+        method: "mle" is the completely positive, trace-preserving channel of greatest likelihood. "linear" is least
+            squares, and need not be positive. "projected" is the channel nearest to that.
         rank: At most so many Kraus operators; 1 learns a unitary. Without it the fit is certified, as for a state.
         lossy: Allow a channel that loses particles. Every setting must then have had the same source.
         tolerance, max_iterations: As in `MLE`.
@@ -61,10 +71,32 @@ def fit_process(
     >>> round(fit.fidelity("cnot").value, 1)
     0.9
     """
-    method = ChannelMLE(tolerance, max_iterations, rank, lossy)
+    chosen = channel_method(method, rank=rank, lossy=lossy, tolerance=tolerance, max_iterations=max_iterations)
     seed = whole_number("seed", seed)
     data = with_angle_error(checked_data(data, process=True), angle_error)
-    return ProcessFit(data, method, seed, solved(data, method, seed, device, progress), refit_with(seed, device))
+    return ProcessFit(data, chosen, seed, solved(data, chosen, seed, device, progress), refit_with(seed, device))
+
+
+def channel_method(method: str | Method, **options: object) -> ChannelMethod:
+    """An option that is None is not given."""
+    given = {name: value for name, value in options.items() if value is not None}
+    name, own = (method.name, method.options) if isinstance(method, Method) else (method, {})
+    return cast(ChannelMethod, method_named(name, own | given, CHANNEL_METHODS))
+
+
+def diamond_distance(first: Gate, second: Gate) -> float:
+    """Half the diamond norm of the difference of two channels, from 0 to 1.
+
+    Args:
+        first, second: Any gates of one size, or fits of them.
+
+    >>> import ketfit as kf
+    >>> round(kf.diamond_distance("rz(0.2)", "i"), 4)
+    0.0998
+    """
+    own = density_matrix(resolve_gate(first, None))
+    size = isqrt(len(own))
+    return float(diamond.diamond_distance(size * (density_matrix(resolve_gate(second, (size, size))) - own), size))
 
 
 def fit_unitary(

@@ -7,7 +7,7 @@ from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.storage import opened, unpack_fit
 from ketfit.results.unitary_fit import UnitaryFit
-from ketfit.verbs.fitting import refit_with
+from ketfit.verbs.fitting import fit_of
 
 type Saved = StateFit | ProcessFit | UnitaryFit | Calibration | DetectorFit
 
@@ -33,5 +33,4 @@ def load(path: FilePath) -> Saved:
         if header["kind"] in _RESTORERS:
             return _RESTORERS[header["kind"]](header, archive)
         data, method, seed, solution = unpack_fit(header, archive)
-        kind = ProcessFit if header["kind"] == ProcessFit.kind else StateFit
-        return kind(data, method, seed, solution, refit_with(seed, "cpu"))
+        return fit_of(data, method, seed, solution, "cpu")

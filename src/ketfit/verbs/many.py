@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,16 +14,15 @@ from ketfit.devices import on_device
 from ketfit.errors import ConvergenceWarning, DataError, failure, whole_number
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.dense.mle import batch_size
-from ketfit.estimators.methods import default_method
+from ketfit.estimators.methods import method_for
 from ketfit.estimators.neural.methods import Network
 from ketfit.executors import Executor, as_finished
 from ketfit.files.reading import FilePath
-from ketfit.results.state_fit import StateFit
-from ketfit.results.storage import opened, save_fit, unpack_fit
+from ketfit.results.storage import opened, unpack_fit
 from ketfit.results.sweep import Sweep
 from ketfit.results.sweep_table import Entry
 from ketfit.training.trainer import Progress, checked_progress
-from ketfit.verbs.fitting import checked_method, require_accepted, state_fit
+from ketfit.verbs.fitting import checked_method, fit_of, require_accepted
 from ketfit.verbs.gathering import DataSet, InputEnded, Subsets, gathered
 from ketfit.verbs.reading import read_all
 
@@ -46,7 +46,7 @@ def fit_many(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Sweep:
-    """Fit many data sets. One that fails, or whose worker is lost, spoils none of the others.
+    """Fit many data sets, of states or processes. One that fails, or whose worker is lost, spoils none of the others.
 
     Args:
         datasets: Counts or paths, in a list, by key, or from a generator. A Qiskit experiment with several children
@@ -63,10 +63,7 @@ def fit_many(
     chosen = None if method is None else checked_method(method)
 
     def fitted(found: Sequence[DataSet]) -> Sweep:
-        def method_for(data: Counts) -> Method:
-            return chosen or default_method(data)
-
-        return fit_gathered(found, method_for, executor, resume, device, seed, progress)
+        return fit_gathered(found, partial(method_for, method=chosen), executor, resume, device, seed, progress)
 
     found: list[DataSet] = []
     try:
@@ -83,7 +80,7 @@ def fit_many(
 
 def fit_gathered(
     datasets: Sequence[DataSet],
-    method_for: Callable[[Counts], Method],
+    choose: Callable[[Counts], Method],
     executor: Executor,
     resume: FilePath | None,
     device: str,
@@ -103,17 +100,16 @@ def fit_gathered(
         if isinstance(found, DataError):
             entries[job.number] = Entry(key, label, found)
             return
+        fit = fit_of(job.data, job.method, seed, found, device)
         if job.path and not reused:
-            # A file of this name that could not be opened is a damaged fit.
-            save_fit(job.path, StateFit.kind, job.data, found.method or job.method, seed, found, overwrite=True)
-        fit = state_fit(job.data, job.method, seed, found, device)
+            fit.save(job.path, overwrite=True)  # a file of this name that could not be opened is a damaged fit
         entries[job.number] = Entry(key, label, fit, str(job.path) if job.path else None, reused)
 
     for number, (key, label, data) in enumerate(datasets):
         try:
             if isinstance(data, DataError):
                 raise data
-            method = method_for(data)
+            method = choose(data)
             require_accepted(method, data)
         except DataError as error:
             entries[number] = Entry(key, label, error)
@@ -145,7 +141,7 @@ def fit_gathered(
                 progress(len(entries) / len(datasets), f"{len(entries):,} of {len(datasets):,} data sets")
         batches = singly
     sweep = Sweep(tuple(entries[number] for number in range(len(datasets))))
-    unconverged = sum(isinstance(fit, StateFit) and not fit.converged for fit in sweep)
+    unconverged = sum(not isinstance(fit, DataError) and not fit.converged for fit in sweep)
     if unconverged:
         warnings.warn(f"{unconverged:,} of the fits did not converge", ConvergenceWarning, stacklevel=3)
     return sweep

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketfit.apparatus.levels import GradedReadout, ThirdLevel
 from ketfit.apparatus.parts import OPTIONAL_PARTS
@@ -20,6 +21,7 @@ from ketfit.files.numpy_files import Archive, is_npz
 from ketfit.files.outputs import says_simulated
 from ketfit.files.reading import FilePath, read_bytes
 from ketfit.formats.base import Content
+from ketfit.formats.iq import read_points
 from ketfit.formats.json_counts import read_dict
 from ketfit.formats.options import FILE_OPTIONS, Pieces, ReadOptions, Rival
 from ketfit.formats.part_values import loaded_value
@@ -155,6 +157,32 @@ def with_apparatus(data: Counts, **options: Any) -> Counts:
         with located(value if is_file else None):
             data = part.added_to(data, loaded_value(name, value) if is_file else value)
     return data
+
+
+def read_iq(
+    bases: ArrayLike,
+    points: ArrayLike,
+    zeros: ArrayLike,
+    ones: ArrayLike,
+    *,
+    reverse: str | None = None,
+    handedness: str = "plus",
+) -> Counts:
+    """IQ points as soft outcomes: a doubtful point counts for less than a clear one.
+
+    Args:
+        bases: Each shot's basis, as in `Counts.from_shots`.
+        points: I + iQ, of shape (shots, n); or real, of shape (shots, n, 2).
+        zeros, ones: Such points with every qubit prepared in 0, and in 1. Their shot noise goes into the intervals.
+        reverse, handedness: As in `read`. The points count as the outcomes.
+
+    >>> import ketfit as kf
+    >>> import numpy as np
+    >>> noise = np.random.default_rng(0).normal(size=(3, 500, 1, 2))
+    >>> kf.read_iq("Z", noise[0], noise[1], noise[2] + [3, 0]).apparatus
+    ('readout error (4 graded outcomes, from 1,000 calibration shots)',)
+    """
+    return read_points(bases, points, zeros, ones, ReadOptions(Conventions(reverse, handedness)))
 
 
 def read_pairs(path: FilePath) -> KetPairs:

@@ -1,6 +1,7 @@
 """Maximum-likelihood process tomography."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ketfit.arrays import Array, gram, trace
 from ketfit.data.counts import Counts
 from ketfit.devices import placed
 from ketfit.errors import expected
-from ketfit.estimators.base import Solution, require_dense_memory
+from ketfit.estimators.base import Method, Solution, require_dense_memory
 from ketfit.estimators.dense.mle import MLE, default_tolerance
 from ketfit.measurement.noise.poisson import Poisson
 from ketfit.models.state import MatrixState
@@ -24,21 +25,47 @@ _GAIN_PER_GAP = 0.1  # a window's gain understates what is left, so it is held t
 
 
 @dataclass(frozen=True)
-class ChannelMLE(MLE):
-    """The channel of greatest likelihood. Its solution's matrix is the Choi matrix over its trace.
+class ChannelMethod(Method):
+    """Its solution's matrix is the Choi matrix over its trace.
 
-    `rank` limits the number of Kraus operators; that problem is not concave, so it has no certificate. With
-    `lossy` the channel may lose particles, and every setting is taken to have had the same source.
+    With `lossy` the channel may lose particles, and every setting is taken to have had the same source.
+    """
+
+    lossy: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.lossy, bool):
+            raise expected("lossy to be true or false", self.lossy)
+
+    def as_fitted(self, data: Counts) -> Counts:
+        """With loss there is no constraint, so the Choi matrix is fitted as a state, from one unknown source rate."""
+        if not self.lossy:
+            return data
+        data = data.tabulated
+        setup = data.setup
+        nominal = setup.nominal
+        if data.leaked is not None and nominal.fixes_totals:  # every shot that was sent is then known
+            nominal = Poisson(
+                nominal.measurement, nominal.exposures(data.counts + data.leaked), shot_noise=data.shot_noise
+            )
+        parts = tuple(part for part in setup.parts if not isinstance(part, RatePerBasis))
+        space = replace(setup.space, lossy=True)
+        return replace(data, setup=replace(setup, space=space, nominal=nominal.with_one_rate(data.counts), parts=parts))
+
+
+@dataclass(frozen=True)
+class ChannelMLE(MLE, ChannelMethod):
+    """The channel of greatest likelihood.
+
+    `rank` limits the number of Kraus operators; that problem is not concave, so it has no certificate.
     """
 
     rank: int | None = None
-    lossy: bool = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        MLE.__post_init__(self)
+        ChannelMethod.__post_init__(self)
         self._check_whole(1, "rank")
-        if not isinstance(self.lossy, bool):
-            raise expected("lossy to be true or false", self.lossy)
 
     @property
     def finds_the_likeliest(self) -> bool:
@@ -57,20 +84,9 @@ class ChannelMLE(MLE):
         rough = MLE(_ROUGH_GAP * data.total).climb(data, data.likelihood, progress)
         return self._at_rank(data, rough.state.matrix, np.random.default_rng(seed), progress)
 
-    def as_fitted(self, data: Counts) -> Counts:
-        """With loss there is no constraint, so the Choi matrix is fitted as a state, from one unknown source rate."""
-        if not self.lossy:
-            return data
-        data = data.tabulated
-        setup = data.setup
-        nominal = setup.nominal
-        if data.leaked is not None and nominal.fixes_totals:  # every shot that was sent is then known
-            nominal = Poisson(
-                nominal.measurement, nominal.exposures(data.counts + data.leaked), shot_noise=data.shot_noise
-            )
-        parts = tuple(part for part in setup.parts if not isinstance(part, RatePerBasis))
-        space = replace(setup.space, lossy=True)
-        return replace(data, setup=replace(setup, space=space, nominal=nominal.with_one_rate(data.counts), parts=parts))
+    def batch_key(self, data: Counts) -> Hashable | None:
+        key = None if self.lossy or self.rank or not data.noise.fixes_totals else super().batch_key(data)
+        return None if key is None else (data.inputs, key)
 
     def _at_rank(self, data: Counts, guess: Array, rng: np.random.Generator, progress: Progress | None) -> Solution:
         """L-BFGS from the leading Kraus operators of `guess`, and from near them."""
