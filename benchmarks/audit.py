@@ -1,9 +1,11 @@
 """Coverage, error and width of every quantity, over whole experiments drawn at random.
 
     python benchmarks/audit.py [--fits 10000] [--seed 0] [--only TEXT] [--case NUMBER] [--large direct|fitted]
+    python benchmarks/audit.py --apparatus [--fits 2400]
 
 It exits with status 1 if some kind of experiment misses a target. `--case` prints one experiment in full.
 `--large` draws states of 11 or 12 qubits instead. Fitting each takes about half a minute.
+`--apparatus` draws calibrations, detectors and error budgets, each kind in turn.
 """
 
 import argparse
@@ -19,6 +21,7 @@ from typing import NamedTuple
 
 import large_experiments
 import numpy as np
+import random_apparatus
 from harness import header, row
 from random_experiments import PAULIS, Experiment, draw, kron, outer, random_matrix
 
@@ -148,12 +151,24 @@ def audited(seed: int, only: str, number: int) -> Case | None:
     if only not in repr(experiment.kinds):
         return None
     quantities = process_quantities if experiment.is_process else state_quantities
-    fit, *found = quantities(experiment, np.random.default_rng((seed, number, 1)))
+    return case_of(
+        number, experiment.kinds, experiment.is_sound, quantities(experiment, np.random.default_rng((seed, number, 1)))
+    )
+
+
+def audited_apparatus(seed: int, only: str, number: int) -> Case | None:
+    quantities = random_apparatus.KINDS[number % len(random_apparatus.KINDS)](np.random.default_rng((seed, number)))
+    kinds = next(quantities)
+    return case_of(number, kinds, True, quantities) if only in repr(kinds) else None
+
+
+def case_of(number: int, kinds: dict[str, str], is_sound: bool, quantities: Iterator) -> Case:
+    fit, *found = quantities
     results = [
         Result(number, name, float(truth), float(estimate), estimate.fitted, *limits(estimate))
         for name, estimate, truth in found
     ]
-    return Case(experiment.kinds, experiment.is_sound, fit.goodness_of_fit().flagged, results)
+    return Case(kinds, is_sound, fit.goodness_of_fit().flagged, results)
 
 
 def audited_large(is_fitted: bool, seed: int, only: str, number: int) -> Case | None:
@@ -271,8 +286,10 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the experiments whose description holds this text")
     parser.add_argument("--case", type=int, help="one experiment, by its number")
     parser.add_argument("--large", choices=("direct", "fitted"), help="many qubits, with no model or with one too")
+    parser.add_argument("--apparatus", action="store_true", help="calibrations, detectors and error budgets")
     options = parser.parse_args()
     audit = partial(audited_large, options.large == "fitted") if options.large else audited
+    audit = audited_apparatus if options.apparatus else audit
     if options.case is not None:
         case = audit(options.seed, "", options.case)
         print(case.kinds, f"flagged: {case.flagged}", *case.results, sep="\n")

@@ -13,12 +13,19 @@ import ketfit as kf
 PACKAGE = Path(kf.__file__).parent
 LONGEST_EXAMPLE = 8  # statements
 NEVER_CONSTRUCTED = {
+    "Calibration",
     "Comparison",
     "ConvergenceWarning",
     "DataError",
+    "DetectorFit",
+    "ErrorBudget",
     "Estimate",
+    "GateFit",
+    "GateSetFit",
+    "GateSetPlan",
     "GoodnessOfFit",
     "ProcessFit",
+    "Sequences",
     "StateFit",
     "Study",
     "Sweep",

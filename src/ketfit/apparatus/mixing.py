@@ -20,7 +20,7 @@ from ketfit.measurement.qubit import QubitEffects
 
 _TYPED = 2e-3  # a matrix copied with three decimals may sum to this far from 1
 _MORE_LEVELS = (
-    "a readout with more than two outcomes must be given as the counts are read, from a table or JSON of bases"
+    "a readout of shape (3, 2), (4, 2) or (3, 3) must be given as the counts are read, from a table or JSON of bases"
 )
 
 

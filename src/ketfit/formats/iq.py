@@ -22,7 +22,7 @@ _THIN = 1e-9  # of the clouds' variance: what a direction is given in which they
 
 
 def read_points(bases: object, points: object, zeros: object, ones: object, options: ReadOptions) -> Counts:
-    """`points`, `zeros` and `ones` have the shape (shots, n) and hold I + iQ, or (shots, n, 2). `bases` as for shots."""
+    """`points`, `zeros` and `ones` hold I + iQ in the shape (shots, n), or are real in the shape (shots, n, 2)."""
     seen, of_zero, of_one = (_checked(*pair) for pair in (("iq", points), ("iq_0", zeros), ("iq_1", ones)))
     qubits = seen.shape[1]
     if {of_zero.shape[1], of_one.shape[1]} != {qubits} or min(len(of_zero), len(of_one)) < _LEAST_SHOTS:

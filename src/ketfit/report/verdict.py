@@ -22,6 +22,7 @@ _BEATEN = (
     "FLAGGED: the target, with fitted noise, predicts the held-out shots better than the model does ({}). The state is "
     "too entangled for the model, or the shots are too few. The fidelity's value does not rest on it."
 )
+_NOT_COVERED = "Intervals are widened, which may not cover a fixed error."
 _NOT_CLAIMED = "The data do not fix the whole state, so only what has an interval is claimed."
 _LOCALLY_RIGHT = (
     "The model agrees with Pauli strings taken straight from the shots ({}). What has no interval rests on its "
@@ -76,7 +77,9 @@ def _of_goodness(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict
         )
     if goodness.dispersion > 1:
         finding = f"FLAGGED: the counts scatter more than shot noise allows ({figures})."
-        return Verdict("bad", f"{finding} {_explanation(goodness)}{_suspicion(fit.data, goodness.suspects)}")
+        has_simpler_cause = goodness.suspects and not goodness.left_out and "detectors" not in goodness.causes
+        explanation = _NOT_COVERED if has_simpler_cause else _explanation(goodness)
+        return Verdict("bad", f"{finding} {explanation}{_suspicion(fit.data, goodness.suspects)}")
     return Verdict("bad", f"FLAGGED: the counts do not follow this model ({figures}).")
 
 
@@ -100,7 +103,10 @@ def _explanation(goodness: GoodnessOfFit) -> str:
 def _suspicion(data: Counts, suspects: Sequence[Suspect]) -> str:
     if not suspects:
         return ""
-    names = [each.name if each.value is None else f"{each.name} = {each.value:.4g}{each.unit}" for each in suspects]
+    names = [
+        f"wrong {each.name}" if each.value is None else f"{each.name} near {each.value:.3g}{each.unit}"
+        for each in suspects
+    ]
     first = suspects[0]
     options = [option("pure")] * first.pure + [option("probes", "unknown")] * bool(data.inputs)
     file = shlex.quote(data.source.name) if data.source else "FILE"
@@ -109,7 +115,7 @@ def _suspicion(data: Counts, suspects: Sequence[Suspect]) -> str:
         f"ketfit.calibrate({', '.join(['data', repr(first.name), *options])})",
     )
     return (
-        f" A fixed error would explain it all: {', or '.join(names)}. To measure that"
+        f" The apparatus would explain it all, with {', or '.join(names)}. To measure that"
         f"{', if the state is pure' * first.pure}, run `{command}`. Then fit with {option('calibration', ...)}."
     )
 
@@ -127,7 +133,7 @@ def of_apparatus(goodness: GoodnessOfFit, converged: bool, doubts: str) -> Verdi
     if not goodness.flagged:
         return Verdict("good", f"The counts agree with shot noise ({figures}).")
     finding = f"FLAGGED: the counts scatter more than shot noise allows ({figures})."
-    return Verdict("bad", f"{finding} {doubts} Intervals are widened, which may not cover a fixed error.", covers)
+    return Verdict("bad", f"{finding} {doubts} {_NOT_COVERED}", covers)
 
 
 def _findings(goodness: GoodnessOfFit) -> dict[str, str]:

@@ -30,7 +30,7 @@ from ketfit.statistics.goodness import GoodnessOfFit
 from ketfit.statistics.interval import Interval
 
 _TIED = 0.1  # a parameter that would follow a held one by more than so much, each in its reach, is not measured
-_HELD_SPREAD = 0.5  # of its reach: the standard deviation given to a held parameter, where it moves another a little
+HELD_SPREAD = 0.5  # of its reach: the standard deviation given to a held parameter
 _NO_SCATTER = "the values are not counts, and too few to show their scatter"
 
 
@@ -77,7 +77,7 @@ class Calibration(Displayed, Applicable):
     roles: tuple[Role, ...]
     values: Array
     errors: Array
-    """Shape (directions, parameters): errorsᵀ errors is the covariance of the `values`."""
+    """Shape (directions, parameters), with errorsᵀ errors the covariance. The directions of shot noise come first."""
     ties: Array
     """Value k is really that of parameter k, plus Σ ties[k, h] × the amount by which the held h is off."""
     quantile: float | None
@@ -215,8 +215,9 @@ class Calibration(Displayed, Applicable):
         value = float(self.values[numbers].mean())
         if self.quantile is None:
             return Estimate.of(value, limits, Interval(value, reason=_NO_SCATTER))
-        weak_ties = (self.ties * ~self._strong_ties)[numbers].mean(axis=0) * self._reaches * _HELD_SPREAD
-        half = self.quantile * float(np.linalg.norm([*self.errors[:, numbers].mean(axis=1), *weak_ties]))
+        weak_ties = (self.ties * ~self._strong_ties)[numbers].mean(axis=0) * self._reaches * HELD_SPREAD
+        of_counts = self.errors[: len(self._with_role(Role.FITTED)), numbers].mean(axis=1)
+        half = self.quantile * float(np.linalg.norm([*of_counts, *weak_ties]))
         return Estimate.of(value, limits, Interval(value, value - half, value + half))
 
     @property

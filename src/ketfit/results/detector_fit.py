@@ -34,8 +34,8 @@ class DetectorFit(Displayed, Applicable):
 
     >>> import ketfit as kf
     >>> fit = kf.fit_detector([[98, 2], [5, 95], [50, 50], [53, 47]], probes=["H", "V", "D", "R"])
-    >>> print(f"{fit.probability(0, 'V'):.2f}")
-    0.05 [0.01, 0.09]
+    >>> fit.effects[0].diagonal().real.round(2)
+    array([0.98, 0.05])
     """
 
     kind: ClassVar[str] = "detector"

@@ -28,6 +28,8 @@ _MOST_TERMS = 6
 _LARGEST_DIAMOND = 81  # rows of a Choi matrix, or two qutrits. Beyond, its interval would take minutes
 _ROUGH_DIAMOND = 3e-3  # the slope at which a refit's distance is far more exact than its noise
 _LARGEST_RATE = 10.0  # leaves nothing of a state
+_RATE_MARGIN = 1.5
+"""On the upper half of a rate's interval. Positivity shares one error's rate among others, more than refits show."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +59,7 @@ class ErrorBudget(Displayed):
 
     @cached_property
     def coherent(self) -> Estimate:
-        """What the best unitary correction would remove. It is 0 unless it stands out from the noise at 1%."""
+        """What the best unitary correction would remove. It is 0 unless it stands out from the noise."""
         if self.target.ndim == 2:
             return self.infidelity
 
@@ -224,8 +226,17 @@ class ErrorBudget(Displayed):
         value = generator.value(term)
         whole = self._embedded(generator.slope(term))
         whole += (value - expectation(self._state, whole)) * np.eye(len(whole))
-        limits = (-np.pi, np.pi) if term.is_rotation else (0, _LARGEST_RATE)
-        return self.fit._linear(value, *limits, lambda: whole).mapped(term.shown)
+        if term.is_rotation:
+            return self.fit._linear(value, -np.pi, np.pi, lambda: whole)
+        rate = self.fit._linear(value, 0, _LARGEST_RATE, lambda: whole)
+
+        def widened() -> Interval:
+            own = rate.interval
+            if own.value is None or own.high is None:
+                return own
+            return own._replace(high=own.value + _RATE_MARGIN * (own.high - own.value))
+
+        return Estimate(value, (0, _LARGEST_RATE), widened, lambda: rate.determined).mapped(term.shown)
 
 
 def own_levels(dims: tuple[int, ...], size: int) -> Array:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ketfit.apparatus.levels import ThirdLevel
 from ketfit.arrays import Array, frozen
 from ketfit.errors import DataError, expected, option, whole_number
 from ketfit.estimators.gates.channel import ChannelMethod
@@ -48,7 +49,9 @@ class ProcessFit(Fit):
     @property
     def counts_leakage(self) -> bool:
         """Whether the shots that leaked are known, and so the absolute loss."""
-        return self.data.leaked is not None and self.data.noise.fixes_totals
+        data = self.data
+        has_third_level = any(isinstance(part, ThirdLevel) for part in data.setup.parts)
+        return data.leaked is not None and (data.noise.fixes_totals or has_third_level)
 
     @property
     def is_conditional(self) -> bool:

@@ -13,16 +13,17 @@ from ketfit.arrays import Array, dagger
 from ketfit.quantum import channels
 from ketfit.quantum.conventions import projector
 from ketfit.quantum.metrics import expectation
-from ketfit.statistics.goodness import FLAG_BELOW, upper_tail
+from ketfit.statistics.goodness import upper_tail
 from ketfit.statistics.interval import Interval, Z
 
 _WITHIN = 1e-7  # of a unitary's entries: far less than any noise moves them
+_SEEN_BELOW = 0.002  # a nominal chance. The tail is known only roughly, and this lets about 1% of gates through
 _TINY = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
 class Coherence:
-    """`state` is a Choi matrix over d, `target` its unitary's unit ket, and `errors` are draws of the error in `state`."""
+    """`state` is a Choi matrix over d, and `errors` are draws of its error. `target` is a unitary's unit Choi ket."""
 
     state: Array
     target: Array
@@ -62,7 +63,7 @@ class Coherence:
         half = Z * sqrt(4 * max(excess, 0) * sigma_squared + 4 * Z**2 * sigma_squared**2 + floor)
         # In units that make it a χ² variable.
         unit = floor / (2 * self.bias)
-        is_seen = upper_tail(seen / unit, self.bias / unit, floor / unit**2) < FLAG_BELOW and middle > half
+        is_seen = upper_tail(seen / unit, self.bias / unit, floor / unit**2) < _SEEN_BELOW and middle > half
         return along._replace(
             value=excess * is_seen, low=(middle - half) * is_seen, high=middle + half, systematic=None
         )

@@ -18,7 +18,7 @@ _MOST_PARAMETERS = 80
 _MOST_TRIED = 3  # single parameters, by the gain that their slopes promise
 _PROMISING = 0.4  # of the excess deviance: a parameter that promises less is not tried
 _CLEAR_GAIN = 15  # in deviance. Chance gives one of fifty parameters so much in 0.5% of runs
-_LEAST_SPARE = 2  # rows that must be left to test an explanation with
+_LEAST_SPARE = 1.5  # rows that must be left to test an explanation with: two, as far as refits tell
 _VARIANCE = 3  # of a deviance, over its mean: 2, and more where positivity takes a part
 _NOTHING = np.zeros(0, int)
 

@@ -13,10 +13,10 @@ from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.errors import ConvergenceWarning, DataError, expected, option
 from ketfit.estimators.calibration.batches import LARGEST_DIMENSION, batched
-from ketfit.estimators.calibration.gauge import settled
+from ketfit.estimators.calibration.gauge import Settled, settled
 from ketfit.estimators.calibration.joint import Joint, Point
 from ketfit.quantum.states import density_matrix
-from ketfit.results.calibration import Calibration, Role, Runs
+from ketfit.results.calibration import HELD_SPREAD, Calibration, Role, Runs
 from ketfit.statistics.calibration import assessed
 from ketfit.targets.gates import resolve_gate
 from ketfit.targets.states import resolve_state
@@ -77,9 +77,6 @@ def calibrate_gathered(
     errors, quantile, goodness = assessed(fit, [each.label for each in found])
 
     roles |= {parameters[number]: Role.HELD for number in fit.held}
-    all_errors = np.zeros((0 if errors is None else len(errors), len(parameters)))
-    if errors is not None:
-        all_errors[:, fit.free] = errors * joint.reaches[fit.free]
     ties = np.zeros((len(parameters),) * 2)
     ties[np.ix_(fit.free, fit.held)] = fit.ties * joint.reaches[fit.free, None] / joint.reaches[fit.held]
     calibration = Calibration(
@@ -87,7 +84,7 @@ def calibrate_gathered(
         tuple(parameters),
         tuple(roles.values()),
         joint.values(fit.point.offsets),
-        all_errors,
+        _all_errors(fit, errors),
         ties,
         None if errors is None else quantile,
         goodness,
@@ -96,6 +93,16 @@ def calibrate_gathered(
     if not fit.converged:
         warnings.warn(calibration.warnings[0], ConvergenceWarning, stacklevel=3)
     return calibration
+
+
+def _all_errors(fit: Settled, of_free: Array | None) -> Array:
+    """In every parameter. One that is held only for want of counts could be anywhere in its usual range."""
+    free = np.zeros((0, len(fit.free))) if of_free is None else of_free
+    faint = HELD_SPREAD * np.eye(len(fit.held))[fit.is_faint]
+    errors = np.zeros((len(free) + len(faint), len(fit.joint.parameters)))
+    errors[:, fit.free] = np.vstack([free, -faint @ fit.ties.T])
+    errors[len(free) :, fit.held] = faint
+    return errors * fit.joint.reaches
 
 
 def _checked(found: Sequence[DataSet]) -> list[Counts]:

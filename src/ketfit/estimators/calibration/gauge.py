@@ -14,6 +14,7 @@ _LEAST_INFORMATION = 0.25  # per reach²: a parameter with less has an error of 
 _FROM_NOISE = 0.1
 """Noise in the fitted probes looks like information: about reach² in radians, or 0.04, for each coordinate."""
 _DEGENERATE = 1e-9  # of the largest information: what finite differences leave of none
+_NO_INFORMATION = 1e-5  # per reach²: the same, where no parameter has any
 _PSEUDO_COUNTS = 2  # as in Wilson's interval, so that an outcome that was never seen has a variance too
 _LEAST_SCATTER = 1e-3  # of the usual one: exact values still get finite weights
 
@@ -22,7 +23,8 @@ class Settled(NamedTuple):
     """The fit, in which the parameters `free` moved and those `held` could not be fixed.
 
     The fitted offset of free[k] is really its own plus Σ ties[k, h] × that of held[h]. `information` is that on the
-    free ones, and `slopes` has their derivatives.
+    free ones, and `slopes` has their derivatives. A held parameter `is_faint` if more counts could have fixed it; if
+    not, it is a choice of frame.
     """
 
     joint: Joint
@@ -32,6 +34,7 @@ class Settled(NamedTuple):
     free: Array
     held: Array
     ties: Array
+    is_faint: Array
     information: Array
     slopes: list[Slopes]
 
@@ -52,9 +55,11 @@ def settled(joint: Joint, start: Point, wanted: Array) -> Settled:
     whole = information(joint, slopes)
     own = whole[np.ix_(is_free, is_free)]
     ties = np.linalg.pinv(own, hermitian=True) @ whole[np.ix_(is_free, ~is_free)]
+    alone = whole.diagonal()[~is_free] - (whole[np.ix_(is_free, ~is_free)] * ties).sum(axis=0)
+    is_faint = alone > _NO_INFORMATION + _DEGENERATE * whole.diagonal().max(initial=0)
     slopes = [each._replace(of_parameters=each.of_parameters[:, is_free]) for each in slopes]
     steps = rough.steps + final.steps
-    return Settled(joint, final.point, final.converged, steps, free, wanted[~is_free], ties, own, slopes)
+    return Settled(joint, final.point, final.converged, steps, free, wanted[~is_free], ties, is_faint, own, slopes)
 
 
 def information(joint: Joint, slopes: list[Slopes]) -> Array:
