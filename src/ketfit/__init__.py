@@ -10,6 +10,7 @@ with without_collections():
     from ketfit.data.counts import Counts
     from ketfit.data.pairs import KetPairs
     from ketfit.data.photons import photon_source
+    from ketfit.data.sequences import Sequences
     from ketfit.errors import ConvergenceWarning, DataError
     from ketfit.estimators.chain.methods import PureMPS, PurifiedMPS
     from ketfit.estimators.dense.linear import Linear, Projected
@@ -35,6 +36,9 @@ with without_collections():
     from ketfit.results.direct import DirectEstimates
     from ketfit.results.error_budget import ErrorBudget
     from ketfit.results.estimate import Estimate
+    from ketfit.results.gate_fit import GateFit
+    from ketfit.results.gate_set_fit import GateSetFit
+    from ketfit.results.gate_set_plan import GateSetPlan
     from ketfit.results.process_fit import ProcessFit
     from ketfit.results.state_fit import StateFit
     from ketfit.results.study import Study
@@ -47,6 +51,7 @@ with without_collections():
     from ketfit.verbs.difference import difference
     from ketfit.verbs.estimate import estimate
     from ketfit.verbs.fitting import fit_state
+    from ketfit.verbs.gate_sets import fit_gate_set, plan_gate_set, simulate_gate_set
     from ketfit.verbs.gates import diamond_distance, fit_process, fit_unitary
     from ketfit.verbs.loading import load
     from ketfit.verbs.many import fit_many
@@ -73,6 +78,9 @@ __all__ = [
     "DirectEstimates",
     "ErrorBudget",
     "Estimate",
+    "GateFit",
+    "GateSetFit",
+    "GateSetPlan",
     "Givens",
     "GoodnessOfFit",
     "GraphState",
@@ -89,6 +97,7 @@ __all__ = [
     "RBMPositive",
     "RBMPovm",
     "RBMPurified",
+    "Sequences",
     "StateFit",
     "Study",
     "Sweep",
@@ -103,6 +112,7 @@ __all__ = [
     "expectation",
     "fidelity",
     "fit_detector",
+    "fit_gate_set",
     "fit_many",
     "fit_process",
     "fit_state",
@@ -116,6 +126,7 @@ __all__ = [
     "noisy_state",
     "photon_source",
     "plan",
+    "plan_gate_set",
     "random_state",
     "random_unitary",
     "read",
@@ -124,6 +135,7 @@ __all__ = [
     "read_pairs",
     "shallow_state",
     "simulate",
+    "simulate_gate_set",
     "simulate_like",
     "simulate_pairs",
     "simulate_photons",

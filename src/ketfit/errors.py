@@ -1,14 +1,17 @@
 """What ketfit raises, and how it quotes what it was given."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
 from os import PathLike
 
-_FLAGS = {"columns": "column", "companion": "with", "probes": "probe"}
+_FLAGS = {"columns": "column", "companion": "with", "probes": "probe", "gates": "gate"}
 _COMMANDS = {"load": "show"}
+
+type Locate = Callable[[int], AbstractContextManager[None]]
+"""From a row of the data to what fills in its place in an error; see `located`."""
 
 in_command = ContextVar("in_command", default=False)
 """Whether the user called the command and not Python, and so which names a message should use."""

@@ -1,5 +1,6 @@
 """Every plot, as a function of a fit and a Matplotlib axis. Importing this imports Matplotlib."""
 
+from ketfit.report.gate_set_plots import plot_lengths
 from ketfit.report.plots import (
     plot_chsh,
     plot_correlations,
@@ -20,6 +21,7 @@ __all__ = [
     "plot_divergences",
     "plot_eigenvalues",
     "plot_history",
+    "plot_lengths",
     "plot_local_check",
     "plot_matrix",
     "plot_pairs",

@@ -47,7 +47,6 @@ class Adjustable(Part):
     keyword: ClassVar[str]
     title: ClassVar[str]
     scale: ClassVar[Scale]
-    of_inputs: ClassVar[bool] = False
 
     qubits: list[int]
     names: list[str]

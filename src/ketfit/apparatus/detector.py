@@ -42,7 +42,7 @@ class Detector(Part):
     @classmethod
     def added_to(cls, data: Counts, effects: Array, errors: Array, nominal: Array | None) -> Counts:
         """`effects` has the shape (settings, outcomes, d, d), as has any `nominal` meaning that they had."""
-        if any(part.stage is not Stage.RECORD for part in data.setup.parts):
+        if any(part.stage is not Stage.RECORD and not part.of_inputs for part in data.setup.parts):
             raise DataError("a detector's effects describe the whole measurement, so they go with no other apparatus")
         size = effects.shape[-1]
         if data.space.output_size != size or not data.noise.fixes_totals:
@@ -79,6 +79,8 @@ class Detector(Part):
         return len(self.errors)
 
     def shifted(self, direction: int, size: float) -> Self:
+        if direction >= self.error_count:
+            return self
         return replace(self, effects=self.effects + size * self.errors[direction])
 
     def moved(self, rows: Array | slice, to: Relaid) -> Self:
@@ -109,9 +111,12 @@ def _has_one_setting(data: Counts) -> bool:
 def _is_behind_pulses(data: Counts, effects: Array) -> bool:
     """Whether the data are bases of qubits, and outcome k of the detector is mostly the basis state k."""
     product = data.measurement
-    if not isinstance(product, Product) or product.bras is None or len(effects) != len(effects[0]):
+    if not isinstance(product, Product) or len(effects) != len(effects[0]):
         return False
-    are_bases = all(set(qubit.sizes) == {2} and qubit.plates is None for qubit in product.qubits[data.inputs :])
+    are_bases = all(
+        set(qubit.sizes) == {2} and qubit.bras is not None and qubit.plates is None
+        for qubit in product.qubits[data.inputs :]
+    )
     return are_bases and bool((np.einsum("kkk->k", effects).real > trace(effects) / 2).all())
 
 

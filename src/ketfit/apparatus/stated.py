@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,7 +22,6 @@ class _Stated(OptionalPart):
     """`effects`, shape (k, 2, 2), replace the nominal ones of the qubits `qubits` in the settings `names`."""
 
     stage = Stage.SOURCE
-    of_inputs: ClassVar[bool]
 
     qubits: list[int]
     names: list[str]
@@ -114,7 +113,6 @@ class StatedAnalysers(_Stated):
 
     name = "analysers"
     rivals = (name,)
-    of_inputs = False
     usage = Usage(str, "FILE.json", "The Bloch vector of each basis: one table, or one for each qubit.")
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ketfit.cli import apparatus, compare, difference, estimate, gates, simulate, state
+from ketfit.cli import apparatus, compare, difference, estimate, gate_sets, gates, simulate, state
 from ketfit.version import __version__
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -29,6 +29,7 @@ for command in (
     difference.difference,
     gates.process,
     gates.unitary,
+    gate_sets.gate_set,
     apparatus.calibrate,
     apparatus.detector,
     state.show,

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ketfit.cli.common import OverwriteOption, SeedOption, clean_errors
+from ketfit.cli.gate_sets import GatesOption, planned
 from ketfit.cli.outputs import Outputs
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
@@ -15,10 +16,11 @@ from ketfit.data.simulation import POVM_NAMES
 from ketfit.errors import DataError, one_of, printable
 from ketfit.files.outputs import PLAN, replacing
 from ketfit.formats.tables import plans
-from ketfit.formats.writing import checked_suffix, write, write_truth
+from ketfit.formats.writing import checked_suffix, sequence_suffix, write, write_truth
 from ketfit.quantum.states import NOISE_MODELS
 from ketfit.verbs import simulate as verb
 from ketfit.verbs import simulate_gates as gates
+from ketfit.verbs.gate_sets import simulate_gate_set
 
 _POVMS = f"{', '.join(POVM_NAMES)}; or one per qubit, with commas. By default pauli."
 _SHOTS = "Shots in each basis; above 10 qubits, in all. By default 1,000."
@@ -41,6 +43,9 @@ def simulate(
     angle_error: Annotated[float | None, typer.Option(help=_PHOTONS)] = None,
     inputs: Annotated[str | None, typer.Option(metavar="HVDR", help="STATE is a gate: send in these kets.")] = None,
     pairs: Annotated[int | None, typer.Option(help="STATE is a gate: write so many ket pairs.")] = None,
+    longest: Annotated[
+        int | None, typer.Option(help="STATE names a gate set, as Gx,Gy,Gi: write sequences of up to so many gates.")
+    ] = None,
     seed: SeedOption = 0,
     wide: Annotated[bool, typer.Option("--wide", help="Give the table a column for each outcome.")] = False,
     truth: Annotated[
@@ -50,8 +55,18 @@ def simulate(
 ) -> None:
     """Write simulated counts for a known state or gate."""
     with clean_errors():
-        checked_suffix(out, wide)
         Outputs(simulation=out, truth=truth, overwrite=overwrite).check([state])
+        if longest is not None:
+            if any(each is not None for each in (qubits, povm, bases, noise_model, angle_error, inputs, pairs, truth)):
+                raise DataError("with --longest, only --shots, --noise and --seed have an effect")
+            sequence_suffix(out)
+            sequences = simulate_gate_set(
+                planned(state, None, longest), shots=1000 if shots is None else shots, noise=noise, seed=seed
+            )
+            write(sequences, out, overwrite=overwrite)
+            typer.echo(f"Wrote {printable(out)}: simulated, {sequences}", err=True)
+            return
+        checked_suffix(out, wide)
         kinds = {"--bases": bases, "--angle-error": angle_error, "--inputs": inputs, "--pairs": pairs}
         given = [name for name, value in kinds.items() if value is not None]
         if pairs is not None:
@@ -85,17 +100,26 @@ def simulate(
 
 
 def plan(
-    qubits: Annotated[int, typer.Argument(help="How many qubits.")],
+    qubits: Annotated[str, typer.Argument(help="How many qubits; or with --longest the gates of a set, as Gx,Gy,Gi.")],
     process: Annotated[bool, typer.Option("--process", help="Repeat it for each input state.")] = False,
     projectors: Annotated[bool, typer.Option("--projectors", help="One projector at a time.")] = False,
     plates: Annotated[str | None, typer.Option(metavar="qwp,hwp|hwp,qwp", help="Add angles for these plates.")] = None,
     minimal: Annotated[bool, typer.Option("--minimal", help="Only H, V, D and R; the fit cannot be tested.")] = False,
+    longest: Annotated[int | None, typer.Option(help="Plan gate sequences of up to so many gates.")] = None,
+    gates: GatesOption = None,
     out: Annotated[str | None, typer.Option("--out", "-o", metavar="FILE.csv", help="A new file to write.")] = None,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Write the blank table of an experiment."""
     with clean_errors():
-        table = plans.plan(qubits, process=process, projectors=projectors, plates=plates, minimal=minimal)
+        if longest is not None and not (process or projectors or plates or minimal):
+            design = planned(qubits, gates, longest)
+            typer.echo(str(design), err=True)
+            table = design.table()
+        elif longest is None and not gates and qubits.isdecimal():
+            table = plans.plan(int(qubits), process=process, projectors=projectors, plates=plates, minimal=minimal)
+        else:
+            raise DataError("expected a number of qubits; or the gates of a set, with --longest and perhaps --gate")
         if out is None:
             typer.echo(table, nl=False)
             return

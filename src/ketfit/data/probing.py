@@ -47,7 +47,7 @@ class Probing(NamedTuple):
         """From the counts of a process that does nothing. What is known of its inputs is allowed for."""
         if not data.inputs or not data.noise.fixes_totals or data.space.input_size != data.space.output_size:
             raise DataError("expected known input states, each with the counts of all the detector's outcomes")
-        if any(not getattr(part, "of_inputs", False) for part in data.setup.parts) or data.leaked is not None:
+        if any(not part.of_inputs for part in data.setup.parts) or data.leaked is not None:
             raise DataError("a detector's effects hold every error of the measurement; give the counts as they came")
         data = data.tabulated
         measurement = data.measurement

@@ -1,8 +1,7 @@
 """The last step of every reader: from rows to `Counts`."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -17,14 +16,12 @@ from ketfit.data.counts import Counts
 from ketfit.data.outcomes import impossible_outcome, leaked, outcome_columns
 from ketfit.data.repeats import Pooling, runs_of_settings
 from ketfit.data.tally import Columns, are_whole, checked_counts, joined, tally_at
-from ketfit.errors import DataError, expected, located
+from ketfit.errors import DataError, Locate, expected, located
 from ketfit.formats.options import ReadOptions
 from ketfit.limits import require_memory
 from ketfit.measurement.noise.multinomial import Multinomial
 from ketfit.measurement.product import Product, row_places
 from ketfit.quantum.conventions import Conventions
-
-Locate = Callable[[int], AbstractContextManager[None]]
 
 _Z = 2  # an analyser's two ports count as the outcomes of Z
 

@@ -6,8 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ketfit.data.counts import Counts
+from ketfit.data.sequences import Sequences
 from ketfit.files.reading import decode
 from ketfit.formats.options import Pieces, ReadOptions
+
+type Found = Counts | Sequences | Pieces
 
 _SAMPLE_CHARACTERS = 100_000
 _SAMPLE_LINES = 20
@@ -33,4 +36,4 @@ class Content:
 class Format(NamedTuple):
     name: str
     recognises: Callable[[Content, ReadOptions], bool]
-    read: Callable[[Content, ReadOptions], Counts | Pieces]
+    read: Callable[[Content, ReadOptions], Found]

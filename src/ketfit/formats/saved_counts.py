@@ -62,7 +62,7 @@ def unpack_counts(description: Description, arrays: Arrays) -> Counts:
         raise ValueError("in the counts")
     repeats = None if description["repeats"] is None else Repeats(*map(float, description["repeats"]))
     leaked = _amounts(arrays, "leaked", measurement) if "leaked" in arrays else None
-    return Counts(setup, counts, _unpack_provenance(description), repeats, leaked)
+    return Counts(setup, counts, unpack_provenance(description), repeats, leaked)
 
 
 def prefixed(prefix: str, arrays: Arrays) -> dict[str, Array]:
@@ -115,7 +115,7 @@ def _amounts(arrays: Arrays, name: str, measurement: Measurement) -> Array:
     return amounts
 
 
-def _unpack_provenance(description: Description) -> Provenance:
+def unpack_provenance(description: Description) -> Provenance:
     source = description["source"]
     if source is not None:
         rows = source.get("rows")

@@ -1,6 +1,7 @@
 """`write`: counts as a file that `read` reads back."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,9 +13,11 @@ from ketfit.data.bell import bloch_angles
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.data.rotations import Rotations
-from ketfit.errors import DataError, expected, located
+from ketfit.data.sequences import OUTCOMES, Sequences
+from ketfit.errors import DataError, expected, located, one_of
 from ketfit.files.outputs import BLANK_CHECKSUM, COUNTS, SIMULATED_MARK, SIMULATION, TRUTH, TRUTH_MARK, replacing
 from ketfit.files.reading import FilePath
+from ketfit.files.text import csv_text
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Grid, Product
 from ketfit.measurement.qubit import BASIS_LETTERS, QubitEffects, basis_effects, label_effects
@@ -23,11 +26,12 @@ from ketfit.quantum.conventions import KET_LETTERS
 _SUFFIXES = (".csv", ".tsv", ".json", ".npz")
 
 
-def write(data: Counts | KetPairs, path: FilePath, *, wide: bool = False, overwrite: bool = False) -> None:
+def write(data: Counts | KetPairs | Sequences, path: FilePath, *, wide: bool = False, overwrite: bool = False) -> None:
     """Write `data` in the format of the path's suffix: .csv, .tsv, .json or .npz. Labels have qubit 0 first.
 
     Args:
-        data: Counts with no apparatus, or ket pairs. Simulated ones say so in the file.
+        data: Counts with no apparatus, ket pairs, or gate sequences. Simulated ones say so in the file. Sequences go
+            in a .csv table, or in a .txt data set that pyGSTi reads too.
         path: The file. An earlier simulation gives way to a new one; any other file with other content is kept.
         wide: Give a table one column for each outcome.
         overwrite: Replace the file whatever it holds.
@@ -37,12 +41,14 @@ def write(data: Counts | KetPairs, path: FilePath, *, wide: bool = False, overwr
     >>> kf.read("bell.csv").simulated
     True
     """
-    if not isinstance(data, Counts | KetPairs):
-        raise expected("Counts or KetPairs to write", type(data).__name__)
-    suffix = checked_suffix(path, wide)
+    if not isinstance(data, Counts | KetPairs | Sequences):
+        raise expected("Counts, Sequences or KetPairs to write", type(data).__name__)
+    suffix = sequence_suffix(path) if isinstance(data, Sequences) else checked_suffix(path, wide)
     mark = f"{SIMULATED_MARK}, {BLANK_CHECKSUM}" if data.simulated else None
     with located(path), replacing(path, SIMULATION if mark else COUNTS, overwrite) as file:
-        if isinstance(data, KetPairs):
+        if isinstance(data, Sequences):
+            file.write((f"# {mark}\n" * bool(mark) + _sequence_text(data, suffix)).encode())
+        elif isinstance(data, KetPairs):
             if suffix != ".npz":
                 raise DataError("only .npz can hold ket pairs")
             _npz(file, {"inputs": data.inputs, "outputs": data.outputs}, mark)
@@ -65,6 +71,20 @@ def write(data: Counts | KetPairs, path: FilePath, *, wide: bool = False, overwr
                 _table(data, file, separator, wide)
             else:
                 file.write(_bell_table(data, separator).encode())
+
+
+def sequence_suffix(path: FilePath) -> str:
+    return one_of("the suffix of a file of sequences", Path(path).suffix or str(path), (".csv", ".txt"))
+
+
+def _sequence_text(data: Sequences, suffix: str) -> str:
+    columns = dict(zip(OUTCOMES[data.dimension], data.counts.astype(np.int64).T.tolist(), strict=True))
+    texts = [text.strip() for text in data.texts]
+    if suffix == ".csv":
+        return csv_text({"sequence": texts, **columns})
+    header = "## Columns = " + ", ".join(f"{outcome} count" for outcome in columns)
+    rows = zip((re.sub(r"\s+", "*", text) for text in texts), *columns.values(), strict=True)
+    return "\n".join([header, *("  ".join(map(str, row)) for row in rows), ""])
 
 
 def write_truth(arrays: dict[str, Array], path: FilePath, overwrite: bool) -> None:

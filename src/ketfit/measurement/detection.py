@@ -119,6 +119,8 @@ class Part(ABC):
     stage: ClassVar[Stage]
     suits_any_rows: ClassVar[bool] = True
     """Whether its parameters say nothing of single rows."""
+    of_inputs: ClassVar[bool] = False
+    """Whether it describes the inputs of a process, and not the measurement."""
     rivals: ClassVar[tuple[str, ...]] = ()
     """The names of other parts that describe the same thing, and so must not be applied as well."""
 

@@ -22,6 +22,11 @@ def choi_ket(operator: Array) -> Array:
     return operator.mT.reshape(*operator.shape[:-2], -1)
 
 
+def unitary_of_ket(ket: Array) -> Array:
+    """From a unitary's Choi ket of unit length."""
+    return ket.reshape(isqrt(len(ket)), -1).T * len(ket) ** 0.25
+
+
 def choi_of_kraus(kraus: Array) -> Array:
     """From shape (k, d, d) to (d², d²)."""
     vectors = choi_ket(kraus)

@@ -63,7 +63,7 @@ def plot_matrix(
     real = one_of("part", part, ("real", "imag")) == "real"
     ax = axes(ax, _SQUARE)
     limit = float(max(np.abs(matrix.real).max(), np.abs(matrix.imag).max()))
-    _heat_map(ax, matrix.real if real else matrix.imag, limit, lambda index: basis_label(index, dims))
+    heat_map(ax, matrix.real if real else matrix.imag, limit, lambda index: basis_label(index, dims))
     ax.set_title(f"{'Re' if real else 'Im'} {name}")
     return saved(ax, path, overwrite)
 
@@ -88,7 +88,7 @@ def plot_pauli_transfer(
     if not fit.is_square:
         raise DataError("this plot needs an output of the size of the input")
     ax = axes(ax, _SQUARE)
-    _heat_map(ax, fit.pauli_transfer, 1, lambda index: pauli_name(index, fit.data.inputs))
+    heat_map(ax, fit.pauli_transfer, 1, lambda index: pauli_name(index, fit.data.inputs))
     ax.set(title="Pauli transfer matrix", xlabel="input", ylabel="output")
     return saved(ax, path, overwrite)
 
@@ -341,7 +341,7 @@ def plot_history(
     return saved(ax, path, overwrite)
 
 
-def _heat_map(ax: Axes, values: Array, limit: float, label: Callable[[int], str]) -> None:
+def heat_map(ax: Axes, values: Array, limit: float, label: Callable[[int], str]) -> None:
     image = ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, shrink=0.85)
     if len(values) > _LABELLED:  # the frame would hide the corners, where a GHZ state lives

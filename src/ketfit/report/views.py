@@ -11,11 +11,14 @@ from ketfit.report import common, text
 from ketfit.report.apparatus import CalibrationView, DetectorView
 from ketfit.report.budget import budget_fields
 from ketfit.report.common import target_name
+from ketfit.report.gate_set import GateSetView, GateView
 from ketfit.report.shown import Shown
 from ketfit.report.text import Fields
 from ketfit.report.verdict import Verdict, of_counts, of_pairs
 from ketfit.results.calibration import Calibration
 from ketfit.results.detector_fit import DetectorFit
+from ketfit.results.gate_fit import GateFit
+from ketfit.results.gate_set_fit import GateSetFit
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.records import Assessment
 from ketfit.results.state_fit import StateFit
@@ -190,15 +193,19 @@ class UnitaryView(View):
         return text.complex_matrix("U", self.fit.unitary, qubit_dims(len(self.fit.unitary)))
 
 
-_OF_FITS = {StateFit: StateView, ProcessFit: ProcessView, UnitaryFit: UnitaryView}
-_WITHOUT_TARGET: dict[type, Callable[[Any], Shown]] = {Calibration: CalibrationView, DetectorFit: DetectorView}
+_OF_FITS: dict[type, type[View]] = {StateFit: StateView, ProcessFit: ProcessView, UnitaryFit: UnitaryView}
+_WITHOUT_TARGET: dict[type, Callable[[Any], Shown]] = {
+    Calibration: CalibrationView,
+    DetectorFit: DetectorView,
+    GateSetFit: GateSetView,
+    GateFit: GateView,
+}
 VIEWED = (*_OF_FITS, *_WITHOUT_TARGET)
 
 
 def view(result: object, target: Any = None, up_to_z: bool = False) -> Shown:
-    for kind, of_fit in _OF_FITS.items():
-        if isinstance(result, kind):
-            return of_fit(result, target, up_to_z)
+    if type(result) in _OF_FITS:
+        return _OF_FITS[type(result)](result, target, up_to_z)
     if target is not None or up_to_z:
         raise DataError(f"a target has no effect on a {type(result).__name__}")
     return _WITHOUT_TARGET[type(result)](result)

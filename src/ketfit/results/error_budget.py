@@ -11,6 +11,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError, listed
+from ketfit.quantum.channels import unitary_of_ket
 from ketfit.quantum.conventions import projector
 from ketfit.quantum.diamond import diamond_distance
 from ketfit.quantum.error_generator import ErrorGenerator, Term
@@ -209,7 +210,7 @@ class ErrorBudget(Displayed):
 
     @cached_property
     def _coherence(self) -> Coherence:
-        intervals = self.fit.inference.intervals
+        intervals = self.fit._intervals
         assert intervals is not None
         centre, errors = intervals.error_draws()
         return Coherence(self._block(centre), self.target, self._block(errors))
@@ -218,8 +219,7 @@ class ErrorBudget(Displayed):
     def _generator(self) -> ErrorGenerator | None:
         if self.target.ndim == 2 or self._size.bit_count() != 1:
             return None
-        unitary = self.target.reshape(self._size, -1).T * np.sqrt(self._size)
-        generator = ErrorGenerator(self._block(self._state), unitary)
+        generator = ErrorGenerator(self._block(self._state), unitary_of_ket(self.target))
         return generator if generator.exists else None
 
     def _term(self, generator: ErrorGenerator, term: Term) -> Estimate:

@@ -25,8 +25,7 @@ from ketfit.results.inference import Inference, Refit, inference_for
 from ketfit.results.storage import save_fit
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
-from ketfit.statistics.interval import UNDETERMINED, Interval, Quantity
-from ketfit.statistics.intervals import Intervals
+from ketfit.statistics.interval import UNDETERMINED, Interval, IntervalSource, Quantity
 from ketfit.toolkits import outgoing
 
 
@@ -155,6 +154,10 @@ class Fit(Displayed):
     def _matrix(self) -> Array:
         return self.solution.state.matrix
 
+    @property
+    def _intervals(self) -> IntervalSource | None:
+        return self.inference.intervals
+
     def _z_rotated(self, ket: Array) -> tuple[Array, Array]:
         """The phases on the output qubits that suit the fit best, and `ket` with them."""
         self.data.space.require_qubits("fidelity up to Z rotations")
@@ -192,7 +195,7 @@ class Fit(Displayed):
     @cached_property
     def _purity(self) -> Estimate:
         limits = (1 / self.data.measurement.dimension, 1)
-        return self._estimate(self.solution.state.purity(), limits, Intervals.purity)
+        return self._estimate(self.solution.state.purity(), limits, lambda intervals: intervals.purity())
 
     def _nonlinear(self, quantity: Quantity, found: Reading | None = None) -> Estimate:
         """The estimate of a quantity that needs the whole matrix. `found` is its fitted value, if that is at hand."""
@@ -203,13 +206,13 @@ class Fit(Displayed):
         self,
         found: Array | Reading,
         limits: tuple[float, float],
-        work: Callable[[Intervals], Interval],
+        work: Callable[[IntervalSource], Interval],
         is_measured: Callable[[], bool] = lambda: False,
     ) -> Estimate:
         """`work` finds the interval from the data. Where those leave it open, a model may still fix the value."""
 
         def interval() -> Interval:
-            intervals = self.inference.intervals
+            intervals = self._intervals
             if intervals is None:
                 return Interval(reason=self.inference.reason) if is_measured() else self._no_interval(*limits)
             own = work(intervals)

@@ -12,6 +12,7 @@ from ketfit.errors import DataError, expected, option, whole_number
 from ketfit.estimators.gates.channel import ChannelMethod
 from ketfit.quantum import channels, metrics
 from ketfit.quantum.conventions import pauli_letters, pauli_matrix, pauli_name
+from ketfit.quantum.rotation_angle import RotationAngle
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.error_budget import ErrorBudget
@@ -117,7 +118,7 @@ class ProcessFit(Fit):
         """φ for each qubit, in radians, such that the channel is closest to `gate` followed by ⊗ diag(1, e^(iφ))."""
         return self._z_rotated(self._target(gate))[0]
 
-    def fidelity(self, gate: Gate, *, up_to_z: bool = False) -> Estimate:
+    def fidelity(self, gate: Gate = None, *, up_to_z: bool = False) -> Estimate:
         """The process fidelity. For a lossy fit whose leaked shots were counted, those count as failures."""
         conditional = self.conditional_fidelity(gate, up_to_z=up_to_z)
         if not self._has_absolute_loss:
@@ -133,7 +134,7 @@ class ProcessFit(Fit):
             return self._mixed_fidelity(found, target)
         return self._linear(found, 0, 1, lambda: density_matrix(target))
 
-    def average_fidelity(self, gate: Gate, *, up_to_z: bool = False) -> Estimate:
+    def average_fidelity(self, gate: Gate = None, *, up_to_z: bool = False) -> Estimate:
         """(d F + s) / (d + 1), for the process fidelity F and the share s of the shots that it counts as arrived.
 
         To a unitary, it is the mean fidelity over all inputs.
@@ -145,7 +146,7 @@ class ProcessFit(Fit):
             return average
         return average.combined(self.survival(), lambda fidelity, share: fidelity * share)
 
-    def error_budget(self, gate: Gate, *, up_to_z: bool = False) -> ErrorBudget:
+    def error_budget(self, gate: Gate = None, *, up_to_z: bool = False) -> ErrorBudget:
         """Where the error against `gate` comes from. On qutrits, a gate of qubits acts on their lowest two levels."""
         survival = self.survival() if self.counts_leakage else None
         if self._acts_on_lowest_levels(gate):
@@ -153,6 +154,19 @@ class ProcessFit(Fit):
         self._require_square("an error budget")
         target = self._target(gate)
         return ErrorBudget(self, self._z_rotated(target)[1] if up_to_z else target, survival)
+
+    def rotation_angle(self, gate: Gate = None) -> Estimate:
+        """In radians, for a channel near the unitary `gate`: the arc that its nearest unitary's eigenvalues span.
+
+        That is θ for exp(-iθP/2). Eigenvalues that are equal in `gate` count by their mean.
+        """
+        self._require_square("a rotation angle")
+        target = self._target(gate)
+        if target.ndim != 1:
+            raise DataError("a rotation angle needs a unitary target")
+        angle = RotationAngle(channels.unitary_of_ket(target))
+        kinks = (1,) if angle.is_idle else (-1,) if angle.is_half_turn else ()
+        return self._nonlinear(Quantity(angle, 0, np.pi if angle.is_half_turn else 2 * np.pi, kinks))
 
     def survival(self) -> Estimate:
         """The chance that a shot does not leak, averaged over all inputs."""
@@ -226,6 +240,8 @@ class ProcessFit(Fit):
         return pauli_matrix(pauli_name(string, qubits))
 
     def _target(self, gate: Gate) -> Array:
+        if gate is None:
+            raise DataError("expected the gate to compare with")
         self.data.space.require_like(gate)
         return resolve_gate(gate, (self.dimension, self.data.space.output_size), self.solution.state.matrix)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -73,6 +73,18 @@ class Spread(NamedTuple):
 
     def leaning_on(self, assumption: str) -> Spread:
         return self if assumption in self.leans_on else self._replace(leans_on=(*self.leans_on, assumption))
+
+
+class IntervalSource(Protocol):
+    """What gives a fitted matrix its intervals."""
+
+    def linear(self, observable: Array, low: float, high: float) -> Interval: ...
+
+    def nonlinear(self, quantity: Quantity) -> Interval: ...
+
+    def purity(self) -> Interval: ...
+
+    def error_draws(self) -> tuple[Array, Array]: ...
 
 
 class Interval(NamedTuple):

@@ -7,7 +7,7 @@ of every count alike.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from ketfit.estimators.dense.mle import MLE
 from ketfit.measurement.noise.counting import Counting
 from ketfit.measurement.noise.poisson import Poisson
 from ketfit.quantum import metrics
+from ketfit.quantum.transfer import gell_mann
 from ketfit.statistics.contrasts import Contrasts, error_contrasts
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.refits import ENOUGH_REFITS, climbed
@@ -125,7 +126,7 @@ class Causes:
         experiment = self.experiment
         space = experiment.data.space
         for part in range(space.inputs, len(space.factors)):
-            for generator in _generators(space.factors[part]):
+            for generator in gell_mann(space.factors[part]):
                 turned = 0.5j * metrics.embedded(generator, space.factors, [part]) @ experiment.rho
                 yield self._gains * experiment.data.measurement.forward(turned + dagger(turned))
 
@@ -145,15 +146,6 @@ class Causes:
     def _gains(self) -> Array:
         data = self.experiment.data
         return data.noise.gains(self._probabilities, data.counts)
-
-
-@cache
-def _generators(size: int) -> list[Array]:
-    """Gell-Mann's matrices, with Tr G² = 2. For a qubit they are Pauli's."""
-    units = np.eye(size)
-    pairs = [phase * np.outer(units[i], units[j]) for i in range(size) for j in range(i) for phase in (1, 1j)]
-    diagonals = [np.diag(units[:k].sum(axis=0) - k * units[k]) * np.sqrt(2 / (k * (k + 1))) for k in range(1, size)]
-    return [pair + dagger(pair) for pair in pairs] + diagonals
 
 
 def find_misfit(causes: Causes) -> Misfit | None:

@@ -49,6 +49,12 @@ class Cone:
         """The change in Z that goes with a `step` in X."""
         return barrier * self.inverses - self.duals - hermitian_part(self.duals @ step @ self.inverses)
 
+    def moved(self, step: Array, share: float, barrier: float) -> Cone:
+        """By a `share` of `step`. Each dual goes as far as it can."""
+        dual_step = self.dual_step(step, barrier)
+        duals = self.duals + safe_share(self.duals, dual_step)[..., None, None] * dual_step
+        return Cone(self.matrices + share * step, duals)
+
 
 def safe_share(matrices: Array, step: Array) -> Array:
     """How much of `step` each of the positive `matrices` can take, up to 1."""

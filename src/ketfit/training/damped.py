@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-_FIRST_DAMPING = 1e-4  # of the curvature's own scale
+FIRST_DAMPING = 1e-4  # of the curvature's own scale
 _LEAST_DAMPING = 1e-13  # keeps directions with no curvature from being divided by rounding
 _MOST_DAMPING = 1e8  # a step so short is lost in rounding
 _HARDER = 8  # times more damping after a step that failed,
@@ -20,15 +20,20 @@ class Descent[P](NamedTuple):
     cost: float
     steps: int
     converged: bool
+    damping: float
 
 
 def descend[P](
-    start: P, cost_of: Callable[[P], float], stepper_at: Callable[[P], Stepper[P]], tolerance: float, max_steps: int
+    start: P,
+    cost_of: Callable[[P], float],
+    stepper_at: Callable[[P], Stepper[P]],
+    tolerance: float,
+    max_steps: int,
+    damping: float = FIRST_DAMPING,
 ) -> Descent[P]:
     """It has converged once a step promises less than `tolerance`, unless only damping made it so short."""
     point = start
     cost = cost_of(point)
-    damping = _FIRST_DAMPING
     for steps in range(max_steps):
         stepper = stepper_at(point)
         was_shortened = False
@@ -40,17 +45,19 @@ def descend[P](
             trial_cost = cost_of(trial)
             if promised < tolerance:
                 return (
-                    Descent(trial, trial_cost, steps, True) if trial_cost < cost else Descent(point, cost, steps, True)
+                    Descent(trial, trial_cost, steps, True, damping)
+                    if trial_cost < cost
+                    else Descent(point, cost, steps, True, damping)
                 )
             if trial_cost < cost:
                 break
             damping *= _HARDER
             was_shortened = True
             if damping > _MOST_DAMPING:
-                return Descent(point, cost, steps, False)
+                return Descent(point, cost, steps, False, damping)
         kept = (cost - trial_cost) / promised
         damping *= 1 / _SOFTER if kept > _WELL_KEPT else _HARDER if kept < _POORLY_KEPT else 1
         damping = max(damping, _LEAST_DAMPING)
         point = trial
         cost = trial_cost
-    return Descent(point, cost, max_steps, False)
+    return Descent(point, cost, max_steps, False, damping)

@@ -7,6 +7,7 @@ from typing import cast
 
 from ketfit.data.counts import Counts
 from ketfit.data.probing import is_unnamed
+from ketfit.data.sequences import Sequences
 from ketfit.devices import on_device
 from ketfit.errors import ConvergenceWarning, DataError, number_between, option, option_name, verb, whole_number
 from ketfit.estimators.base import Method, Solution
@@ -103,6 +104,8 @@ def solved(data: Counts, method: Method, seed: int, device: str, progress: Progr
 
 def checked_data(data: object, process: bool | None = False) -> Counts:
     """`process` says whether they must be of a process, or of a state; None takes both."""
+    if isinstance(data, Sequences):
+        raise DataError(f"these are gate sequences; use {verb('fit_gate_set')}")
     if not isinstance(data, Counts):
         raise DataError(
             f"expected Counts, got {type(data).__name__}; use ketfit.read for a file, or a ketfit.Counts.from_ method"

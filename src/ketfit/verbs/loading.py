@@ -3,18 +3,20 @@
 from ketfit.files.reading import FilePath
 from ketfit.results.calibration import Calibration
 from ketfit.results.detector_fit import DetectorFit
+from ketfit.results.gate_set_fit import GateSetFit
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.storage import opened, unpack_fit
 from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.verbs.fitting import fit_of
 
-type Saved = StateFit | ProcessFit | UnitaryFit | Calibration | DetectorFit
+type Saved = StateFit | ProcessFit | UnitaryFit | Calibration | DetectorFit | GateSetFit
 
 _RESTORERS = {
     "unitary": UnitaryFit.restored,
     Calibration.kind: Calibration.restored,
     DetectorFit.kind: DetectorFit.restored,
+    GateSetFit.kind: GateSetFit.restored,
 }
 
 

@@ -16,20 +16,22 @@ from ketfit.apparatus.parts import OPTIONAL_PARTS
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.data.provenance import Source
+from ketfit.data.sequences import Sequences
 from ketfit.errors import DataError, expected, for_user, listed, located, option, option_name, verb
 from ketfit.files.numpy_files import Archive, is_npz
 from ketfit.files.outputs import says_simulated
 from ketfit.files.reading import FilePath, read_bytes
-from ketfit.formats.base import Content
+from ketfit.formats.base import Content, Found
 from ketfit.formats.iq import read_points
 from ketfit.formats.json_counts import read_dict
-from ketfit.formats.options import FILE_OPTIONS, Pieces, ReadOptions, Rival
+from ketfit.formats.options import FILE_OPTIONS, ReadOptions, Rival
 from ketfit.formats.part_values import loaded_value
 from ketfit.formats.qiskit.experiments import is_experiment, run_of_object
 from ketfit.formats.qiskit.reader import read_run
 from ketfit.formats.readers import read_content
 from ketfit.quantum.conventions import Conventions
 from ketfit.statistics.rivals import Finding, is_circular, misfit, weighed
+from ketfit.verbs.fitting import checked_data
 from ketfit.verbs.loading import load
 
 _SAME_FREQUENCY = 1e-3  # what the rounding of a table leaves
@@ -41,7 +43,7 @@ class Groups(dict[Hashable, Counts | DataError]):
     by: str
 
 
-def read(source: Any, *, reverse: str | None = None, handedness: str = "plus", **options: Any) -> Counts:
+def read(source: Any, *, reverse: str | None = None, handedness: str = "plus", **options: Any) -> Any:
     """Read counts. The format follows from the content, and what is ambiguous stops the reading with a question.
 
     Args:
@@ -50,7 +52,7 @@ def read(source: Any, *, reverse: str | None = None, handedness: str = "plus", *
             "none" to insist on them as written.
         handedness: "minus" takes R, the outcome 0 of Y, as (H - iV)/√2.
         options: Those of `with_apparatus`, and these. One that has no effect on the file is refused.
-            format: "table", "xlsx", "json", "npz", "kwiat", "qiskit" or "qucumber".
+            format: "table", "xlsx", "json", "npz", "kwiat", "qiskit", "qucumber" or "pygsti".
             columns: Headings by role, as {"counts": "C4", "hwp": ["A", "B"]}.
             ignore: The headings of columns to leave out.
             time: For how many seconds each row was counted, in a table with no column for it.
@@ -65,13 +67,16 @@ def read(source: Any, *, reverse: str | None = None, handedness: str = "plus", *
             plates: The wave plates in the order that the light meets them, as "qwp,hwp".
             window: The coincidence window in ns, to allow for accidentals from the singles.
 
+    Returns:
+        `Counts`; or `Sequences`, for the data of gate set tomography.
+
     >>> import ketfit as kf
     >>> kf.read({"Z": {"0": 80, "1": 20}, "X": {"0": 60, "1": 40}})
     <Counts: 1 qubit, 200 counts in 2 bases (multinomial)>
     """
     _refuse_unknown(options, {**FILE_OPTIONS, **OPTIONAL_PARTS})
     found = read_all(source, reverse=reverse, handedness=handedness, **options)
-    if isinstance(found, Counts):
+    if not isinstance(found, Groups):
         return found
     each = for_user("", " ketfit.read_groups gives them all, and ketfit.fit_many fits them all.")
     raise DataError(
@@ -98,10 +103,12 @@ def read_groups(
     """
     _refuse_unknown(options, {**FILE_OPTIONS, **OPTIONAL_PARTS})
     found = read_all(path, by=by, reverse=reverse, handedness=handedness, **options)
-    return {0: found} if isinstance(found, Counts) else dict(found)
+    return dict(found) if isinstance(found, Groups) else {0: checked_data(found, process=None)}
 
 
-def read_all(source: Any, *, reverse: str | None = None, handedness: str = "plus", **options: Any) -> Counts | Groups:
+def read_all(
+    source: Any, *, reverse: str | None = None, handedness: str = "plus", **options: Any
+) -> Counts | Sequences | Groups:
     """Whatever `source` holds: one data set, or several."""
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     reading = ReadOptions(Conventions(reverse, handedness), given, loaded_value("readout", given.get("readout")))
@@ -225,9 +232,12 @@ def _source(path: FilePath, *contents: bytes) -> Source:
     return Source(Path(path).name, hashlib.sha256(b"".join(contents)).hexdigest())
 
 
-def _all_finished(found: Counts | Pieces, options: ReadOptions, origin: dict[str, Any] | None) -> Counts | Groups:
+def _all_finished(found: Found, options: ReadOptions, origin: dict[str, Any] | None) -> Counts | Sequences | Groups:
     if isinstance(found, Counts):
         return _finished(found, options).with_provenance(**origin or {})
+    if isinstance(found, Sequences):
+        _refuse_unused(options)
+        return found.with_provenance(conventions=options.conventions, **origin or {})
     groups = Groups()
     groups.by = found.by
     for key, read_piece in found.readers.items():
@@ -244,11 +254,7 @@ def _all_finished(found: Counts | Pieces, options: ReadOptions, origin: dict[str
 def _finished(data: Counts, options: ReadOptions) -> Counts:
     shots = options.use("shots")
     apparatus = {name: options.use(name) for name in OPTIONAL_PARTS}
-    if "by" in options.given.keys() - options.used:
-        raise DataError("only a table has columns to split by")
-    unused = sorted(options.given.keys() - options.used)
-    if unused:
-        raise DataError(f"{listed([option_name(name) for name in unused])} has no effect on this kind of file")
+    _refuse_unused(options)
 
     def completed(counts: Counts) -> Counts:
         has_readout = any(isinstance(part, GradedReadout | ThirdLevel) for part in counts.setup.parts)
@@ -256,6 +262,14 @@ def _finished(data: Counts, options: ReadOptions) -> Counts:
         return with_apparatus(counts if shots is None else counts.with_shots(shots), **rest)
 
     return _judged(completed(data), list(options.rivals), completed)
+
+
+def _refuse_unused(options: ReadOptions) -> None:
+    if "by" in options.given.keys() - options.used:
+        raise DataError("only a table has columns to split by")
+    unused = sorted(options.given.keys() - options.used)
+    if unused:
+        raise DataError(f"{listed([option_name(name) for name in unused])} has no effect on this kind of file")
 
 
 def _judged(data: Counts, rivals: list[Rival], completed: Callable[[Counts], Counts]) -> Counts:

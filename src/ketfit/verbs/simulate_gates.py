@@ -12,7 +12,7 @@ from ketfit.data.pairs import KetPairs
 from ketfit.data.simulation import checked_shots, draw, effects_design, generator, is_named, named_design
 from ketfit.errors import DataError, number_between, option, whole_number
 from ketfit.limits import require_memory, require_qubits
-from ketfit.quantum.channels import choi_ket, trace_output, transmissions
+from ketfit.quantum.channels import choi_ket, trace_output, transmissions, unitary_of_ket
 from ketfit.quantum.conventions import ket_letters, words
 from ketfit.quantum.gates import random_unitary
 from ketfit.quantum.states import add_noise, checked_noise, density_matrix, is_haar
@@ -118,7 +118,7 @@ def ideal_unitary(gate: Gate, qubits: int | None, seed: int) -> Array:
     state = _ideal(gate, qubits, seed)
     if state.ndim != 1:
         raise DataError("ket pairs need a unitary gate")
-    return state.reshape(isqrt(len(state)), -1).T * len(state) ** 0.25
+    return unitary_of_ket(state)
 
 
 def _ideal(gate: Gate, qubits: int | None, seed: int) -> Array:

@@ -14,7 +14,7 @@ from ketfit.formats.tables.layouts import ANGLES
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.sheet import Sheet, find_sheet
 
-_SETTINGS = ("projector", "basis", "angle", "phase", "pauli", *ANGLES)
+SETTINGS = ("projector", "basis", "angle", "phase", "pauli", *ANGLES)
 _LABEL = re.compile(r"[|⟨<]?[hvdarlpmxyzt ]+[>⟩|]?|[-+mr]{0,2}[ixy][-+dixymp0-9/ _:⊗]*", re.IGNORECASE)
 _LONGEST_LABEL = 2000  # characters
 
@@ -28,7 +28,7 @@ def locate_table(text: str, options: ReadOptions) -> Sheet | None:
         may_be_unnamed = has_role(roles, "input") or "calibration" in options.given
         if may_be_unnamed and has_role(roles, "outcome") and has_role(roles, *VALUES):
             return True
-        return (has_values or has_role(roles, "outcome")) and has_role(roles, *_SETTINGS)
+        return (has_values or has_role(roles, "outcome")) and has_role(roles, *SETTINGS)
 
     def is_label(cell: str) -> bool:
         return len(cell) <= _LONGEST_LABEL and bool(_LABEL.fullmatch(cell))

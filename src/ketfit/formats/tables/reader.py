@@ -1,12 +1,15 @@
 """The way into the tables. Their modules are imported on first use, since Polars is slow to import."""
 
+import re
 from functools import partial
 
-from ketfit.data.counts import Counts
 from ketfit.errors import DataError, listed, option
-from ketfit.formats.base import Content, Format
+from ketfit.formats.base import Content, Format, Found
 from ketfit.formats.options import Pieces, ReadOptions
 from ketfit.formats.tables.excel import sheets_as_text
+
+_MAY_BE_SEQUENCES = re.compile("sequence|circuit", re.IGNORECASE)
+_HEADER_WITHIN = 10_000  # characters
 
 
 def has_table(text: str, options: ReadOptions) -> bool:
@@ -29,10 +32,13 @@ def chosen_sheet(workbook: bytes, options: ReadOptions) -> str:
     return sheets[names[0]]
 
 
-def _read(content: Content, options: ReadOptions) -> Counts | Pieces:
+def _read(content: Content, options: ReadOptions) -> Found:
     from ketfit.formats.tables.finding import require_table, split_table
     from ketfit.formats.tables.leftovers import read_sheet
+    from ketfit.formats.tables.sequences import read_sequences
 
+    if _MAY_BE_SEQUENCES.search(content.text, 0, _HEADER_WITHIN) and (found := read_sequences(content.text, options)):
+        return found
     sheet = require_table(content.text, options)
     by = options.use("by")
     if by is None:

@@ -23,7 +23,7 @@ def softened(counts: Array, means: Array) -> Softened:
     is_seen = counts > 0
     floored = np.maximum(means, np.where(is_seen, _LEAST_SHARE * counts, _UNSEEN_MEAN))
     ratio = counts / floored
-    weight = np.where(is_seen, ratio, 1) / floored
+    weight = 1 / floored  # Fisher's, with which a step takes a lone row straight to its count
     below = means - floored
     cost = counts * np.log(np.where(is_seen, ratio, 1)) - counts + floored
     cost += below * (1 - ratio + weight * below / 2)
