@@ -2,6 +2,7 @@
 
     python benchmarks/audit.py [--fits 10000] [--seed 0] [--only TEXT] [--case NUMBER] [--large direct|fitted]
     python benchmarks/audit.py --apparatus [--fits 2400]
+    python benchmarks/audit.py --gate-sets QUBITS [--fits 200]
 
 It exits with status 1 if some kind of experiment misses a target. `--case` prints one experiment in full.
 `--large` draws states of 11 or 12 qubits instead. Fitting each takes about half a minute.
@@ -12,7 +13,7 @@ import argparse
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from math import prod
@@ -22,6 +23,7 @@ from typing import NamedTuple
 import large_experiments
 import numpy as np
 import random_apparatus
+import random_gate_sets
 from harness import header, row
 from random_experiments import PAULIS, Experiment, draw, kron, outer, random_matrix
 
@@ -156,8 +158,9 @@ def audited(seed: int, only: str, number: int) -> Case | None:
     )
 
 
-def audited_apparatus(seed: int, only: str, number: int) -> Case | None:
-    quantities = random_apparatus.KINDS[number % len(random_apparatus.KINDS)](np.random.default_rng((seed, number)))
+def audited_in_turn(draws: Sequence[Callable], seed: int, only: str, number: int) -> Case | None:
+    """Each of `draws` yields its experiment's description before its fit."""
+    quantities = draws[number % len(draws)](np.random.default_rng((seed, number)))
     kinds = next(quantities)
     return case_of(number, kinds, True, quantities) if only in repr(kinds) else None
 
@@ -287,9 +290,14 @@ def main() -> None:
     parser.add_argument("--case", type=int, help="one experiment, by its number")
     parser.add_argument("--large", choices=("direct", "fitted"), help="many qubits, with no model or with one too")
     parser.add_argument("--apparatus", action="store_true", help="calibrations, detectors and error budgets")
+    parser.add_argument("--gate-sets", type=int, choices=(1, 2), help="gate sets on so many qubits")
     options = parser.parse_args()
     audit = partial(audited_large, options.large == "fitted") if options.large else audited
-    audit = audited_apparatus if options.apparatus else audit
+    if options.apparatus or options.gate_sets:
+        draws = (
+            random_apparatus.KINDS if options.apparatus else [partial(random_gate_sets.quantities, options.gate_sets)]
+        )
+        audit = partial(audited_in_turn, draws)
     if options.case is not None:
         case = audit(options.seed, "", options.case)
         print(case.kinds, f"flagged: {case.flagged}", *case.results, sep="\n")
@@ -297,7 +305,9 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         cases = pool.map(
-            partial(audit, options.seed, options.only), range(options.fits), chunksize=1 if options.large else 20
+            partial(audit, options.seed, options.only),
+            range(options.fits),
+            chunksize=1 if options.large or options.gate_sets else 20,
         )
         sys.exit(not report([case for case in cases if case]))
 

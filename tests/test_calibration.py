@@ -210,3 +210,22 @@ def test_a_saved_calibration_opens_whole(gate_runs, tmp_path, command):
 def test_refusals(call, message):
     with pytest.raises(kf.DataError, match=message):
         call(kf.simulate("H", noise=0.1))
+
+
+def test_what_shows_only_in_second_order_is_held():
+    """With no gate, inputs and bases can be sheared against each other."""
+    for seed in range(4):
+        lab = kf.with_apparatus(
+            kf.simulate_process("i", shots=10**6), calibration={"Y phase": 2, "input R phase": -2, "readout": 0.03}
+        )
+        found = kf.calibrate(kf.simulate_like(lab, "i", seed=seed), "readout,axes,input-axes")
+        assert found.held == ("input D phase", "input R phase")
+        assert covers(next(each for name, each in found.combinations.items() if name.startswith("Y phase - ")), 2)
+
+
+def test_the_verdict_names_a_pulse_behind_a_unitary():
+    lab = kf.with_apparatus(kf.simulate_process("i", inputs="HVDARL", shots=20_000), calibration={"X over-rotation": 5})
+    goodness = kf.fit_process(
+        kf.simulate_like(lab, oracle.random_unitary(2, np.random.default_rng(8)))
+    ).goodness_of_fit()
+    assert goodness.suspects[0][:2] == ("X over-rotation", pytest.approx(5, abs=1))

@@ -153,3 +153,28 @@ def test_iq_points(reverse, tmp_path):
     fit = kf.fit_state(kf.read(tmp_path / "iq.npz", reverse=reverse))
     assert covers(fit.fidelity(ket), 0.925) and not fit.goodness_of_fit().flagged
     assert fit.uncorrected.fidelity(ket).fitted < 0.8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_in_the_effects_measures_nothing(seed):
+    rng = np.random.default_rng(seed)
+    povm = np.array([np.diag([0.7, 0.02]), np.diag([0.03, 0.6]), np.diag([0.27, 0.38])])
+    detector = kf.fit_detector(
+        [clicks(povm, oracle.outer(oracle.ket(label)), 5000, rng) for label in "HVDARL"], list("HVDARL")
+    )
+    rho = (np.eye(2) - 0.7 * oracle.pauli("X") + 0.4 * oracle.pauli("Z")) / 2
+    across = kf.fit_state(detector.counts(clicks(povm, rho, 10**5, rng))).expect("X")
+    assert across.value is None and across.low < -0.8 and across.high > 0.8
+
+
+def test_outcomes_are_matched_by_name(write):
+    rows = [
+        (label, name, n)
+        for label, own in zip("HVDR", [(9, 1), (1, 9), (5, 5), (5, 5)], strict=True)
+        for name, n in zip(("up", "Down"), own, strict=True)
+    ]
+    detector = kf.fit_detector(kf.read(write(oracle.csv("input,outcome,counts", rows))))
+    assert detector.outcomes == ("down", "up")
+    assert kf.read(write("outcome,counts\nUP,7\n"), calibration=detector).counts.tolist() == [0, 7]
+    with pytest.raises(kf.DataError, match="among down, up"):
+        kf.read(write("outcome,counts\nup,7\nleft,2\n"), calibration=detector)

@@ -88,9 +88,10 @@ def test_leakage_and_seepage_of_a_qutrit():
     kraus = np.array([np.diag([1, 0.96**0.5, 0.9**0.5]), leak, seep]) @ gate
     povm = [[oracle.outer(ket) for ket in oracle.random_unitary(3, rng)] for _ in range(8)]
     inputs = [oracle.random_unitary(3, rng)[0] for _ in range(18)]
-    budget = kf.fit_process(kf.simulate_process(kraus, inputs=inputs, povm=povm, shots=20_000)).error_budget(
-        gate[:2, :2]
-    )
+    fit = kf.fit_process(kf.simulate_process(kraus, inputs=inputs, povm=povm, shots=20_000))
+    budget = fit.error_budget(gate[:2, :2])
+    assert covers(fit.average_fidelity(gate[:2, :2]), ((1 + 0.96**0.5) ** 2 / 2 + 0.98) / 3)
+    assert kf.fit_many([fit.data]).records(gate[:2, :2])[0]["error_budget"]["seepage"]["value"] == budget.seepage.value
     assert covers(budget.leakage, 0.02) and covers(budget.seepage, 0.1)
     assert covers(budget.infidelity, 1 - (1 + 0.96**0.5) ** 2 / 4)
     assert budget.coherent.value == 0

@@ -79,7 +79,7 @@ class Adjustable(Part):
         return next((value for *own, value in listed if own == [qubit, name]), self.nominal(name))
 
     def describe(self, detection: Detection, total: float) -> list[str]:
-        return [f"{self.title} ({'calibrated' if self.errors.any() else 'as stated'})"]
+        return [f"{self.title} ({'calibrated' if self.error_count else 'as stated'})"]
 
     @property
     def error_count(self) -> int:

@@ -19,7 +19,9 @@ from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import QubitEffects, basis_effects
 from ketfit.quantum.channels import polar
 from ketfit.quantum.conventions import PAULIS
+from ketfit.quantum.hermitian import packed, unpacked
 
+_SIGNIFICANT = 3  # times their noise, that the effects must differ along a direction to measure it
 _SAME = 1e-6  # effects that differ by less are the same nominal one
 
 
@@ -45,8 +47,10 @@ class Detector(Part):
         if any(part.stage is not Stage.RECORD and not part.of_inputs for part in data.setup.parts):
             raise DataError("a detector's effects describe the whole measurement, so they go with no other apparatus")
         size = effects.shape[-1]
-        if data.space.output_size != size or not data.noise.fixes_totals:
-            raise DataError(f"this detector needs all outcomes of each setting, in dimension {size}; got {data}")
+        if data.space.output_size != size:
+            raise DataError(f"this detector measures a system of dimension {size}, and the data have {data.space}")
+        if not data.noise.fixes_totals:
+            raise DataError("this detector needs all outcomes of each setting to be counted together")
         data = data.tabulated
         measurement = data.measurement
         require_memory(64 * measurement.rows * measurement.dimension**2, "a detector's effects for every row")
@@ -57,8 +61,23 @@ class Detector(Part):
             outcome = measurement.outcome
         if outcome is None:
             raise DataError("these data have settings or outcomes for which the detector was not measured")
-        flat = effects.reshape(-1, size, size)
-        return data.with_part(cls(flat, errors.reshape(-1, *flat.shape), outcome, behind_pulses))
+        return data.with_part(cls.of(effects, errors, outcome, behind_pulses))
+
+    @classmethod
+    def of(cls, effects: Array, errors: Array, outcome: Array, behind_pulses: bool = False) -> Self:
+        """Without what the effects show of a state by their own noise alone, which would pass for a measurement."""
+        size = effects.shape[-1]
+        effects = effects.reshape(-1, size, size)
+        errors = errors.reshape(-1, *effects.shape)
+        white = trace(effects)[:, None, None] * np.eye(size) / size
+        left, strengths, right = np.linalg.svd(packed(effects - white), full_matrices=False)
+        noise = np.linalg.norm(packed(errors) @ right.T, axis=(0, 1)) if len(errors) else 0
+        is_noise = np.less(strengths, _SIGNIFICANT * noise)
+        effects = effects - unpacked(left * (strengths * is_noise) @ right)
+        # As little white noise as makes them positive again.
+        lacking = (-np.linalg.eigvalsh(effects)[:, 0]).clip(min=0)
+        share = float((lacking / (lacking + trace(white) / size).clip(min=_SAME)).max())
+        return cls(effects + share * (white - effects), errors, outcome, behind_pulses)
 
     def applied(self, detection: Detection) -> Detection:
         nominal = detection.analysers

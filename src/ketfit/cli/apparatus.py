@@ -29,7 +29,7 @@ def calibrate(
     fit: Annotated[list[str], typer.Option(metavar="PARAMETERS", help=_FIT)],
     by: ByOption = None,
     probe: Annotated[list[str] | None, typer.Option(metavar="STATE", help=_PROBE)] = None,
-    pure: Annotated[bool, typer.Option("--pure", help="The unknown states are pure.")] = False,
+    pure: Annotated[bool, typer.Option("--pure", help="Unknown states are pure, and unknown gates unitary.")] = False,
     known: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Hold a parameter at a value.")] = None,
     reader: Reader = DEFAULT_READER,
     as_json: common.JsonOption = False,

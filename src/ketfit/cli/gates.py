@@ -12,7 +12,8 @@ from ketfit.data.counts import Counts
 from ketfit.errors import located
 from ketfit.estimators.methods import CHANNEL_METHODS
 from ketfit.quantum.channel_forms import UnstatedForm
-from ketfit.targets.gates import gate_file, resolve_gate
+from ketfit.quantum.space import Space
+from ketfit.targets.gates import gate_file, is_on_lowest_levels, resolve_gate
 from ketfit.verbs.gates import channel_method, fit_unitary
 from ketfit.verbs.reading import read_pairs
 
@@ -63,7 +64,7 @@ def process(
             paths, reader, outputs, target and gate_file(target)[1], angle_error, process=True
         )
         readable = [each.data for each in datasets if isinstance(each.data, Counts)]
-        sweep.require_for_any(lambda data: _check_gate(target, data.space.input_size, data.space.output_size), readable)
+        sweep.require_for_any(lambda data: _check_gate(target, data.space), readable)
         fitting = sweep.Fitting(lambda _: chosen, device, seed, intervals)
         raise typer.Exit(many.delivered(datasets, is_sweep, fitting, target, up_to_z, as_json, outputs))
 
@@ -91,7 +92,7 @@ def unitary(
         outputs.check([path, target and gate_file(target)[1]])
         with located(path), common.progress_on_stderr() as progress:
             pairs = read_pairs(path)
-            _check_gate(target, pairs.inputs.shape[1], pairs.inputs.shape[1])
+            _check_gate(target, Space((pairs.inputs.shape[1],) * 2, inputs=1), may_be_smaller=False)
             fit = fit_unitary(
                 pairs,
                 parametrisation=parametrisation,
@@ -110,8 +111,8 @@ def unitary(
         raise typer.Exit(status)
 
 
-def _check_gate(target: str | None, size: int, output: int) -> None:
+def _check_gate(target: str | None, space: Space, may_be_smaller: bool = True) -> None:
     """A wrong target should not cost a long fit. Only the fit can settle the form of a bare matrix."""
-    if target is not None:
+    if target is not None and not (may_be_smaller and is_on_lowest_levels(target, space)):
         with suppress(UnstatedForm):
-            resolve_gate(target, (size, output))
+            resolve_gate(target, (space.input_size, space.output_size))

@@ -31,3 +31,5 @@ class Provenance:
     notes: tuple[str, ...] = ()
     subset: Subset | None = None
     simulated: bool = False
+    outcomes: tuple[str, ...] = ()
+    """The names of a detector's outcomes, in order, if a table gave only those."""

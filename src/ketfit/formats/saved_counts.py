@@ -127,4 +127,5 @@ def unpack_provenance(description: Description) -> Provenance:
         tuple(map(str, description["notes"])),
         None if subset is None else Subset(tuple(map(int, subset[0])), int(subset[1])),
         bool(description["simulated"]),
+        tuple(map(str, description.get("outcomes", ()))),
     )

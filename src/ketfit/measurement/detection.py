@@ -160,7 +160,10 @@ class Part(ABC):
 
     def of_qubits(self, qubits: Sequence[int]) -> Self:
         """The part as it acts on some qubits alone."""
-        raise DataError("with backgrounds, efficiencies or unequal times, an outcome's rate depends on all the qubits")
+        raise DataError(
+            "with backgrounds, efficiencies, unequal times, a third level or a measured detector, an outcome's rate "
+            "depends on all the qubits"
+        )
 
     def moved(self, rows: Array | slice, to: Relaid) -> Self:
         """For some `rows` at their places in another measurement."""

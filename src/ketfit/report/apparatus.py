@@ -1,7 +1,6 @@
 """A calibration and a detector's fit, ready to show."""
 
 from dataclasses import asdict, dataclass
-from math import floor, log10
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +10,7 @@ from ketfit.data.provenance import Source
 from ketfit.errors import listed
 from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.report import text
+from ketfit.report.budget import digits_for
 from ketfit.report.shown import Shown
 from ketfit.report.text import Fields
 from ketfit.report.verdict import Verdict, of_apparatus
@@ -23,8 +23,8 @@ from ketfit.statistics.goodness import GoodnessOfFit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_DIGITS = 6
 _LISTED_EFFECTS = 64
+_NO_WEIGHT = 5e-5  # an effect that prints as zero has no direction
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class DetectorView(Shown):
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        return tuple(filter(None, [self.fit.source]))
+        return tuple(filter(None, [self.fit.provenance.source]))
 
     def provenance(self) -> Fields:
         fit = self.fit
@@ -105,7 +105,8 @@ class DetectorView(Shown):
         sizes = f"{text.counted(settings, 'setting')} of {outcomes} outcomes in dimension {fit.dimension}"
         yield (
             "Data",
-            f"{sizes}, {fit.probing.counts.sum():,.0f} counts from {probes} probes" + ", simulated" * fit.simulated,
+            f"{sizes}, {fit.probing.counts.sum():,.0f} counts from {probes} probes"
+            + ", simulated" * fit.provenance.simulated,
         )
         yield "Method", f"maximum likelihood, certified within {fit.gap:.2g} nats of the optimum"
 
@@ -129,8 +130,9 @@ class DetectorView(Shown):
             shapes = np.linalg.eigvalsh(effects)[:, -1:]
         rows = [["Outcome", "Weight", *headings]]
         for (setting, outcome), weight, shape in zip(np.ndindex(by_setting.shape[:2]), weights, shapes, strict=False):
-            label = f"setting {setting}: " * (len(by_setting) > 1) + str(outcome)
-            rows.append([label, *(f"{number:z.4f}" for number in (weight, *shape / weight))])
+            label = f"setting {setting}: " * (len(by_setting) > 1) + self.fit.outcomes[outcome]
+            cells = [f"{number / weight:z.4f}" if weight > _NO_WEIGHT else "-" for number in shape]
+            rows.append([label, f"{weight:z.4f}", *cells])
         return text.table(rows)
 
     def remarks(self) -> list[str]:
@@ -139,8 +141,9 @@ class DetectorView(Shown):
     def record(self) -> Record:
         fit = self.fit
         return {
-            **source_record(fit.source),
-            **{name: getattr(fit, name) for name in ("simulated", "dimension", "seed", "converged", "gap")},
+            **source_record(fit.provenance.source),
+            "simulated": fit.provenance.simulated,
+            **{name: getattr(fit, name) for name in ("dimension", "outcomes", "seed", "converged", "gap")},
             "counts": float(fit.probing.counts.sum()),
             "goodness_of_fit": self.tested.as_dict(),
             "effects": {"real": fit.effects.real.tolist(), "imag": fit.effects.imag.tolist()},
@@ -160,6 +163,4 @@ def _to_its_precision(estimate: Estimate, unit: str) -> str:
         return f"not measured: {estimate.reason}"
     if estimate.low is None or estimate.high is None:
         return f"{estimate.fitted:.6g}{unit}, with no interval: {estimate.reason}"
-    width = max(estimate.high - estimate.low, 10.0**-_MOST_DIGITS)
-    digits = int(np.clip(1 - floor(log10(width)), 0, _MOST_DIGITS))
-    return format(estimate, f".{digits}f").replace(" [", f"{unit} [")
+    return format(estimate, digits_for(estimate, least=0)).replace(" [", f"{unit} [")

@@ -1,5 +1,7 @@
 """An error budget as fields of text."""
 
+from math import floor, log10
+
 from ketfit.report.text import Fields
 from ketfit.results.error_budget import ErrorBudget, is_absent
 from ketfit.results.estimate import Estimate
@@ -11,7 +13,8 @@ _TITLES = {
     "seepage": ("Seepage", ""),
     "diamond_distance": ("Diamond", "distance"),
 }
-_FINE = 1e-3  # an interval narrower than this needs more than four decimals
+_LEAST_DECIMALS = 4
+_MOST_DECIMALS = 10
 
 
 def budget_fields(budget: ErrorBudget) -> Fields:
@@ -24,5 +27,7 @@ def budget_fields(budget: ErrorBudget) -> Fields:
         yield "" if place else "Largest errors", f"{estimate:{digits_for(estimate)}} {words}"
 
 
-def digits_for(estimate: Estimate) -> str:
-    return ".6f" if estimate.interval.width < _FINE else ".4f"
+def digits_for(estimate: Estimate, least: int = _LEAST_DECIMALS) -> str:
+    """A format that shows two digits of the interval's width."""
+    width = min(1, max(estimate.interval.width, 10.0**-_MOST_DECIMALS))
+    return f".{min(max(1 - floor(log10(width)), least), _MOST_DECIMALS)}f"

@@ -114,9 +114,14 @@ def _suspicion(data: Counts, suspects: Sequence[Suspect]) -> str:
         " ".join(["ketfit calibrate", file, option("fit", first.name), *options, "--out calibration.npz"]),
         f"ketfit.calibrate({', '.join(['data', repr(first.name), *options])})",
     )
+    if first.pure:  # positivity is strained by many errors alike
+        return (
+            f" The counts ask for more than a physical result can give, as they would with {', or '.join(names)}. "
+            f"Known probes can tell. If this one is {'unitary' if data.inputs else 'pure'}, so can `{command}`."
+        )
     return (
-        f" The apparatus would explain it all, with {', or '.join(names)}. To measure that"
-        f"{', if the state is pure' * first.pure}, run `{command}`. Then fit with {option('calibration', ...)}."
+        f" The apparatus would explain it all, with {', or '.join(names)}. To measure that, run `{command}`. "
+        f"Then fit with {option('calibration', ...)}."
     )
 
 

@@ -22,6 +22,7 @@ from ketfit.data.counts import Counts
 from ketfit.data.provenance import Source
 from ketfit.errors import DataError, listed, option
 from ketfit.files.reading import FilePath
+from ketfit.quantum.space import Space
 from ketfit.results import cautions
 from ketfit.results.display import Displayed
 from ketfit.results.estimate import Estimate
@@ -137,7 +138,7 @@ class Calibration(Displayed, Applicable):
         if not self.converged:
             raise DataError("this calibration did not converge, so it cannot be applied")
         if data.qubits != self.runs.qubits:
-            raise DataError(f"this calibration is of {self.runs.qubits} qubits, and the data have {data.space}")
+            raise DataError(f"this calibration is of {Space((2,) * self.runs.qubits)}, and the data have {data.space}")
         if data.conventions.handedness != self.runs.handedness:
             raise DataError(f"the calibration was made with {option('handedness', self.runs.handedness)}; use that too")
         parts = parts_of(self.parameters, self.values, self.errors)

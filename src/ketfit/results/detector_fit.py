@@ -13,9 +13,10 @@ from ketfit.apparatus.detector import Detector
 from ketfit.arrays import Array, frozen, numeric, shaped
 from ketfit.data.counts import Counts
 from ketfit.data.probing import Probing
-from ketfit.data.provenance import Source
+from ketfit.data.provenance import Provenance
 from ketfit.errors import DataError, expected, whole_number
 from ketfit.files.reading import FilePath
+from ketfit.formats.saved_counts import unpack_provenance
 from ketfit.quantum.conventions import projector, qubit_dims
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
@@ -45,9 +46,12 @@ class DetectorFit(Displayed, Applicable):
     gap: float
     converged: bool
     seed: int
-    source: Source | None = None
-    simulated: bool = False
-    notes: tuple[str, ...] = ()
+    provenance: Provenance
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        """Their names, in the order of `effects`."""
+        return self.provenance.outcomes or tuple(map(str, range(self.by_setting.shape[1])))
 
     @property
     def effects(self) -> Array:
@@ -84,7 +88,7 @@ class DetectorFit(Displayed, Applicable):
     def warnings(self) -> tuple[str, ...]:
         unconverged = f"Not converged: the log-likelihood may be {self.gap:.3g} nats below its maximum."
         found = [None if self.converged else unconverged, cautions.flagged(self.goodness_of_fit())]
-        return (*filter(None, found), *self.notes)
+        return (*filter(None, found), *self.provenance.notes)
 
     def counts(self, counts: ArrayLike) -> Counts:
         """An unknown state's counts at this detector, one for each outcome, ready for `fit_state`."""
@@ -94,7 +98,7 @@ class DetectorFit(Displayed, Applicable):
         flat = self.by_setting.reshape(-1, self.dimension, self.dimension)
         groups = np.arange(len(flat)) // self.by_setting.shape[1]
         data = Counts.from_effects(flat, values.ravel(), groups, dims=qubit_dims(self.dimension))
-        return data.with_part(Detector(flat, self._errors.reshape(-1, *flat.shape), np.arange(len(flat)), False))
+        return data.with_part(Detector.of(self.by_setting, self._errors, np.arange(len(flat))))
 
     def applied_to(self, data: Counts) -> Counts:
         if not self.converged:
@@ -105,8 +109,12 @@ class DetectorFit(Displayed, Applicable):
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write an .npz file, with the data, that `ketfit.load` opens and that `calibration=` takes."""
-        header = {name: getattr(self, name) for name in ("gap", "converged", "seed", "simulated", "notes")}
-        header["source"] = self.source and asdict(self.source)
+        header = {
+            "gap": self.gap,
+            "converged": self.converged,
+            "seed": self.seed,
+            "provenance": asdict(self.provenance),
+        }
         arrays = {name: array for name, array in self.probing._asdict().items() if array is not None}
         write_archive(path, self.kind, header, arrays | {"effects": self.by_setting}, overwrite)
 
@@ -121,9 +129,7 @@ class DetectorFit(Displayed, Applicable):
             float(header["gap"]),
             bool(header["converged"]),
             int(header["seed"]),
-            header["source"] and Source(**header["source"]),
-            bool(header["simulated"]),
-            tuple(header["notes"]),
+            unpack_provenance(header["provenance"]),
         )
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import islice
 from math import isqrt
 from statistics import NormalDist
 from typing import Any
@@ -57,6 +58,11 @@ class ErrorBudget(Displayed):
         if self.target.ndim == 2:
             return _absent("it needs a unitary target")
         return self._surviving(self._of_block(projector(self.target), 0, 1)).mapped(_complement)
+
+    def average_fidelity(self) -> Estimate:
+        """(d F + 1 - leakage) / (d + 1), over the states of the qubits' own levels."""
+        observable = self._size * density_matrix(self.target) + np.eye(len(self.target))
+        return self._surviving(self._of_block(observable / (self._size + 1), 0, 1))
 
     @cached_property
     def coherent(self) -> Estimate:
@@ -120,7 +126,11 @@ class ErrorBudget(Displayed):
         found = self.fit._estimate(of(self._state), (0, 1), lambda intervals: intervals.nonlinear(quantity))
         if self.survival is not None:
             found = found.combined(self.leakage, lambda distance, lost: min(1, max(0, distance + lost - (1 - kept))))
-        return found
+        return (
+            found
+            if self.target.ndim == 2
+            else Estimate(found.fitted, (0, 1), lambda: self._floored(found), lambda: found.determined)
+        )
 
     @cached_property
     def terms(self) -> dict[str, Estimate]:
@@ -129,9 +139,12 @@ class ErrorBudget(Displayed):
         if generator is None or not self.fit.is_determined:
             return {}
         clear = NormalDist().inv_cdf(1 - FLAG_BELOW / (2 * len(generator.terms))) / Z  # half-widths, for all terms
-        largest = sorted(generator.terms, key=generator.infidelity, reverse=True)[:_MOST_TERMS]
-        found = {term.name: self._term(generator, term) for term in largest}
-        return {name: each for name, each in found.items() if _stands_out(each, clear)}
+        ranked = sorted(generator.terms, key=generator.infidelity, reverse=True)
+        # A rotation costs little, and would be crowded out by rates that are only noise.
+        rotations = [term for term in ranked if term.is_rotation][:_MOST_TERMS]
+        rates = [term for term in ranked if not term.is_rotation][:_MOST_TERMS]
+        found = ((term.name, self._term(generator, term)) for term in ranked if term in rotations or term in rates)
+        return dict(islice(((name, each) for name, each in found if _stands_out(each, clear)), _MOST_TERMS))
 
     def term(self, name: str) -> Estimate:
         """Any term of the generator L of the error after the gate, E = exp(L) ∘ U.
@@ -141,7 +154,7 @@ class ErrorBudget(Displayed):
         """
         generator = self._generator
         if generator is None:
-            raise DataError("the error generator needs a channel on qubits that is near a unitary target")
+            raise DataError("the error generator needs data that determine a channel on qubits, near a unitary target")
         terms = {term.name.lower(): term for term in generator.terms}
         if name.lower() not in terms:
             raise DataError(f"expected a term among {listed([term.name for term in generator.terms])}, got {name!r}")
@@ -204,6 +217,15 @@ class ErrorBudget(Displayed):
         """For a quantity that needs the whole channel."""
         found = self.fit._estimate(fitted, (0, 1), lambda _: interval())
         return found if self.fit.is_determined else found.withheld()
+
+    def _floored(self, diamond: Estimate) -> Interval:
+        """The distance is at least the infidelity, and with a rotation about √(infidelity² + coherent) or more."""
+        own = diamond.interval
+        infidelity = self.infidelity
+        if own.value is None or own.low is None or own.high is None or infidelity.low is None:
+            return own
+        value = max(own.value, min(diamond.fitted, (float(infidelity) ** 2 + float(self.coherent)) ** 0.5))
+        return own._replace(value=value, low=min(value, max(own.low, infidelity.low)), high=max(value, own.high))
 
     def _surviving(self, share: Estimate) -> Estimate:
         return share if self.survival is None else share.combined(self.survival, lambda own, kept: own * kept)

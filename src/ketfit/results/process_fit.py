@@ -1,6 +1,5 @@
 """A fitted channel, and the quantities that follow from it."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +19,7 @@ from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
 from ketfit.statistics.interval import Quantity
 from ketfit.statistics.survival import survival
-from ketfit.targets.gates import Gate, resolve_gate
+from ketfit.targets.gates import Gate, is_on_lowest_levels, resolve_gate
 from ketfit.targets.states import Target, resolve_state
 
 
@@ -120,6 +119,8 @@ class ProcessFit(Fit):
 
     def fidelity(self, gate: Gate = None, *, up_to_z: bool = False) -> Estimate:
         """The process fidelity. For a lossy fit whose leaked shots were counted, those count as failures."""
+        if self.acts_on_lowest_levels(gate):
+            return self.error_budget(gate, up_to_z=up_to_z).infidelity.mapped(lambda infidelity: 1 - infidelity)
         conditional = self.conditional_fidelity(gate, up_to_z=up_to_z)
         if not self._has_absolute_loss:
             return conditional
@@ -139,6 +140,8 @@ class ProcessFit(Fit):
 
         To a unitary, it is the mean fidelity over all inputs.
         """
+        if self.acts_on_lowest_levels(gate):
+            return self.error_budget(gate, up_to_z=up_to_z).average_fidelity()
         self._require_square("the average fidelity")
         conditional = self.conditional_fidelity(gate, up_to_z=up_to_z)
         average = conditional.mapped(lambda fidelity: channels.average_fidelity(fidelity, self.dimension))
@@ -149,7 +152,9 @@ class ProcessFit(Fit):
     def error_budget(self, gate: Gate = None, *, up_to_z: bool = False) -> ErrorBudget:
         """Where the error against `gate` comes from. On qutrits, a gate of qubits acts on their lowest two levels."""
         survival = self.survival() if self.counts_leakage else None
-        if self._acts_on_lowest_levels(gate):
+        if self.acts_on_lowest_levels(gate):
+            if up_to_z:
+                self.data.space.require_qubits("fidelity up to Z rotations")
             return ErrorBudget(self, resolve_gate(gate, (2 ** len(self.data.space.outputs),) * 2), survival)
         self._require_square("an error budget")
         target = self._target(gate)
@@ -203,8 +208,14 @@ class ProcessFit(Fit):
         """The purity of the Choi matrix over its trace."""
         return self._purity
 
+    def acts_on_lowest_levels(self, gate: Gate) -> bool:
+        """Whether `gate` is one of qubits, where the process has qutrits or more."""
+        return is_on_lowest_levels(gate, self.data.space)
+
     def convention_hint(self, gate: Gate) -> str | None:
         """A remark if the channel is far closer to `gate` with its qubits reversed or its phases conjugated."""
+        if self.acts_on_lowest_levels(gate):
+            return None
         return cautions.convention_hint(self.solution.state.matrix, self.data, None, self._target(gate))
 
     @property
@@ -244,15 +255,6 @@ class ProcessFit(Fit):
             raise DataError("expected the gate to compare with")
         self.data.space.require_like(gate)
         return resolve_gate(gate, (self.dimension, self.data.space.output_size), self.solution.state.matrix)
-
-    def _acts_on_lowest_levels(self, gate: Gate) -> bool:
-        space = self.data.space
-        if set(space.factors) == {2} or space.inputs != len(space.outputs):
-            return False
-        with suppress(DataError):
-            self._target(gate)
-            return False
-        return True
 
     def _own_caution(self) -> str | None:
         if self.gap is None and self.solution.state.spectrum[-1] < -cautions.NEGATIVE:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.probing import is_unnamed
 from ketfit.data.provenance import Source
 from ketfit.errors import DataError, option
 from ketfit.estimators.neural.methods import Network
@@ -60,7 +61,9 @@ class Assessment:
 
     @cached_property
     def budget(self) -> ErrorBudget | None:
-        if self.target is None or not isinstance(self.fit, ProcessFit) or not self.fit.is_square:
+        if self.target is None or not isinstance(self.fit, ProcessFit):
+            return None
+        if not self.fit.is_square and not self.fit.acts_on_lowest_levels(self.target):
             return None
         return self.fit.error_budget(self.target, up_to_z=self.up_to_z)
 
@@ -74,6 +77,7 @@ class Assessment:
             self.target is None
             or isinstance(fit, UnitaryFit)
             or fit.data.raw is None
+            or is_unnamed(fit.data.raw)
             or isinstance(fit.method, Network)
         ):
             return None

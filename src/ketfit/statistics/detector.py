@@ -58,6 +58,7 @@ class DetectorRefits:
         fitted, source = (float(np.vdot(weights, each).real) for each in (self.effects, self._source))
         refitted = (self._refits[1] * weights.conj()).real.sum(axis=(1, 2, 3, 4))
         half = _QUANTILE * float(refitted.std(ddof=1)) * self.goodness.dispersion**0.5
+        half = max(half, PSEUDO_EVENTS / self.probing.counts.sum())  # for an outcome that never came
         value = fitted - (float(refitted.mean()) - source)
         return Interval(value, min(value, fitted, source) - half, max(value, fitted, source) + half)
 
@@ -66,8 +67,7 @@ class DetectorRefits:
         """With a little white noise, since what was never seen is not impossible."""
         size = self.effects.shape[-1]
         share = np.minimum(0.5, PSEUDO_EVENTS / self.probing.counts.sum(axis=(1, 2)))[:, None, None, None]
-        sizes = (trace(self.effects) / size + 1 / self.effects.shape[1]) / 2
-        return (1 - share) * self.effects + share * sizes[..., None, None] * np.eye(size)
+        return (1 - share) * self.effects + share * trace(self.effects)[..., None, None] * np.eye(size) / size
 
     @cached_property
     def _refits(self) -> tuple[Array, Array]:

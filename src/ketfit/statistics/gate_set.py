@@ -116,7 +116,7 @@ class GateSetErrors:
         of_positivity = upper_tail(cost, parameters, 2 * parameters)
         if of_positivity < FLAG_BELOW:
             return replace(whole, p_value=of_positivity, dispersion=cost / parameters, causes=("positivity",))
-        return replace(whole, p_value=p_value, dispersion=1.0)
+        return replace(whole, p_value=max(whole.p_value, FLAG_BELOW), dispersion=1.0)
 
     @cached_property
     def _gauge(self) -> Gauge:

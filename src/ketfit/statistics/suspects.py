@@ -1,6 +1,6 @@
 """Which one parameter of the apparatus would explain a flagged fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ketfit.statistics.refits import climbed
 
 _LARGEST_DIMENSION = 16  # up to here the search costs about as much as the intervals
 _MOST_PARAMETERS = 80
-_MOST_TRIED = 3  # single parameters, by the gain that their slopes promise
+_MOST_TRIED = 8  # single parameters, by the gain that their slopes promise
 _PROMISING = 0.4  # of the excess deviance: a parameter that promises less is not tried
 _CLEAR_GAIN = 15  # in deviance. Chance gives one of fifty parameters so much in 0.5% of runs
 _LEAST_SPARE = 1.5  # rows that must be left to test an explanation with: two, as far as refits tell
@@ -33,9 +33,9 @@ def suspects(experiment: Experiment, goodness: GoodnessOfFit) -> tuple[Suspect, 
     if not 0 < len(parameters) <= _MOST_PARAMETERS:
         return ()
     search = _Search(experiment, goodness, parameters, pure=False)
-    if search.excess < _CLEAR_GAIN and not data.inputs:
-        # Only positivity is strained, so the state is nearly pure, and mixing in the readout is no remedy.
-        search = _Search(experiment, goodness, [each for each in parameters if each.kind != "readout"], pure=True)
+    if search.excess < _CLEAR_GAIN and data.space.input_size in (1, data.space.output_size):
+        # Only positivity is strained, so the state is nearly pure, or the gate nearly unitary.
+        search = _Search(experiment, goodness, parameters, pure=True)
     return search.singles() or search.kinds()
 
 
@@ -60,12 +60,11 @@ class _Search:
 
     def singles(self) -> tuple[Suspect, ...]:
         ranked = sorted(range(len(self._parameters)), key=lambda number: -self._promise([number]))
-        found = (self._tried([number]) for number in ranked[:_MOST_TRIED])
-        return tuple(filter(None, found))
+        return _best_first(self._tried([number]) for number in ranked[:_MOST_TRIED])
 
     def kinds(self) -> tuple[Suspect, ...]:
         groups = ([k for k, each in enumerate(self._parameters) if each.kind == kind] for kind in ADJUSTABLE)
-        return tuple(filter(None, (self._tried(group) for group in groups if len(group) > 1)))
+        return _best_first(self._tried(group) for group in groups if len(group) > 1)
 
     def _promise(self, numbers: list[int]) -> float:
         """The score test's deviance, over the combinations that the data fix."""
@@ -73,7 +72,8 @@ class _Search:
         gains = (self._system.slope[numbers] @ vectors) ** 2 / values.clip(min=self._least)
         return float(gains @ np.greater(values, self._least))
 
-    def _tried(self, numbers: list[int]) -> Suspect | None:
+    def _tried(self, numbers: list[int]) -> tuple[float, Suspect] | None:
+        """With the deviance that it leaves."""
         if self._promise(numbers) < _PROMISING * max(_CLEAR_GAIN, self._excess_as_fitted):
             return None
         own = [self._parameters[number] for number in numbers]
@@ -89,6 +89,10 @@ class _Search:
         if spare < _LEAST_SPARE or not is_clear or upper_tail(deviance, spare, _VARIANCE * spare) < FLAG_BELOW:
             return None
         if len(own) > 1:
-            return Suspect(own[0].kind, None, "", self._pure)
+            return deviance, Suspect(own[0].kind, None, "", self._pure)
         unit = ADJUSTABLE[own[0].kind].scale.unit
-        return Suspect(own[0].label(len(data.space.outputs)), float(values[0]), unit, self._pure)
+        return deviance, Suspect(own[0].label(len(data.space.outputs)), float(values[0]), unit, self._pure)
+
+
+def _best_first(tried: Iterable[tuple[float, Suspect] | None]) -> tuple[Suspect, ...]:
+    return tuple(suspect for _, suspect in sorted(filter(None, tried), key=lambda each: each[0]))

@@ -1,12 +1,14 @@
 """A gate as users give it: a name, an array, a `Channel`, a fit, another toolkit's object, or a file."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 from ketfit.arrays import Array
-from ketfit.errors import expected, located
+from ketfit.errors import DataError, expected, located
 from ketfit.quantum.channel_forms import Channel, bare_gate, form_named
 from ketfit.quantum.gates import GATE_NAMES, is_gate_text, named_gate
+from ketfit.quantum.space import Space
 from ketfit.targets.arrays import named_array
 from ketfit.toolkits.incoming import choi_matrix
 
@@ -35,6 +37,17 @@ def resolve_gate(gate: Gate, sizes: tuple[int, int] | None, fitted: Array | None
         if hasattr(gate, "converged") and hasattr(gate, form):  # a fit
             return Channel(getattr(gate, form), form).as_state(sizes)
     return gate.as_state(sizes) if isinstance(gate, Channel) else bare_gate(gate, sizes, fitted)
+
+
+def is_on_lowest_levels(gate: Gate, space: Space) -> bool:
+    """Whether `gate` has a qubit for each subsystem of a process in which some have more levels."""
+    if gate is None or set(space.factors) == {2} or space.inputs != len(space.outputs):
+        return False
+    for sizes, is_lowest in (((space.input_size, space.output_size), False), ((2**space.inputs,) * 2, True)):
+        with suppress(DataError):
+            resolve_gate(gate, sizes)
+            return is_lowest
+    return False
 
 
 def gate_file(text: str) -> tuple[str | None, str]:

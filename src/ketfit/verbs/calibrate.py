@@ -43,7 +43,7 @@ def calibrate(
             "preparation"; or single ones, as "qwp" or "q1 X phase".
         probes: The state or gate behind each data set, in a list or by key, with "unknown" where it is not known.
             "keys" takes each key as its name. By default a state is unknown, and a process does nothing.
-        pure: The unknown states are known to be pure.
+        pure: The unknown states are known to be pure, and unknown gates to be unitary.
         known: Values to hold, by name, as {"preparation": 0.02}.
 
     Returns:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ketfit.data.counts import Counts
 from ketfit.data.probing import Probing
+from ketfit.data.provenance import Provenance
 from ketfit.errors import ConvergenceWarning, DataError, TooLarge, number_between, whole_number
 from ketfit.estimators.calibration.detector import likeliest_effects
 from ketfit.limits import require_memory
@@ -38,9 +39,9 @@ def fit_detector(data: Any, probes: Any = None, *, tolerance: float | None = Non
     _require_fittable(probing)
     allowed = None if tolerance is None else number_between("tolerance", tolerance, 1e-300, 1e300) / len(probing.counts)
     found = likeliest_effects(probing.probes, probing.counts, allowed)
-    origin = (data.source, data.simulated, data.notes) if isinstance(data, Counts) else ()
+    origin = data.provenance if isinstance(data, Counts) else Provenance()
     converged = bool((found.gap <= found.tolerance).all())
-    fit = DetectorFit(probing, found.effects, float(found.gap.sum()), converged, whole_number("seed", seed), *origin)
+    fit = DetectorFit(probing, found.effects, float(found.gap.sum()), converged, whole_number("seed", seed), origin)
     if not converged:
         warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=2)
     return fit

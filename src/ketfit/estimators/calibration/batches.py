@@ -8,12 +8,13 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError, TooLarge
+from ketfit.errors import TooLarge
 from ketfit.estimators.calibration.joint import Batch
-from ketfit.estimators.calibration.probes import Known, Probes, Pure, Unknown
+from ketfit.estimators.calibration.probes import Known, Probes, Pure, Unitary, Unknown
 from ketfit.estimators.dense.mle import MLE
 from ketfit.formats.saved_counts import pack_counts
 from ketfit.limits import require_memory
+from ketfit.quantum.channels import nearest_unitary
 from ketfit.quantum.states import add_noise
 
 LARGEST_DIMENSION = 256  # eight qubits, or a gate on four
@@ -26,7 +27,7 @@ _COPIES = 6  # of the derivatives, while a step is made
 def batched(
     datasets: Sequence[Counts], known: Sequence[Array | None], pure: bool, parameters: int
 ) -> tuple[list[Batch], tuple[Probes, ...]]:
-    """`known` has the matrix of each data set's probe, or None. With `pure` the others are kets."""
+    """`known` has the matrix of each data set's probe, or None. With `pure` the others are kets, or unitaries."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     tables = [data.tabulated for data in datasets]
     for place, data in enumerate(tables):
@@ -40,6 +41,8 @@ def batched(
         if known[batch.places[0]] is not None:
             return Known(np.array([known[place] for place in batch.places]))
         states = _rough_fits([tables[place] for place in batch.places])
+        if pure and batch.data.inputs:
+            return Unitary(np.array(list(map(nearest_unitary, states))))
         if pure:
             return Pure(np.linalg.eigh(states).eigenvectors[..., -1])
         return Unknown(
@@ -58,8 +61,6 @@ def _experiment_key(data: Counts) -> Hashable:
 
 
 def _coordinates(data: Counts, pure: bool) -> int:
-    if pure and data.inputs:
-        raise DataError("a gate cannot be taken as pure; name it as a probe, or let it be any channel")
     size = data.measurement.dimension
     count = 2 * size if pure else size**2
     if data.measurement.rows * count**2 > _MOST_OPERATIONS:

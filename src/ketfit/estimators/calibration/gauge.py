@@ -15,6 +15,7 @@ _FROM_NOISE = 0.1
 """Noise in the fitted probes looks like information: about reach² in radians, or 0.04, for each coordinate."""
 _DEGENERATE = 1e-9  # of the largest information: what finite differences leave of none
 _NO_INFORMATION = 1e-5  # per reach²: the same, where no parameter has any
+_STEADY = 1.5  # the factor within which an information must stay, for a symmetric interval to hold
 _PSEUDO_COUNTS = 2  # as in Wilson's interval, so that an outcome that was never seen has a variance too
 _LEAST_SCATTER = 1e-3  # of the usual one: exact values still get finite weights
 
@@ -43,7 +44,14 @@ def settled(joint: Joint, start: Point, wanted: Array) -> Settled:
     """`wanted` are the numbers of the parameters to fit. Of those that cannot be told apart, the later is held."""
     rough = joint.fitted(start, wanted, _RIDGE)
     slopes = joint.slopes(rough.point, wanted)
-    is_free = _measurable(joint, slopes)
+    at_start = joint.slopes(Point(start.offsets, rough.point.probes), wanted)
+    at_start = [each._replace(means=fitted.means) for each, fitted in zip(at_start, slopes, strict=True)]
+    scaled = _with_own_scatter(joint, slopes)
+    both = np.array([information(scaled, slopes), information(scaled, at_start)])
+    least = least_information(slopes, both[0])
+    is_free = _measurable(both, least, np.zeros(len(wanted), bool))
+    is_doubtful = _measurable(both[:1], least, is_free) & ~is_free
+    is_free |= _steadily_measurable(scaled, rough.point, wanted, is_free, is_doubtful, least)
     free = wanted[is_free]
 
     offsets = rough.point.offsets.copy()
@@ -80,15 +88,40 @@ def least_information(slopes: list[Slopes], whole: Array) -> float:
     return _LEAST_INFORMATION + _FROM_NOISE * coordinates + _DEGENERATE * float(whole.diagonal().max(initial=0))
 
 
-def _measurable(joint: Joint, slopes: list[Slopes]) -> Array:
-    if joint.scatter is not None:
-        pairs = zip(joint.batches, slopes, strict=True)
-        squares = np.concatenate([((batch.counts - each.means) ** 2).ravel() for batch, each in pairs])
-        joint = replace(joint, scatter=max(float(np.sqrt(squares.mean())), _LEAST_SCATTER * joint.scatter))
-    whole = information(joint, slopes)
-    least = least_information(slopes, whole)
-    is_free = np.zeros(len(whole), bool)
-    for parameter in range(len(whole)):
+def _with_own_scatter(joint: Joint, slopes: list[Slopes]) -> Joint:
+    if joint.scatter is None:
+        return joint
+    pairs = zip(joint.batches, slopes, strict=True)
+    squares = np.concatenate([((batch.counts - each.means) ** 2).ravel() for batch, each in pairs])
+    return replace(joint, scatter=max(float(np.sqrt(squares.mean())), _LEAST_SCATTER * joint.scatter))
+
+
+def _measurable(informations: Array, least: float, taken: Array) -> Array:
+    """Those `taken`, and each further parameter with which all `informations` keep their eigenvalues above `least`."""
+    is_free = taken.copy()
+    for parameter in np.flatnonzero(~taken):
         is_free[parameter] = True
-        is_free[parameter] = np.linalg.eigvalsh(whole[np.ix_(is_free, is_free)]).min() > least
+        is_free[parameter] = np.linalg.eigvalsh(informations[:, is_free][..., is_free]).min() > least
     return is_free
+
+
+def _steadily_measurable(
+    joint: Joint, point: Point, wanted: Array, is_free: Array, is_doubtful: Array, least: float
+) -> Array:
+    """Of the parameters that show only away from the nominal values, those that show alike over their whole range.
+
+    One that shows through another's error does. One that shows by its own square does not, and has two solutions.
+    """
+    is_taken = is_free | is_doubtful
+    found = []
+    is_steady = is_doubtful.copy()
+    for offset in (0, 1, -1):
+        if not is_steady.any():
+            break
+        offsets = point.offsets.copy()
+        offsets[wanted[is_doubtful]] = offset
+        there = joint.fitted(Point(joint.within_limits(offsets), point.probes), wanted[is_free]).point
+        own = information(joint, joint.slopes(there, wanted[is_taken]))
+        found.append(1 / np.linalg.inv(own + _NO_INFORMATION * np.eye(len(own))).diagonal())
+        is_steady[is_taken] &= np.min(found, axis=0) > np.maximum(least, np.max(found, axis=0) / _STEADY)
+    return is_steady

@@ -89,6 +89,9 @@ class Joint:
     def offsets(self, values: Array) -> Array:
         return (values - nominal_values(self.parameters)) / self.reaches
 
+    def within_limits(self, offsets: Array) -> Array:
+        return offsets.clip(*self._limits)
+
     def fitted(self, start: Point, free: Array, ridge: float = 0.0) -> Descent[Point]:
         """`free` are the numbers of the parameters that move. Each has the further cost `ridge` × offset² / 2."""
 

@@ -7,9 +7,10 @@ from functools import cache
 import numpy as np
 
 from ketfit.arrays import Array
-from ketfit.quantum.channels import keeping_trace
+from ketfit.quantum.channels import choi_ket, keeping_trace, polar
 from ketfit.quantum.conventions import projector
 from ketfit.quantum.hermitian import packed, unpacked
+from ketfit.quantum.transfer import operator_basis
 
 
 class Probes(ABC):
@@ -89,6 +90,29 @@ class Pure(Probes):
         """The kets orthogonal to each, and i times those."""
         others = np.linalg.qr(self.kets[..., None], mode="complete").Q[..., 1:].mT
         return np.concatenate([others, 1j * others], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Unitary(Probes):
+    """`gates` has the shape (batch, d, d)."""
+
+    gates: Array
+
+    @property
+    def matrices(self) -> Array:
+        return projector(choi_ket(self.gates)) / self.gates.shape[-1]
+
+    @property
+    def tangents(self) -> Array:
+        half = choi_ket(self._directions)[..., None] * choi_ket(self.gates).conj()[:, None, None]
+        return (half + half.conj().mT) / self.gates.shape[-1]
+
+    def moved(self, step: Array) -> Probes:
+        return Unitary(polar(self.gates + np.einsum("bk,bkij->bij", step, self._directions)))
+
+    @property
+    def _directions(self) -> Array:
+        return 1j * operator_basis(self.gates.shape[-1])[1:] @ self.gates[:, None]
 
 
 @cache

@@ -1,5 +1,7 @@
 """Tables whose outcomes are only numbered or named: those of a detector whose effects are to be measured."""
 
+from typing import Any
+
 import numpy as np
 
 from ketfit.arrays import Array, unique_rows
@@ -21,10 +23,11 @@ def read_unnamed(sheet: Sheet, options: ReadOptions) -> Counts | None:
     """input,outcome,counts; or outcome,counts, for a detector's calibration. None for any other table."""
     prepared = columns_of(sheet, "input")
     seen = columns_of(sheet, "outcome")
-    size = getattr(options.given.get("calibration"), "dimension", None)
-    if len(seen) != 1 or not (prepared or size):
+    detector: Any = options.given.get("calibration")
+    known = getattr(detector, "outcomes", None)
+    if len(seen) != 1 or not (prepared or known):
         return None
-    names, outcome = _in_order(sheet, seen[0])
+    names, outcome = _in_order(sheet, seen[0], known)
     codes = settings.label_codes(sheet, prepared, "kets") if prepared else np.zeros((len(sheet), 1), np.uint8)
     inputs, sent = unique_rows(codes)
     if len(set(zip(sent.tolist(), outcome.tolist(), strict=True))) < len(sheet):
@@ -35,20 +38,20 @@ def read_unnamed(sheet: Sheet, options: ReadOptions) -> Counts | None:
     if not table.any(axis=1).all():
         raise DataError("expected some counts for every input")
 
-    note = f"The outcomes are taken in the order {listed(names)}."
     if not prepared:
-        return unnamed_outcomes(table[0], qubit_dims(int(size or 0))).with_notes(note)
+        return unnamed_outcomes(table[0], qubit_dims(detector.dimension))
     labels = ["".join(KET_LETTERS[code] for code in row) for row in inputs]
     each = [unnamed_outcomes(row, (2,) * inputs.shape[1]) for row in table]
     conventions = options.conventions
     data = Counts.from_process(labels, each, reverse=conventions.reverse, handedness=conventions.handedness)
-    return data.with_notes(note)
+    return data.with_provenance(outcomes=names)
 
 
-def _in_order(sheet: Sheet, column: int) -> tuple[list[str], Array]:
-    """The outcomes sorted, as numbers if they are, so that the order of the rows does not matter; and each row's."""
+def _in_order(sheet: Sheet, column: int, known: tuple[str, ...] | None) -> tuple[tuple[str, ...], Array]:
+    """The `known` outcomes, or else the table's, sorted as numbers if they are; and each row's place among them."""
     cells, which = sheet.distinct(column)
-    sheet.require(np.array([cell != "" for cell in cells])[which], column, "an outcome")
-    keys = [int(cell) for cell in cells] if all(map(str.isdecimal, cells)) else [cell.upper() for cell in cells]
-    names, place = np.unique(keys, return_inverse=True)
-    return list(map(str, names)), place[which]
+    cells = [str(int(cell)) if cell.isdecimal() else cell.lower() for cell in cells]
+    are_numbers = all(map(str.isdecimal, cells))
+    names = known or tuple(sorted(set(cells) - {""}, key=lambda cell: (len(cell) * are_numbers, cell)))
+    sheet.require(np.isin(cells, names)[which], column, f"an outcome among {listed(names)}")
+    return names, np.array(list(map(names.index, cells)))[which]
