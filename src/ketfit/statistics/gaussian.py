@@ -17,7 +17,7 @@ _OPEN = 0.02  # a quantity with so much slope along an open direction has no val
 
 @dataclass(frozen=True, eq=False)
 class GaussianIntervals:
-    """`centre` is an estimate with no bias, which need not be positive. `fitted` is, and gives the values.
+    """`centre` is an estimate with no bias, which need not be positive. `fitted` is the fit itself.
 
     All are Choi matrices over their trace. The squares of `errors`, along their first axis, sum to the covariance.
     The data say nothing along `open_changes`, each of which has about unit size.
@@ -38,7 +38,9 @@ class GaussianIntervals:
             return Interval(None, low, high, UNDETERMINED)
         centre = float(np.clip(metrics.expectation(self.centre, observable), low, high))
         half = Z * float(np.linalg.norm(metrics.expectation(self.errors, observable)))
-        return _within(float(metrics.expectation(self.fitted, observable)), centre - half, centre + half, low, high)
+        # Positivity gives the fit less noise and some bias, so the value lies between the two.
+        value = (centre + float(metrics.expectation(self.fitted, observable))) / 2
+        return _within(value, centre - half, centre + half, low, high)
 
     def nonlinear(self, quantity: Quantity) -> Interval:
         """It spans the centre's value, and that value less the bias which draws show."""
