@@ -1,7 +1,7 @@
 """The table of parts."""
 
 from ketfit.apparatus.backgrounds import Accidentals, Dark
-from ketfit.apparatus.base import Option
+from ketfit.apparatus.base import Option, OptionalPart
 from ketfit.apparatus.calibrated import ADJUSTABLE, CalibrationOption
 from ketfit.apparatus.detector import Detector
 from ketfit.apparatus.efficiency import Efficiency
@@ -13,28 +13,27 @@ from ketfit.apparatus.source import Gains, RatePerBasis
 from ketfit.apparatus.stated import StatedAnalysers, StatedInputs
 from ketfit.measurement.detection import Part
 
-PARTS: dict[str, type[Part]] = {
-    part.name: part
-    for part in (
-        RatePerBasis,
-        Gains,
-        StatedInputs,
-        StatedAnalysers,
-        Retardance,
-        Crosstalk,
-        Readout,
-        Efficiency,
-        Accidentals,
-        Dark,
-        Recorded,
-        GradedReadout,
-        ThirdLevel,
-        Detector,
-        *ADJUSTABLE.values(),
-    )
-}
+_IN_ORDER: tuple[type[Part], ...] = (
+    RatePerBasis,
+    Gains,
+    StatedInputs,
+    StatedAnalysers,
+    Retardance,
+    Crosstalk,
+    Readout,
+    Efficiency,
+    Accidentals,
+    Dark,
+    Recorded,
+    GradedReadout,
+    ThirdLevel,
+    Detector,
+    *ADJUSTABLE.values(),
+)
+PARTS = {part.name: part for part in _IN_ORDER}
 """Options that are given together are added in this order."""
 
 OPTIONAL_PARTS: dict[str, type[Option]] = {
-    part.name: part for part in (*PARTS.values(), CalibrationOption) if issubclass(part, Option)
+    **{name: part for name, part in PARTS.items() if issubclass(part, OptionalPart)},
+    CalibrationOption.name: CalibrationOption,
 }

@@ -79,8 +79,8 @@ class _Stated(OptionalPart):
         def changed(number: int, qubit: QubitEffects) -> QubitEffects:
             effects = qubit.effects.astype(complex)
             for own, name, effect in zip(self.qubits, self.names, self.effects, strict=True):
-                rows = np.flatnonzero((np.array(qubit.names) == name)[qubit.setting]) if own == number else []
-                for row in rows:
+                is_named = (np.array(qubit.names) == name) & (own == number)
+                for row in np.flatnonzero(is_named[qubit.setting]):
                     effects[row] = np.eye(2) - effect if qubit.outcome[row] else effect
             return replace(qubit, effects=effects)
 

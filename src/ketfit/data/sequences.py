@@ -66,10 +66,10 @@ class Sequences:
         checked_counts(table.ravel())
         if not are_whole(table) or table.sum() > MAX_EVENTS:
             raise DataError("gate set tomography needs whole numbers of shots, and not frequencies")
-        rows = np.flatnonzero(table.any(axis=1))
+        rows: list[int] = np.flatnonzero(table.any(axis=1)).tolist()
         words = []
         stated = set()
-        for row in rows.tolist():
+        for row in rows:
             with locate(row):
                 word, lines = parsed(texts[row])
                 stated |= {lines} - {()}

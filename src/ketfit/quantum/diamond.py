@@ -6,12 +6,11 @@ That is concave in A†A, so an ascent from the maximally entangled input ends a
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger
-from ketfit.quantum.channels import on_input, trace_output
+from ketfit.arrays import Array
 
 _MOST_STEPS = 500  # some twenty do
-_SETTLED = 1e-4  # the slope, relative to the distance. What is left to gain goes about as its square
-_LONGEST_STEP = 1e3
+_SETTLED = 2e-4  # the slope, relative to the distance. What is left to gain goes about as its square
+_LONGEST_STEP = 0.5  # on the unit sphere
 _NOTHING = 1e-14
 
 
@@ -20,40 +19,45 @@ def diamond_distance(difference: Array, size: int, settled: float = _SETTLED) ->
 
     What a lossy channel loses counts as an outcome that the target never gives.
     """
-    matrices = difference.reshape(-1, *difference.shape[-2:])
-    best = np.zeros(len(matrices))
+    matrices = difference.reshape(-1, *difference.shape[-2:]).astype(complex)
+    found = np.zeros(len(matrices))
     active = np.arange(len(matrices))
-    inputs = np.tile(np.eye(size, dtype=complex) / np.sqrt(size), (len(matrices), 1, 1))
+    best = found.copy()
+    inputs = np.tile(np.eye(size, dtype=complex).ravel().view(float) / np.sqrt(size), (len(matrices), 1))
     step = before = np.zeros_like(inputs)
     for number in range(_MOST_STEPS):
-        distance, slope = _distance_and_slope(matrices[active], inputs)
-        best[active] = np.maximum(best[active], distance)
-        going = _dot(slope, slope) > settled**2
-        if not going.any():
-            break
+        distance, slope = _distance_and_slope(matrices, inputs, size)
+        best = np.maximum(best, distance)
+        steepness = np.sqrt(np.vecdot(slope, slope)) * (distance > _NOTHING)
+        if steepness.min() <= settled:
+            found[active] = best
+            going = steepness > settled
+            if not going.any():
+                break
+            active, matrices, inputs, best, slope, steepness, step, before = (
+                each[going] for each in (active, matrices, inputs, best, slope, steepness, step, before)
+            )
         # Barzilai and Borwein's two lengths, in turn.
         change = before - slope
-        curvature = _dot(step, change)
-        above, below = (curvature, _dot(change, change)) if number % 2 else (_dot(step, step), curvature)
-        length = np.divide(above, below, np.ones(len(active)), where=curvature > 0).clip(max=_LONGEST_STEP)
-        length /= np.maximum(1, 2 * length * np.sqrt(_dot(slope, slope)))
-        step = (length[:, None, None] * slope)[going]
-        before = slope[going]
-        active = active[going]
-        inputs = inputs[going] + step
-        inputs /= np.sqrt(_dot(inputs, inputs))[:, None, None]
-    return best.reshape(difference.shape[:-2])
+        curvature = np.vecdot(step, change)
+        above, below = (curvature, np.vecdot(change, change)) if number % 2 else (np.vecdot(step, step), curvature)
+        length = np.divide(above, below, np.ones(len(active)), where=curvature > 0)
+        step = np.minimum(length, _LONGEST_STEP / steepness)[:, None] * slope
+        before = slope
+        inputs = inputs + step
+        inputs /= np.sqrt(np.vecdot(inputs, inputs, keepdims=True))
+    found[active] = best
+    return found.reshape(difference.shape[:-2])
 
 
-def _distance_and_slope(difference: Array, inputs: Array) -> tuple[Array, Array]:
-    """What each input shows, and half the slope of its logarithm along the unit sphere."""
-    half = on_input(inputs, difference)
-    values, vectors = np.linalg.eigh(on_input(inputs, dagger(half)))
-    distance = values.clip(min=0).sum(axis=1)
-    test = (vectors * (values > 0)[:, None]) @ dagger(vectors)
-    slope = trace_output(test @ half, inputs.shape[1]) / distance.clip(min=_NOTHING)[:, None, None] - inputs
-    return distance, slope * (distance > _NOTHING)[:, None, None]
-
-
-def _dot(left: Array, right: Array) -> Array:
-    return np.vecdot(left.reshape(len(left), -1), right.reshape(len(right), -1)).real
+def _distance_and_slope(difference: Array, inputs: Array, size: int) -> tuple[Array, Array]:
+    """What each input shows, and half the slope of its logarithm along the unit sphere. A is held as real numbers."""
+    count, rows, _ = difference.shape
+    factor = inputs.view(complex).reshape(count, size, size)
+    half = (factor @ difference.reshape(count, size, -1)).reshape(count, rows, rows).conj().mT  # Δ (A† ⊗ I)
+    values, vectors = np.linalg.eigh((factor @ half.reshape(count, size, -1)).reshape(count, rows, rows))
+    is_positive = values > 0
+    distance = np.vecdot(values, is_positive)
+    kept = (vectors * is_positive[:, None]).reshape(count, size, -1)
+    pull = kept @ (half @ vectors).reshape(count, size, -1).conj().mT
+    return distance, pull.reshape(count, -1).view(float) / (distance[:, None] + _NOTHING**2) - inputs

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GAUGE = (
-    "nearest to the ideal gates. Angles and the SPAM error do not depend on it, and infidelities only in second order. "
+    "nearest to the ideal gates. The SPAM error does not depend on it, and angles and infidelities hardly do. "
     "The matrices, coherent errors, diamond distances and largest errors do"
 )
 _GROWS = 1.2  # times the dispersion of the shorter half, which the longer half must have

@@ -250,8 +250,8 @@ def plot_chsh(
     degrees = np.linspace(0, 180, 181)
     chsh_frame(ax)
     if isinstance(fit, Comparison):
-        for row, dashes in zip(fit, ["-", "--", "-.", ":"] * len(fit), strict=False):
-            ax.plot(degrees, row.fit.chsh_curve(np.radians(degrees), qubits), dashes, label=row.method, linewidth=1.3)
+        for (method, own), dashes in zip(fit.state_fits.items(), ["-", "--", "-.", ":"] * len(fit), strict=False):
+            ax.plot(degrees, own.chsh_curve(np.radians(degrees), qubits), dashes, label=method, linewidth=1.3)
     else:
         ax.plot(degrees, fit.chsh_curve(np.radians(degrees), qubits), color=BLUE, label="fitted")
         ends = np.array(

@@ -34,7 +34,7 @@ def study_summary(study: Study) -> str:
     blocks = []
     for name, panel in study.panels.items():
         heading = f"{_title(study, name)}: {panel.comparison.data}"
-        verdicts = [("Pure", panel.comparison.pure.text), ("Positive real", panel.comparison.positive_real.text)]
+        verdicts = [(title, each.text) for title, each in panel.comparison.assumptions.items()]
         blocks.append(f"{heading}\n{text.table(comparison_cells(panel.comparison.rows))}\n{text.fields(verdicts)}")
     bell = study.bell
     if bell is not None:

@@ -164,10 +164,13 @@ class Calibration(Displayed, Applicable):
 
     @classmethod
     def restored(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Calibration:
-        runs = {name: tuple(value) if isinstance(value, list) else value for name, value in header["runs"].items()}
+        runs: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in header["runs"].items()
+        }
+        runs["sources"] = tuple(Source(**each) for each in runs["sources"])
         count = len(header["parameters"])
         return cls(
-            Runs(**runs | {"sources": tuple(Source(**each) for each in runs["sources"])}),
+            Runs(**runs),
             tuple(Parameter(*each) for each in header["parameters"]),
             tuple(map(Role, header["roles"])),
             shaped(arrays, "values", (count,)),
@@ -206,7 +209,7 @@ class Calibration(Displayed, Applicable):
         if Role.HELD in roles:
             return Estimate.of(value, limits, Interval(reason="held at its nominal value"), determined=False)
         if self._strong_ties[numbers].any():
-            others = [self._label(other) for other in np.flatnonzero(self._strong_ties[numbers].any(axis=0))]
+            others = [self._label(other) for other in np.flatnonzero(self._strong_ties[numbers].any(axis=0)).tolist()]
             return Estimate.of(value, limits, Interval(reason=f"tied to {listed(others)}"), determined=False)
         if Role.STATED in roles:
             return Estimate.of(value, limits, Interval(value, reason="it was stated"))

@@ -59,6 +59,11 @@ class Comparison(Displayed):
         verdicts = {"Pure": self.pure, "Positive real": self.positive_real}
         return {title: verdict for title, verdict in verdicts.items() if verdict is not None}
 
+    @property
+    def state_fits(self) -> dict[str, StateFit]:
+        """By method; none for a process."""
+        return {row.method: row.fit for row in self.rows if isinstance(row.fit, StateFit)}
+
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
 

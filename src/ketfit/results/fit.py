@@ -173,7 +173,9 @@ class Fit(Displayed):
     def _own_caution(self) -> str | None:
         return None
 
-    def _linear(self, found: Array | Reading, low: float, high: float, observable: Callable[[], Array]) -> Estimate:
+    def _linear(
+        self, found: Array | float | Reading, low: float, high: float, observable: Callable[[], Array]
+    ) -> Estimate:
         """The estimate of an expectation value."""
         return self._estimate(
             found,
@@ -204,7 +206,7 @@ class Fit(Displayed):
 
     def _estimate(
         self,
-        found: Array | Reading,
+        found: Array | float | Reading,
         limits: tuple[float, float],
         work: Callable[[IntervalSource], Interval],
         is_measured: Callable[[], bool] = lambda: False,

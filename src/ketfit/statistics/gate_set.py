@@ -137,7 +137,9 @@ class GateSetErrors:
     @cached_property
     def _directions(self) -> tuple[Array, Array]:
         """From the Fisher information, among the changes that keep the gauge fixed."""
-        information = sum(rows.T @ rows for _, rows in self.likelihood.whitened(self.centre, self._weights))
+        information = np.zeros((len(self.ideal.parameters),) * 2)
+        for _, derivatives in self.likelihood.whitened(self.centre, self._weights):
+            information += derivatives.T @ derivatives
         conditions = self._gauge.whole.conditions
         allowed = np.linalg.qr(conditions.T, mode="complete").Q[:, len(conditions) :]
         values, vectors = np.linalg.eigh(allowed.T @ information @ allowed)

@@ -47,18 +47,17 @@ def ideal_gates(
     """
     if not isinstance(given, Mapping | None):
         raise expected('gates by name, as {"Gx": "rx(pi/2)"}', type(given).__name__)
-    by_label = {}
+    by_label: dict[str, Gate] = {}
     for name, gate in (given or {}).items():
         found = labels_named(str(name), labels)
         if not found and not any(str(name) in re.findall(r"G[a-z0-9_]+", label) for label in labels):
             raise DataError(f"{quoted(name)} is not among the gates of these sequences: {listed(labels)}")
         by_label |= dict.fromkeys(found or [str(name)], gate)
-    return np.array(
-        [
-            _transfer(label, by_label, size, lines) if usual is None or label in by_label else usual[number]
-            for number, label in enumerate(labels)
-        ]
-    )
+    transfers: list[Array] = [
+        _transfer(label, by_label, size, lines) if usual is None or label in by_label else usual[number]
+        for number, label in enumerate(labels)
+    ]
+    return np.array(transfers)
 
 
 def labels_named(name: str, labels: Sequence[str]) -> list[str]:

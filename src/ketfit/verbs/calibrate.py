@@ -143,6 +143,7 @@ def _roles(
 
 def _probe_matrices(found: Sequence[DataSet], datasets: Sequence[Counts], probes: Any) -> list[Array | None]:
     keys = [each.key for each in found]
+    given: list[Any]
     if isinstance(probes, str) and probes.lower() == BY_KEY:
         given = [str(key[-1] if isinstance(key, tuple) else key) for key in keys]
     elif isinstance(probes, Mapping):

@@ -80,7 +80,8 @@ def compare(
     leader = next((fit for fit in fits if fit.gap is not None), fits[0])
     hint = None if target is None else leader.convention_hint(target)
     warnings = [text for text in (*leader.warnings, hint) if text and (leader.gap is not None or text in data.notes)]
-    return Comparison(data, tuple(rows), skipped, *_verdicts(data, fits, seed), floor_of(data), tuple(warnings))
+    pure, positive_real = _verdicts(data, fits, seed)
+    return Comparison(data, tuple(rows), skipped, pure, positive_real, floor_of(data), tuple(warnings))
 
 
 def _usual(data: Counts) -> list[str]:

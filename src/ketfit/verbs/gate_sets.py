@@ -87,7 +87,7 @@ def plan_gate_set(
 
     >>> import ketfit as kf
     >>> kf.plan_gate_set("Gx,Gy", 16, germs=["Gx", "Gy"]).warnings
-    ('The germs leave 3 errors unamplified, so long sequences will not sharpen those.',)
+    ('The germs leave 5 errors unamplified, so long sequences will not sharpen those.',)
     """
     labels, ideal = _planned_gates(gates)
     longest = int(number_between("longest", whole_number("longest", longest, 1), 1, LONGEST_SEQUENCE // 2))
@@ -117,10 +117,18 @@ def plan_gate_set(
                 yield germ.gates, power, design.pairs_for(germ, power, ideal, states, effects)
 
     texts = (text((before[i], 1), (own, power), (after[j], 1)) for own, power, pairs in middles() for i, j in pairs)
-    named = (tuple(text((each, 1)) for each in own) for own in (before, after, [germ.gates for germ in chosen]))
-    amplified = sum(len(germ.new) for germ in chosen)
+
+    def in_words(own: Sequence[Gates]) -> tuple[str, ...]:
+        return tuple(text((each, 1)) for each in own)
+
     return GateSetPlan(
-        _blank(list(dict.fromkeys(texts)), ideal.dimension), ideal, *named, amplified, design.amplifiable(ideal)
+        blank=_blank(list(dict.fromkeys(texts)), ideal.dimension),
+        ideal=ideal,
+        preparations=in_words(before),
+        measurements=in_words(after),
+        germs=in_words([germ.gates for germ in chosen]),
+        amplified=sum(len(germ.new) for germ in chosen),
+        amplifiable=design.amplifiable(ideal),
     )
 
 

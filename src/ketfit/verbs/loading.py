@@ -1,5 +1,7 @@
 """`load`."""
 
+from collections.abc import Callable
+
 from ketfit.files.reading import FilePath
 from ketfit.results.calibration import Calibration
 from ketfit.results.detector_fit import DetectorFit
@@ -12,7 +14,7 @@ from ketfit.verbs.fitting import fit_of
 
 type Saved = StateFit | ProcessFit | UnitaryFit | Calibration | DetectorFit | GateSetFit
 
-_RESTORERS = {
+_RESTORERS: dict[str, Callable[..., Saved]] = {
     "unitary": UnitaryFit.restored,
     Calibration.kind: Calibration.restored,
     DetectorFit.kind: DetectorFit.restored,

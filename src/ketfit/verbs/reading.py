@@ -214,7 +214,7 @@ def read_pairs(path: FilePath) -> KetPairs:
     return replace(pairs, simulated=says_simulated(content))
 
 
-def _calibration(value: object) -> object:
+def _calibration(value: Any) -> Any:
     """A saved one, or stated values in a JSON file."""
     if not isinstance(value, str | os.PathLike):
         return value

@@ -106,12 +106,12 @@ def _panel(
             refits = [fit_state(view(copy), fit.method, seed=seed).chsh_curve(THETAS) for copy in copies]
             bands[name] = np.std(refits, axis=0, ddof=1)
 
-    for row in comparison:
-        add(row.method, row.fit)
+    for method, fit in comparison.state_fits.items():
+        add(method, fit)
     four_outcome = {}
     if RBMPovm.name in curves:
         merged = four_outcomes(data)
-        network = comparison[RBMPovm.name].fit
+        network = comparison.state_fits[RBMPovm.name]
         inverted = fit_state(merged, "linear")
         if merged.measurement.rows < data.measurement.rows:
             add("linear, Pauli-4", inverted, four_outcomes)

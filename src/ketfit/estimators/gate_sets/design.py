@@ -75,7 +75,7 @@ def germs_for(ideal: GateSet, given: Sequence[Gates] | None) -> list[Germ]:
     """All that are `given`; or else each short one that amplifies something new, until nothing is left."""
     rest = np.eye(ideal.places[1].size)  # what no germ amplifies yet, as rows
     of_gauge = len(rest) - amplifiable(ideal)
-    germs = []
+    germs: list[Germ] = []
     rounds = (
         [(given, _AMPLIFIED)] if given else [(_candidates(ideal), least) for least in (_WELL_AMPLIFIED, _AMPLIFIED)]
     )
