@@ -4,6 +4,7 @@ A pulse turns the qubit between +z and an axis at the polar angle θ and the azi
 its phase to φ. At -z there is no azimuth, so that axis has a tilt towards x and one towards y. +z needs no pulse.
 """
 
+from math import atan2, cos, hypot, sin
 from typing import ClassVar
 
 import numpy as np
@@ -118,6 +119,8 @@ def _missed(axis: Array, errors: Array) -> Array:
     if np.abs(axis[:2]).max() < _SAME_AXIS:
         tilt = np.hypot(*errors)
         return np.array([*errors * np.sinc(tilt / np.pi), -np.cos(tilt)])
-    polar = np.arctan2(np.hypot(axis[0], axis[1]), axis[2]) + errors[0]
-    azimuth = np.arctan2(axis[1], axis[0]) + errors[1]
-    return np.array([np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)])
+    x, y, z = axis.tolist()
+    over_rotation, phase = errors.tolist()
+    polar = atan2(hypot(x, y), z) + over_rotation
+    azimuth = atan2(y, x) + phase
+    return np.array([sin(polar) * cos(azimuth), sin(polar) * sin(azimuth), cos(polar)])

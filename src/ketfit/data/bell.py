@@ -1,5 +1,6 @@
 """Direct Bell measurements: two polarisers, and the CHSH value that their counts give."""
 
+from math import cos
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,8 @@ def _chsh_at(theta: float, data: Counts, rows: Array, angles: Array) -> tuple[fl
     terms = ((1, 0, theta), (1, 0, -theta), (1, 2 * theta, theta), (-1, 2 * theta, -theta))
     for sign, a, b in terms:
         corners = np.array([(a, b), (a + np.pi, b + np.pi), (a, b + np.pi), (a + np.pi, b)])
-        matches = (np.cos(angles - corners[:, None]) > np.cos(2 * _SAME_ANGLE)).all(axis=2)
+        cosines: Array = np.cos(angles - corners[:, None])
+        matches = np.greater(cosines, cos(2 * _SAME_ANGLE)).all(axis=2)
         has_every_corner = matches.any(axis=1).all()
         if not has_every_corner or not (matches @ counts).any():
             return None

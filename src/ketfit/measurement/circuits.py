@@ -116,7 +116,8 @@ class Chunk:
         later = np.empty((steps + 1, count, mixes, size))  # the mixed effects, taken back to before each step
         later[steps] = mixing @ model.effects[:-1]
         for step in reversed(range(steps)):
-            np.matmul(later[step + 1], walk.blocks[self.table[step]], out=later[step])
+            blocks: Array = walk.blocks.take(self.table[step], axis=0)
+            later[step] = later[step + 1] @ blocks
         states = np.array([own[node] for own, node in zip(walk.states, self.nodes, strict=True)])
 
         by_gate = np.zeros((count, steps, gates, size))

@@ -8,8 +8,9 @@ import numpy as np
 
 from ketfit.arrays import Array
 
-_MOST_STEPS = 500  # some twenty do
+_MOST_STEPS = 500  # about ten do
 _SETTLED = 2e-4  # the slope, relative to the distance. What is left to gain goes about as its square
+_FIRST_LENGTH = 0.6  # doubled at once. About 1 takes an input to where its slope points
 _LONGEST_STEP = 0.5  # on the unit sphere
 _NOTHING = 1e-14
 
@@ -25,29 +26,36 @@ def diamond_distance(difference: Array, size: int, settled: float = _SETTLED) ->
     best = found.copy()
     inputs = np.tile(np.eye(size, dtype=complex).ravel().view(float) / np.sqrt(size), (len(matrices), 1))
     step = before = np.zeros_like(inputs)
-    for number in range(_MOST_STEPS):
+    inverse = np.tile(_FIRST_LENGTH * np.eye(inputs.shape[1]), (len(matrices), 1, 1))  # of minus the Hessian
+    for _ in range(_MOST_STEPS):
         distance, slope = _distance_and_slope(matrices, inputs, size)
         best = np.maximum(best, distance)
-        steepness = np.sqrt(np.vecdot(slope, slope)) * (distance > _NOTHING)
-        if steepness.min() <= settled:
+        going = np.vecdot(slope, slope) * distance > settled**2 * distance + _NOTHING**2
+        if not going.all():
             found[active] = best
-            going = steepness > settled
             if not going.any():
                 break
-            active, matrices, inputs, best, slope, steepness, step, before = (
-                each[going] for each in (active, matrices, inputs, best, slope, steepness, step, before)
+            active, matrices, inputs, best, slope, step, before, inverse = (
+                each[going] for each in (active, matrices, inputs, best, slope, step, before, inverse)
             )
-        # Barzilai and Borwein's two lengths, in turn.
-        change = before - slope
-        curvature = np.vecdot(step, change)
-        above, below = (curvature, np.vecdot(change, change)) if number % 2 else (np.vecdot(step, step), curvature)
-        length = np.divide(above, below, np.ones(len(active)), where=curvature > 0)
-        step = np.minimum(length, _LONGEST_STEP / steepness)[:, None] * slope
+        inverse = _updated(inverse, step, before - slope)
+        step = np.matvec(inverse, slope)
+        step /= np.maximum(1, np.vecdot(step, step, keepdims=True) ** 0.5 / _LONGEST_STEP)
         before = slope
         inputs = inputs + step
         inputs /= np.sqrt(np.vecdot(inputs, inputs, keepdims=True))
     found[active] = best
     return found.reshape(difference.shape[:-2])
+
+
+def _updated(inverse: Array, step: Array, change: Array) -> Array:
+    """By the rule of Broyden, Fletcher, Goldfarb and Shanno. Where the slope did not fall, steps get longer."""
+    curvature = np.vecdot(step, change, keepdims=True)
+    is_curved = curvature > 0
+    scaled = step * is_curved / np.where(is_curved, curvature, 1)
+    image = np.matvec(inverse, change)
+    half = scaled[:, :, None] * ((step + np.vecdot(change, image, keepdims=True) * scaled) / 2 - image)[:, None]
+    return inverse * (2 - is_curved[..., None]) + half + half.mT
 
 
 def _distance_and_slope(difference: Array, inputs: Array, size: int) -> tuple[Array, Array]:

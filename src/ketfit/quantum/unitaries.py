@@ -118,7 +118,8 @@ def givens_angles(unitary: object) -> GivensAngles:
                 theta = np.arctan2(abs(b), abs(a))
                 phi = np.angle(-b * a.conjugate())
                 last.append((mode, theta, phi))
-                rest[mode : mode + 2] = _rotation(theta, phi) @ rest[mode : mode + 2]
+                pair: Array = rest[mode : mode + 2]
+                pair[:] = _rotation(theta, phi) @ pair
     phases = rest.diagonal().copy()
     for mode, theta, phi in reversed(last):  # move each inverse rotation through the phases
         upper, lower = phases[mode : mode + 2]

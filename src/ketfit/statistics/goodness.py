@@ -269,7 +269,9 @@ def _unfitted_variance(experiment: Experiment, means: Array) -> float:
     chosen = table[rng.permutation(len(table))[: max(_SPREAD_SETTINGS, _SPREAD_ROWS // table.shape[1])]]
     if together:
         shots = chosen.sum(axis=1)
-        drawn = rng.multinomial(shots.round().astype(np.int64), chosen / shots[:, None], (_SPREAD_REPEATS, len(chosen)))
+        whole: Array = shots.round().astype(np.int64)
+        chances: Array = chosen / shots[:, None]
+        drawn = rng.multinomial(whole, chances, (_SPREAD_REPEATS, len(chosen)))
     else:
         drawn = rng.poisson(chosen, (_SPREAD_REPEATS, *chosen.shape))
     return float(deviance_terms(drawn, chosen).sum(axis=2).var(axis=0, ddof=1).mean() * len(table))

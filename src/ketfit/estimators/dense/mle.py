@@ -88,7 +88,9 @@ class MLE(Method):
 
 
 def default_tolerance(total: Array) -> Array:
-    return np.maximum(np.minimum(1, _USUAL_GAP * total), _LEAST_GAP * total)
+    usual: Array = np.minimum(1, _USUAL_GAP * total)
+    least: Array = _LEAST_GAP * total
+    return np.maximum(usual, least)
 
 
 def batch_size(data: Counts) -> int:

@@ -69,7 +69,7 @@ class Snapshots:
         any_row = np.empty(len(self.shots), int)
         any_row[self.setting] = np.arange(len(self.setting))
         pairs = zip(self.sights, self.columns[:, any_row], strict=True)
-        return np.array([sight.qubit.first[sight.qubit.setting[column]] for sight, column in pairs])
+        return np.array([sight.qubit.first.take(sight.qubit.setting.take(column)) for sight, column in pairs])
 
     @property
     def has_axes(self) -> bool:
@@ -78,7 +78,7 @@ class Snapshots:
     def axes(self, qubits: Sequence[int] | None = None) -> Array:
         """Shape (settings, qubits, 3), if it `has_axes`."""
         chosen = range(len(self.sights)) if qubits is None else qubits
-        return np.stack([self.sights[q].axes[self.setting_columns[q]] for q in chosen], axis=1)
+        return np.stack([self.sights[q].axes.take(self.setting_columns[q], axis=0) for q in chosen], axis=1)
 
     def spins(self, rows: Array) -> Array:
         """Shape (rows, n), if it `has_axes`."""
