@@ -31,6 +31,7 @@ class Circuits:
         costs = (steps[order] + 1) * size * (gates + len(like.effects)) + (len(like.effects) - 1) * like.gates.size
         groups = np.split(order, np.flatnonzero(np.diff(costs.cumsum() // _CHUNK_ENTRIES)) + 1)
         self.count = len(circuits)
+        self.longest = max(sum(len(germ) * power for germ, power in circuit) for circuit in set(circuits))
         self.chunks = [Chunk(rows, [blocks[row] for row in rows], gates, listed) for rows in groups]
 
     def probabilities(self, model: GateSet) -> Array:

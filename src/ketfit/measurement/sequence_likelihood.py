@@ -1,6 +1,7 @@
 """The likelihood of a gate set, with its slope and its Gauss-Newton curvature."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +37,8 @@ class SequenceLikelihood:
             total += chunk.derivatives(walk, _of_free(slopes)[:, None]).sum(axis=(0, 1))
         return total
 
-    def system(self, model: GateSet) -> tuple[Array, Array]:
-        """The slope and the curvature."""
+    def system(self, model: GateSet, precision: type[np.floating[Any]]) -> tuple[Array, Array]:
+        """The slope, and the curvature to this `precision`."""
         terms = softened(self.counts, self.means(model))
         roots = self._roots(terms.weight)
         slopes = np.linalg.solve(roots, _of_free(self.shots * terms.slope)[..., None])
@@ -45,7 +46,8 @@ class SequenceLikelihood:
         curvature = np.zeros((len(slope), len(slope)))
         for rows, derivatives in self._derivatives(model, roots):
             slope += slopes[rows].ravel() @ derivatives
-            curvature += derivatives.T @ derivatives
+            rounded = derivatives.astype(precision, copy=False)
+            curvature += rounded.T @ rounded
         return slope, curvature
 
     def whitened(self, model: GateSet, weights: Array) -> Iterator[tuple[Array, Array]]:

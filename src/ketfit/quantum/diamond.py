@@ -9,7 +9,7 @@ import numpy as np
 from ketfit.arrays import Array
 
 _MOST_STEPS = 500  # about ten do
-_SETTLED = 2e-4  # the slope, relative to the distance. What is left to gain goes about as its square
+_SETTLED = 5e-5  # the slope, relative to the distance. What is left to gain goes about as its square
 _FIRST_LENGTH = 0.6  # doubled at once. About 1 takes an input to where its slope points
 _LONGEST_STEP = 0.5  # on the unit sphere
 _NOTHING = 1e-14

@@ -17,7 +17,7 @@ from ketfit.statistics.goodness import (
     mean_deviances,
     worst_rows,
 )
-from ketfit.statistics.interval import Z
+from ketfit.statistics.interval import Z, student_quantile
 
 _LEAST_MEAN = 0.1  # counts, in the weights behind a leverage
 _LEAST_SPARE = 3  # rows: with fewer, Student's distribution has no variance
@@ -42,13 +42,11 @@ def assessed(fit: Settled, labels: Sequence[str]) -> Assessed:
     if joint.scatter is None:
         goodness = _goodness(fit, spare, labels)
         return Assessed(errors * np.sqrt(goodness.dispersion), Z, goodness)
-    from scipy.special import stdtrit
-
     untested = GoodnessOfFit(None, reason=NOT_COUNTS)
     rows = float(spare.sum())
     if round(rows) < _LEAST_SPARE:
         return Assessed(None, Z, untested)
-    return Assessed(errors * np.sqrt(2 * joint.cost(fit.point) / rows), float(stdtrit(rows, 0.975)), untested)
+    return Assessed(errors * np.sqrt(2 * joint.cost(fit.point) / rows), student_quantile(rows), untested)
 
 
 def _spare_shares(fit: Settled) -> Array:

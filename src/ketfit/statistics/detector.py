@@ -11,13 +11,12 @@ from ketfit.estimators.calibration.detector import likeliest_effects
 from ketfit.measurement.noise.base import TINY
 from ketfit.quantum.hermitian import packed
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms, goodness_by_leverage, mean_deviances, worst_rows
-from ketfit.statistics.interval import Interval
+from ketfit.statistics.interval import Interval, student_quantile
 from ketfit.statistics.refits import ENOUGH_REFITS
 from ketfit.statistics.source import PSEUDO_EVENTS
 from ketfit.statistics.streams import Stream
 
 _REFIT_GAP = 0.3  # nats, which leaves a refit far nearer its maximum than that is to the truth
-_QUANTILE = 2.04  # Student's, for a spread that is known from `ENOUGH_REFITS`
 _REFITTED_ENTRIES = 2**23  # of the Hessians in one batch of refits
 
 
@@ -57,7 +56,7 @@ class DetectorRefits:
         """For Σ Tr(W_k E_k). It spans the fitted value, and that value less the bias which refits show."""
         fitted, source = (float(np.vdot(weights, each).real) for each in (self.effects, self._source))
         refitted = (self._refits[1] * weights.conj()).real.sum(axis=(1, 2, 3, 4))
-        half = _QUANTILE * float(refitted.std(ddof=1)) * self.goodness.dispersion**0.5
+        half = student_quantile(ENOUGH_REFITS - 1) * float(refitted.std(ddof=1)) * self.goodness.dispersion**0.5
         half = max(half, PSEUDO_EVENTS / self.probing.counts.sum())  # for an outcome that never came
         value = fitted - (float(refitted.mean()) - source)
         return Interval(value, min(value, fitted, source) - half, max(value, fitted, source) + half)

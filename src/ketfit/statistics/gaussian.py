@@ -7,11 +7,10 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.quantum import metrics
-from ketfit.statistics.interval import UNDETERMINED, Interval, Quantity, Z
+from ketfit.statistics.interval import UNDETERMINED, Interval, Quantity, Z, student_quantile
 from ketfit.statistics.streams import Stream
 
 _DRAWS = 48  # and as many with the opposite sign, which leaves a bias no noise of first order
-_QUANTILE = 2.01  # Student's, for so many
 _OPEN = 0.02  # a quantity with so much slope along an open direction has no value
 
 
@@ -49,7 +48,7 @@ class GaussianIntervals:
         centre = float(quantity.of(self.centre))
         drawn = quantity.of(self.centre + np.concatenate([self._draws, -self._draws]))
         corrected = centre - float(quantity.largest_bias(drawn.mean() - centre))
-        half = _QUANTILE * float(drawn.std())
+        half = student_quantile(_DRAWS) * float(drawn.std())
         bottom, top = np.clip(sorted((centre, corrected)), quantity.low, quantity.high).tolist()
         fitted = float(quantity.of(self.fitted))
         value = min(fitted, max(corrected, quantity.low)) if quantity.kinks == (1,) else fitted

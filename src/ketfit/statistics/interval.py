@@ -21,6 +21,18 @@ FAIR_SAMPLE = "the bases being a fair sample"
 RANDOM_STABILISERS = "the stabilisers having been drawn at random"
 
 
+def student_quantile(freedom: float) -> float:
+    """That of a 95% interval, by Fisher's series: within 0.2% from 3 degrees of freedom on, with no import of SciPy."""
+    terms = (
+        Z,
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
+    )
+    return sum(term / freedom**order for order, term in enumerate(terms))
+
+
 class Quantity(NamedTuple):
     """A function `of` matrices (..., d, d) with unit trace, whose values lie between `low` and `high`.
 

@@ -8,7 +8,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.statistics.bootstrap import Bootstrap
 from ketfit.statistics.experiment import Experiment
-from ketfit.statistics.interval import Quantity, Spread, Z
+from ketfit.statistics.interval import Quantity, Spread, Z, student_quantile
 from ketfit.statistics.large import OneRefit
 from ketfit.statistics.linear_errors import LinearErrors, Moments
 
@@ -87,9 +87,7 @@ class Measured:
         """
         quantile = Z
         if corrected is None:
-            from scipy.special import stdtrit
-
-            quantile = float(stdtrit(self.plain.spare_rows, 0.975))  # the noise is known only from the scatter
+            quantile = student_quantile(self.plain.spare_rows)  # the noise is known only from the scatter
         fitted, doubt = corrected or (float(quantity.of(self.plain.rho)), 0.0)
         closed = moments.spread(quantile, quantity.low, quantity.high)
         apart = (fitted - closed.value) ** 2 - _APART * moments.variance

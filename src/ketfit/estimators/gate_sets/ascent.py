@@ -6,7 +6,8 @@ cone by a barrier, which falls once all sequences are in.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,12 +25,13 @@ from ketfit.training.trainer import Progress
 _GATE_NOISE = 0.01  # at the start, so that no outcome is impossible
 _END_NOISE = 0.04
 _FIRST_BARRIER = 1.0  # nats: it moves each eigenvalue by about a standard error
-_BARRIER_FALL = 10
+_BARRIER_FALL = 15
 _LAST_GAP = 0.05  # nats that the last barrier may hold back, for all eigenvalues together
 _ROUGH = 0.05  # nats for each parameter: a stage need only end well within its noise
 TOLERANCE = 0.005  # nats
 _MOST_STEPS = 300  # in a stage
-_ROUNDING = 1e-13  # of each parameter's curvature: what is added so that the gauge has some
+_ROUNDING = 20  # rounding errors of each parameter's curvature are added to it, since the gauge has none
+_SHORT = 40  # gates
 _STALE = 1.5  # the factor by which any outcome's weight may change before the curvature is worked out again
 _CHEAP = 200  # parameters, up to which the curvature costs no more than the slope
 
@@ -103,29 +105,48 @@ class Climb:
         )
         return found._replace(steps=last.steps + found.steps)
 
+    @cached_property
+    def _precision(self) -> type[np.floating[Any]]:
+        """The curvature spans the square of the length, so single precision serves for short sequences."""
+        return np.float32 if self.likelihood.circuits.longest <= _SHORT else np.float64
+
     def _system(self, model: GateSet) -> tuple[Array, Array]:
         if len(model.parameters) <= _CHEAP:
-            return self.likelihood.system(model)
+            return self.likelihood.system(model, self._precision)
         weights = softened(self.likelihood.counts, self.likelihood.means(model)).weight
         if self._curvature is not None and np.abs(np.log(weights / self._weights)).max() < np.log(_STALE):
             return self.likelihood.slope(model), self._curvature.copy()
-        slope, self._curvature = self.likelihood.system(model)
+        slope, self._curvature = self.likelihood.system(model, self._precision)
         self._weights = weights
         return slope, self._curvature.copy()
 
     def _stepper(self, point: Point, barrier: float) -> Stepper[Point]:
         model, cones = point
         slope, curvature = self._system(model)
+        of_counts = curvature.diagonal().copy()
         if cones:
             barrier_system(model, cones, barrier, slope, curvature)
         shots = float(self.likelihood.shots.sum())
+        diagonal = curvature.diagonal() + _ROUNDING * np.finfo(self._precision).eps * of_counts
 
         def stepper(damping: float) -> tuple[Point, float]:
-            step = -np.linalg.solve(curvature + np.diag(_ROUNDING * curvature.diagonal() + damping * shots), slope)
+            np.fill_diagonal(curvature, diagonal + damping * shots)
+            try:
+                step = -_solved(curvature, slope)
+            except np.linalg.LinAlgError:
+                return point, np.inf
             changes = matrices_of(*model.changes(step)) if cones else ()
             pairs = list(zip(cones, changes, strict=True))
             share = min((float(safe_share(cone.matrices, change).min()) for cone, change in pairs), default=1)
             moved = tuple(cone.moved(change, share, barrier) for cone, change in pairs)
-            return Point(model.moved(share * step), moved), -share * step @ (slope + share * curvature @ step / 2)
+            squared = -slope @ step - damping * shots * step @ step  # step · curvature · step, with no damping
+            return Point(model.moved(share * step), moved), -share * slope @ step - share**2 * squared / 2
 
         return stepper
+
+
+def _solved(matrix: Array, vector: Array) -> Array:
+    """NumPy does the factorisation, since SciPy's threads would fight with its own."""
+    from scipy.linalg import cho_solve
+
+    return cho_solve((np.linalg.cholesky(matrix).T, False), vector, check_finite=False)
