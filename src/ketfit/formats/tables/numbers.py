@@ -29,8 +29,9 @@ def numbers(
     cells = pl.concat([sheet.column(column) for column in columns])
     values = cells.cast(pl.Int64, strict=False).cast(pl.Float64)
     if values.has_nulls():
-        mark = stated or _decimal_mark(sheet, columns, cells, any_scale, small)
-        values = _parse(cells, mark)
+        values = cells.cast(pl.Float64, strict=False)
+        if values.has_nulls() or stated == "," or cells.str.contains(_EITHER).any():
+            values = _parse(cells, stated or _decimal_mark(sheet, columns, cells, any_scale, small))
     table = values.fill_null(np.nan).to_numpy().reshape(len(columns), -1).T
     for column, entries in zip(columns, table.T, strict=True):
         sheet.require(np.abs(entries) <= MAX_COUNT, column, "a number")
