@@ -18,6 +18,7 @@ with without_collections():
     from ketfit.estimators.gates.parametrisations import Alternating, Givens, Parametrised
     from ketfit.estimators.low_rank.method import LowRank
     from ketfit.estimators.neural.methods import Autoregressive, Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
+    from ketfit.estimators.wavefunction.method import Wavefunction
     from ketfit.formats.tables.plans import plan
     from ketfit.formats.writing import write
     from ketfit.quantum.chain_states import ising_state, shallow_state
@@ -102,6 +103,7 @@ __all__ = [
     "Study",
     "Sweep",
     "UnitaryFit",
+    "Wavefunction",
     "__version__",
     "alternating_unitary",
     "calibrate",

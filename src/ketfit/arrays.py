@@ -109,3 +109,8 @@ def shaped(arrays: Mapping[str, Array], name: str, shape: tuple[int, ...]) -> Ar
     if array.shape != shape:
         raise ValueError(f"in the shape of {name}")
     return array
+
+
+def complex_log(values: Array) -> Array:
+    """Finite even at zero, so that differences of it are numbers."""
+    return np.log(np.abs(values).clip(min=np.finfo(float).tiny)) + 1j * np.angle(values)

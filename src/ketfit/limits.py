@@ -11,6 +11,9 @@ from ketfit.errors import TooLarge, expected
 MAX_QUBITS = 1000
 MAX_COUNT = 1e100  # sums and squares of counts must stay finite
 MAX_EVENTS = 1e18  # draws of counts are 64-bit integers
+LISTED_QUBITS = 20
+"""The most qubits whose ket is listed unasked."""
+
 DENSE_QUBITS = 10
 """Up to here a density matrix is formed as a matter of course."""
 # For shots along many axes, the multiplications in a pass over every outcome; see `Measurement.dense_cost`.

@@ -18,6 +18,7 @@ from ketfit.estimators.gates.channel import ChannelMethod, ChannelMLE
 from ketfit.estimators.gates.inversion import ChannelLinear, ChannelProjected
 from ketfit.estimators.low_rank.method import USUAL_QUBITS, LowRank
 from ketfit.estimators.neural.methods import Autoregressive, RBMComplex, RBMPositive, RBMPovm, RBMPurified
+from ketfit.estimators.wavefunction.method import Wavefunction
 from ketfit.limits import DENSE_QUBITS
 from ketfit.measurement.product import Rows
 from ketfit.training.trainer import Progress
@@ -41,6 +42,7 @@ METHODS: dict[str, type[Method]] = {
         Autoregressive,
         PureMPS,
         PurifiedMPS,
+        Wavefunction,
     )
 }
 

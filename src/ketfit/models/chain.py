@@ -1,10 +1,11 @@
 """A fitted matrix product state. Its quantities are exact, at a cost linear in the number of qubits."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, complex_log
 from ketfit.limits import DENSE_QUBITS
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.product import Grid, Product
@@ -39,6 +40,10 @@ class ChainState(State):
         if target.ndim == 1 and len(self.dims) > DENSE_QUBITS:
             return Reading(self.chain.overlap(MPS.from_ket(target)))
         return Reading(float(metrics.fidelity(self.matrix, target)))
+
+    def log_amplitudes(self, bits: Array) -> Array:
+        is_pure = isinstance(self.chain, MPS)
+        return complex_log(cast(MPS, self.chain).amplitudes(bits)) if is_pure else super().log_amplitudes(bits)
 
     def purity(self) -> Reading:
         return Reading(self.chain.overlap(self.chain))

@@ -10,8 +10,10 @@ from ketfit.errors import number_between
 from ketfit.formats.saved_counts import within
 from ketfit.models.chain import ChainState
 from ketfit.models.low_rank import LowRankState
-from ketfit.models.sampled import PositiveState, POVMState
+from ketfit.models.sampled import DRAWS, PositiveState, POVMState
 from ketfit.models.state import FactorState, MatrixState, State
+from ketfit.models.wavefunction.network import Polynomial
+from ketfit.models.wavefunction.state import WavefunctionState, wavefunction_state
 from ketfit.models.wrapped import Reordered, Whitened
 from ketfit.quantum.mps import Chain
 
@@ -30,6 +32,11 @@ def restore_state(kind: str, dims: tuple[int, ...], arrays: Mapping[str, Array],
     if "white" in arrays:
         rest = {name: array for name, array in arrays.items() if name != "white"}
         return Whitened(restore_state(kind, dims, rest, weights), number_between("white", arrays["white"].item(), 0, 1))
+    if kind == WavefunctionState.kind:
+        draws = arrays.get("draws")
+        if draws is not None and (draws.shape != (DRAWS, len(dims)) or not np.isin(draws, (0, 1)).all()):
+            raise ValueError("in the draws, which must be bits")
+        return wavefunction_state(Polynomial.from_arrays(len(dims), weights), draws)
     if kind == LowRankState.kind:
         restore_state(FactorState.kind, dims, arrays, weights)
         return LowRankState(dims, arrays["factor"], number_between("local", arrays["local"].item(), 0, 1))

@@ -6,12 +6,13 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, complex_log
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import BASIS_LETTERS, POVM_TABLE, basis_effects
 from ketfit.models.state import Reading, State, Unavailable
+from ketfit.quantum.amplitudes import LogAmplitudes, draws_of
 from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS
 from ketfit.quantum.mps import MPS
 
@@ -31,6 +32,12 @@ _LARGEST_EXPONENT = 300
 
 _TARGET_BYTES = 100
 """For each entry of a ket that becomes a chain: room for about six complex copies, for the SVDs."""
+
+_PARTNERS = 4
+"""Each draw is swapped with so many others. More lower the sampling error of a purity, at a linear cost."""
+
+_THINNING = 4
+"""A target's function is called for each flip, so its chains are fewer than the model's by this factor."""
 
 _Z_BASIS = BASIS_LETTERS.index("Z")
 
@@ -52,9 +59,28 @@ class Distribution(Protocol):
 
 
 class _Sampled(State):
-    """`effects`, shape (n, outcomes, 2, 2), are those of the one measurement that `distribution` describes."""
+    draws: ClassVar[int] = DRAWS
 
-    draws = DRAWS
+    _population: tuple[Array, Array]
+    """The draws, shape (DRAWS, n), and the weight of each group of them."""
+
+    def _mean(self, local: Callable[[Array], Array]) -> Reading:
+        """The mean of local(outcomes), with the error that the spread between the groups shows."""
+        draws, weights = self._population
+        means = local(draws).reshape(GROUPS, -1).mean(axis=1)
+        mean = weights @ means / GROUPS
+        error = np.linalg.norm(weights * (means - mean)) / np.sqrt(GROUPS * (GROUPS - 1))
+        return Reading(mean.item(), float(error))
+
+    def _shares(self, qubits: Sequence[int]) -> Array:
+        if len(qubits) > _REDUCED_QUBITS:
+            raise Unavailable(f"a sampled model gives the density matrix of at most {_REDUCED_QUBITS} qubits")
+        _, weights = self._population
+        return np.repeat(weights, GROUP_SIZE) / DRAWS
+
+
+class _OfOutcomes(_Sampled):
+    """`effects`, shape (n, outcomes, 2, 2), are those of the one measurement that `distribution` describes."""
 
     def __init__(self, dims: tuple[int, ...], distribution: Distribution, effects: Array) -> None:
         self.dims = dims
@@ -76,78 +102,96 @@ class _Sampled(State):
         return self.distribution.draw(len(bases), rng)
 
     @cached_property
-    def _population(self) -> tuple[Array, Array]:
+    def _population(self) -> tuple[Array, Array]:  # type: ignore[override]
         draws, weights = self.distribution.population()
         return draws.reshape(-1, len(self.dims)), weights
-
-    def _mean(self, local: Callable[[Array], Array]) -> Reading:
-        """The mean of local(outcomes), with the error that the spread between the groups shows."""
-        draws, weights = self._population
-        means = local(draws).reshape(GROUPS, -1).mean(axis=1)
-        mean = weights @ means / GROUPS
-        error = np.linalg.norm(weights * (means - mean)) / np.sqrt(GROUPS * (GROUPS - 1))
-        return Reading(mean.item(), float(error))
-
-    def _shares(self, qubits: Sequence[int]) -> Array:
-        if len(qubits) > _REDUCED_QUBITS:
-            raise Unavailable(f"a sampled model gives the density matrix of at most {_REDUCED_QUBITS} qubits")
-        _, weights = self._population
-        return np.repeat(weights, GROUP_SIZE) / DRAWS
 
     def _is_own(self, effects: Sequence[Array]) -> bool:
         return all(a.shape == b.shape and np.allclose(a, b) for a, b in zip(effects, self.effects, strict=True))
 
 
-class PositiveState(_Sampled):
-    """The ket ψ(v) = √Q(v), for a distribution Q over bit strings."""
+class SampledKet(_Sampled):
+    """A ket with `log_amplitudes`, and draws from |ψ|².
 
-    kind = "positive"
+    A ratio ψ'/ψ = e^L is averaged over both strings of its pair, as e^(i Im L) / cosh Re L, which stays bounded.
+    """
 
     def fidelity(self, target: Array | MPS) -> Reading:
-        """The mean of ψ/t over draws from |t|², times that of t/ψ over draws from Q. Q's normalisation cancels."""
         chain = _as_chain(target)
         choices = np.zeros((DRAWS, len(self.dims)), np.uint8)
         z_effects = POVM_TABLE[_Z_BASIS, :2]  # without the padding
         bits = chain.sample(z_effects[None], choices, np.random.default_rng(0))
+        return self._fidelity(lambda strings: complex_log(chain.amplitudes(strings)), bits)
 
-        def ket(strings: Array) -> Array:
-            return np.exp(self.distribution.log_probability(strings) / 2)
+    def fidelity_to_function(self, target: LogAmplitudes) -> Reading:
+        """The target's draws come from Markov chains that begin at the model's."""
+        return self._fidelity(target, draws_of(target, self._population[0][::_THINNING], np.random.default_rng(0)))
 
-        ratios = ket(bits) / chain.amplitudes(bits)
-        value, error = self._mean(lambda draws: (ratios.mean() * chain.amplitudes(draws) / ket(draws)).real)
-        spread = ratios.std() / np.sqrt(len(ratios))
-        return Reading(value, float(np.hypot(error or 0, spread * np.sqrt(abs(value)))))
+    def _fidelity(self, target: LogAmplitudes, drawn: Array) -> Reading:
+        """The mean of ψ/t over the strings `drawn` from |t|², times that of t/ψ over the model's. Both norms cancel."""
+        forward = self.log_amplitudes(drawn) - target(drawn)
+        backward = target(self._population[0]) - self.log_amplitudes(self._population[0])
+        ratios = np.exp(forward - forward.real.max())
+        scale = np.exp(min(forward.real.max() + backward.real.max(), _LARGEST_EXPONENT))
+        inverses = scale * np.exp(backward - backward.real.max())
+        value, error = self._mean(lambda _: (ratios.mean() * inverses).real)
+        spread = (ratios * inverses.mean()).real.std() / np.sqrt(len(ratios))
+        return Reading(value, float(np.hypot(error or 0, spread)))
 
     def purity(self) -> Reading:
         return Reading(1.0)
 
+    def purity_of(self, qubits: Sequence[int]) -> Reading:
+        """The mean of the swap of those qubits between two copies."""
+        draws, _ = self._population
+        groups = draws.reshape(GROUPS, GROUP_SIZE, -1)
+        own = self.log_amplitudes(draws).reshape(GROUPS, -1)
+        swaps = np.zeros(own.shape)
+        for shift in range(1, _PARTNERS + 1):
+            first, second = groups.copy(), np.roll(groups, shift, axis=1)
+            first[..., qubits], second[..., qubits] = second[..., qubits], first[..., qubits]
+            swapped = sum(self.log_amplitudes(each.reshape(draws.shape)).reshape(own.shape) for each in (first, second))
+            swaps += _bounded(swapped - own - np.roll(own, shift, axis=1)).real / _PARTNERS
+        return self._mean(lambda _: swaps)
+
     def expect(self, paulis: str) -> Reading:
-        flips = np.array([letter in "XY" for letter in paulis], np.uint8)
-        signs = np.array([letter in "YZ" for letter in paulis], np.uint8)
-        phase = (1j ** paulis.count("Y")).real
-
-        def local(bits: Array) -> Array:
-            # ψ'/ψ averaged over the pair of strings, 2ψψ'/(ψ² + ψ'²), which stays bounded.
-            log_ratio = self.distribution.log_probability(bits ^ flips) - self.distribution.log_probability(bits)
-            parity = (-1.0) ** (bits & signs).sum(axis=1)
-            exponent = (log_ratio / 2).clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
-            return phase * parity / np.cosh(exponent)
-
-        return self._mean(local)
+        flipped = [qubit for qubit, letter in enumerate(paulis) if letter in "XY"]
+        signed = [qubit for qubit, letter in enumerate(paulis) if letter in "YZ"]
+        ratios = 1j ** paulis.count("Y") * _bounded(self._change(flipped)).conj()
+        return self._mean(lambda bits: ratios.real * (-1.0) ** bits[:, signed].sum(axis=1))
 
     def reduced(self, qubits: Sequence[int]) -> Array:
         shares = self._shares(qubits)
-        draws, _ = self._population
-        bits = draws.copy()
-        logs = []
-        for values in np.ndindex((2,) * len(qubits)):
+        kets = self._given_the_rest(self._population[0], qubits)
+        return (kets * shares) @ kets.conj().T
+
+    def _given_the_rest(self, strings: Array, qubits: Sequence[int]) -> Array:
+        """The ket of `qubits` in each of `strings`, given its other bits: shape (2^qubits, strings)."""
+        bits = strings.copy()
+        logs = np.empty((2 ** len(qubits), len(bits)), complex)
+        for row, values in zip(logs, np.ndindex((2,) * len(qubits)), strict=True):
             bits[:, qubits] = values
-            logs.append(self.distribution.log_probability(bits))
-        kets = np.exp((logs - np.logaddexp.reduce(logs)) / 2)  # the qubits' state, given all the others
-        return ((kets * shares) @ kets.T).astype(complex)
+            row[:] = self.log_amplitudes(bits)
+        kets = np.exp(logs - logs.real.max(axis=0))
+        return kets / np.linalg.norm(kets, axis=0)
+
+    def _change(self, flipped: Sequence[int]) -> Array:
+        """What flipping some qubits adds to ln ψ of each draw."""
+        bits = self._population[0].copy()
+        bits[:, flipped] ^= 1
+        return self.log_amplitudes(bits) - self.log_amplitudes(self._population[0])
 
 
-class POVMState(_Sampled):
+class PositiveState(_OfOutcomes, SampledKet):
+    """The ket ψ(v) = √Q(v), for a distribution Q over bit strings."""
+
+    kind = "positive"
+
+    def log_amplitudes(self, bits: Array) -> Array:
+        return self.distribution.log_probability(bits) / 2 + 0j
+
+
+class POVMState(_OfOutcomes):
     """ρ = Σ_a Q(a) ⊗_q D_q(a_q), with D the dual of each qubit's four effects. It need not be positive."""
 
     kind = "povm"
@@ -181,6 +225,10 @@ class POVMState(_Sampled):
         row_axes = range(0, tensor.ndim, 2)
         column_axes = range(1, tensor.ndim, 2)
         return tensor.transpose(*row_axes, *column_axes).reshape(2 ** len(qubits), -1)
+
+
+def _bounded(logs: Array) -> Array:
+    return np.exp(1j * logs.imag) / np.cosh(logs.real.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT))
 
 
 def _as_chain(target: Array | MPS) -> MPS:

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger, frozen, gram
+from ketfit.arrays import Array, complex_log, dagger, frozen, gram
 from ketfit.errors import DataError
 from ketfit.limits import DENSE_QUBITS, require_memory
 from ketfit.measurement.base import Measurement
@@ -66,6 +66,10 @@ class State(ABC):
     def has_matrix(self) -> bool:
         """Whether the whole matrix is at hand, or cheap to form."""
         return prod(self.dims) <= 2**DENSE_QUBITS
+
+    def log_amplitudes(self, bits: Array) -> Array:
+        """ln ψ up to a constant, from shape (rows, n) to (rows,)."""
+        raise Unavailable("only a pure model has amplitudes, such as those of wavefunction, rbm-complex and mps")
 
     def purity_of(self, qubits: Sequence[int]) -> Reading:
         return Reading(float(metrics.purity(self.reduced(qubits))))
@@ -152,6 +156,11 @@ class FactorState(_Enumerated):
         state = as_array(target)
         other = state[:, None] if state.ndim == 1 else metrics.square_root_factor(state)
         return Reading(float(np.linalg.norm(dagger(other) @ self.factor, "nuc") ** 2))
+
+    def log_amplitudes(self, bits: Array) -> Array:
+        if self.factor.shape[1] > 1:
+            return super().log_amplitudes(bits)
+        return complex_log(self.factor[np.ravel_multi_index(tuple(bits.T), self.dims), 0])
 
     def purity(self) -> Reading:
         return Reading(float(metrics.purity(dagger(self.factor) @ self.factor)))

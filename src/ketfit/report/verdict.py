@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ketfit.data.counts import Counts
 from ketfit.errors import for_user, option
 from ketfit.results import cautions
+from ketfit.results.inference import OverlapInference
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
@@ -31,6 +32,15 @@ _LOCALLY_RIGHT = (
 _LOCALLY_WRONG = (
     "FLAGGED: the model contradicts Pauli strings taken straight from the shots ({}). The state may be too entangled "
     "or too mixed for it, so quote nothing that has no interval."
+)
+_OVERLAP_WHOLE = (
+    "The held-out shots agree with the model: its shadow overlap is 1 within their noise ({}). That bounds its fidelity "
+    "from above only, since small errors on many qubits add up."
+)
+_OVERLAP_DOUBTFUL = "The shadow overlap is a little below 1 ({}), so the state may be noisy."
+_OVERLAP_SHORT = (
+    "FLAGGED: the shadow overlap is below 1 ({}). The state is noisy, or the model has not learned it. A pure model "
+    "flatters such a state, so quote nothing that has no interval."
 )
 
 
@@ -68,6 +78,12 @@ def _of_goodness(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict
     if goodness.flagged and goodness.of_repeats:
         finding = f"FLAGGED: repeated rows scatter more than shot noise allows ({figures})."
         return Verdict("bad", f"{finding}{widened} The state or the source changed between them.")
+    if isinstance(fit.inference, OverlapInference) and fit.inference.overlap:
+        if goodness.flagged:
+            return Verdict("bad", _OVERLAP_SHORT.format(figures))
+        return Verdict(
+            "good", (_OVERLAP_DOUBTFUL if fit.inference.overlap.is_short else _OVERLAP_WHOLE).format(figures)
+        )
     if not has_intervals:
         level, text = ("bad", _LOCALLY_WRONG) if goodness.flagged else ("good", _LOCALLY_RIGHT)
         return Verdict(level, text.format(figures))

@@ -20,7 +20,7 @@ from ketfit.results.detector_fit import DetectorFit
 from ketfit.results.gate_fit import GateFit
 from ketfit.results.gate_set_fit import GateSetFit
 from ketfit.results.process_fit import ProcessFit
-from ketfit.results.records import Assessment
+from ketfit.results.records import Assessment, available
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.statistics.goodness import GoodnessOfFit
@@ -67,6 +67,12 @@ class StateView(View):
 
     def figures(self) -> Fields:
         fit = self.fit
+        overlap = available(fit.shadow_overlap)
+        if overlap and overlap.determined:
+            yield (
+                "Shadow overlap",
+                f"{overlap:.4f} on held-out shots; the true state's fidelity to the model is no higher",
+            )
         fidelity = self.of_target(fit.fidelity)
         if fidelity:
             yield "Fidelity", fidelity.text(remark=f"to {target_name(self.target)}")

@@ -97,7 +97,8 @@ class Estimate:
             return own._replace(value=value, low=low, high=high, systematic=systematic)
 
         low, high = sorted(map(function, self._limits))
-        return Estimate(function(self.fitted), (low, high), interval, lambda: self.determined)
+        error = self.sampling_error and abs(function(self.fitted + self.sampling_error) - function(self.fitted))
+        return Estimate(function(self.fitted), (low, high), interval, lambda: self.determined, error)
 
     def combined(self, other: Estimate, rising: Callable[[float, float], float]) -> Estimate:
         """The estimate of a smooth rising function of two quantities whose errors are independent."""

@@ -21,7 +21,7 @@ from ketfit.quantum.z_rotations import best_z_phases
 from ketfit.results import cautions
 from ketfit.results.display import Displayed
 from ketfit.results.estimate import Estimate
-from ketfit.results.inference import Inference, Refit, inference_for
+from ketfit.results.inference import Inference, Refit, has_dense_inference, inference_for
 from ketfit.results.storage import save_fit
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, deviance_terms
@@ -65,7 +65,7 @@ class Fit(Displayed):
     @property
     def is_dense(self) -> bool:
         """Whether its intervals and verdict rest on a whole matrix, and not on the shots."""
-        return self.has_matrix and self.data.suits_dense_intervals
+        return has_dense_inference(self.data, self.solution)
 
     @cached_property
     def inference(self) -> Inference:
@@ -168,7 +168,7 @@ class Fit(Displayed):
     @property
     def _says_why_open(self) -> bool:
         """A model of many qubits has its own note on that, and the settings may not be to blame."""
-        return not self.is_dense and self.solution.state.kind in ("chain", "low-rank")
+        return not self.is_dense and self.solution.state.kind in ("chain", "low-rank", "wavefunction")
 
     def _own_caution(self) -> str | None:
         return None

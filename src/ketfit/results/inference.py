@@ -6,11 +6,15 @@ from functools import cached_property
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.errors import DataError
+from ketfit.data.turned import TurnedShots
+from ketfit.errors import DataError, expected
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.dense.mle import MLE
-from ketfit.models.state import MatrixState
+from ketfit.models.state import MatrixState, Unavailable
+from ketfit.models.wavefunction.overlap import Overlap, shadow_overlap
+from ketfit.models.wavefunction.state import WavefunctionState
 from ketfit.quantum.mps import MPS
+from ketfit.results.estimate import Estimate
 from ketfit.statistics.contest import Contest, contest
 from ketfit.statistics.direct.intervals import as_stabiliser, fidelity_interval, overlap_interval, pauli_interval
 from ketfit.statistics.direct.snapshots import Snapshots, has_snapshots
@@ -20,6 +24,7 @@ from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_model, least_l
 from ketfit.statistics.interval import Interval
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.local_check import LocalCheck, local_check, string_check
+from ketfit.statistics.overlap import fidelity_bounds, goodness_of_overlap
 from ketfit.targets.states import as_pure
 
 Refit = Callable[[Counts, Method], Solution]
@@ -63,8 +68,8 @@ class Inference:
     def of_purity(self, qubits: Sequence[int]) -> Interval | None:
         return None
 
-    def of_target(self, target: Array | MPS) -> Interval | None:
-        """The same for a fidelity."""
+    def of_target(self, target: Array | MPS | None, fitted: Estimate) -> Interval | None:
+        """The same for a fidelity, beside the model's own. `target` is None if it was given as a function."""
         return None
 
     def goodness_beside(self, target: Callable[[], Array | MPS]) -> GoodnessOfFit:
@@ -96,8 +101,8 @@ class _FromData(Inference):
             return None
         return _if_valued(overlap_interval(self._snapshots, self._snapshots, sorted(qubits)))
 
-    def of_target(self, target: Array | MPS) -> Interval | None:
-        pure = as_pure(target) if has_snapshots(self.data) else None
+    def of_target(self, target: Array | MPS | None, fitted: Estimate) -> Interval | None:
+        pure = as_pure(target) if target is not None and has_snapshots(self.data) else None
         return None if pure is None else _if_valued(fidelity_interval(self._snapshots, pure))
 
     @cached_property
@@ -167,9 +172,9 @@ class ShotInference(_FromData):
         checks = [checked_locally(self.data, self.solution, held_out).goodness() for held_out in choices]
         return with_repeats(least_likely_of_all(*checks), self.data)
 
-    def of_target(self, target: Array | MPS) -> Interval | None:
+    def of_target(self, target: Array | MPS | None, fitted: Estimate) -> Interval | None:
         """What assumes least comes first. A mere bound serves where the model has nothing to say."""
-        pure = as_pure(target)
+        pure = None if target is None else as_pure(target)
         if pure is None:
             return None
         direct = fidelity_interval(self._snapshots, pure, by_shadows=self.solution.state.has_matrix)
@@ -204,6 +209,49 @@ class ShotInference(_FromData):
         return {}
 
 
+class OverlapInference(ShotInference):
+    """For a wave function. A pure model flatters a noisy state, so the held-out shots judge it, and it has no purity."""
+
+    @cached_property
+    def overlap(self) -> Overlap | None:
+        held = self.solution.held_out
+        return None if held is None else overlap_with(self.solution, self.data, self.seed, held)
+
+    @cached_property
+    def goodness(self) -> GoodnessOfFit:
+        if self.overlap is None:
+            return super().goodness
+        return with_repeats(goodness_of_overlap(self.overlap), self.data)
+
+    def goodness_beside(self, target: Callable[[], Array | MPS]) -> GoodnessOfFit:
+        return self.goodness
+
+    def of_purity(self, qubits: Sequence[int]) -> Interval | None:
+        is_whole = len(qubits) == len(self.data.factors)
+        return Interval(None, 0, 1, "the model is pure by assumption") if is_whole else super().of_purity(qubits)
+
+    def of_target(self, target: Array | MPS | None, fitted: Estimate) -> Interval | None:
+        if self.overlap is None:
+            return None
+        if not self.solution.determined and not self.overlap.is_short:
+            return None  # the phases are open, which no overlap shows
+        bounds = fidelity_bounds(fitted.fitted, fitted.sampling_error or 0, self.overlap, len(self.data.factors))
+        if self.solution.determined:
+            return bounds
+        reason = f"the shots contradict the model, whose own is {fitted.fitted:.3f}"
+        return Interval(None, 0, bounds.high, reason)
+
+
+def overlap_with(solution: Solution, data: Counts, seed: int, counts: Array | None = None) -> Overlap | None:
+    """The shadow overlap of a wave function with `data`, or with those `counts` of them."""
+    state = solution.state
+    if not isinstance(state, WavefunctionState):
+        raise Unavailable("the shadow overlap needs a fit by the method wavefunction")
+    if data.factors != state.dims:
+        raise expected(f"shots of {len(state.dims)} qubits", str(data.space))
+    return shadow_overlap(state.network, TurnedShots.of(data, seed, counts), seed)
+
+
 class _Unconverged(Inference):
     @property
     def caution(self) -> str:
@@ -216,10 +264,16 @@ class _TooLarge(_FromData):
         return GoodnessOfFit(None, reason="there are too many qubits")
 
 
+def has_dense_inference(data: Counts, solution: Solution) -> bool:
+    state = solution.state
+    return state.has_matrix and data.suits_dense_intervals and not isinstance(state, WavefunctionState)
+
+
 def inference_for(data: Counts, method: Method, solution: Solution, seed: int, refit: Refit) -> Inference:
     """The best way that the size of the state and the kind of data allow. It may refit the data."""
-    if not solution.state.has_matrix or not data.suits_dense_intervals:
-        return (ShotInference if has_snapshots(data) else _TooLarge)(_TOO_LARGE, data, solution, seed, refit)
+    if not has_dense_inference(data, solution):
+        of_shots = OverlapInference if isinstance(solution.state, WavefunctionState) else ShotInference
+        return (of_shots if has_snapshots(data) else _TooLarge)(_TOO_LARGE, data, solution, seed, refit)
     data = method.as_fitted(data)
     likeliest = solution if method.finds_the_likeliest and solution.converged else refit(data, MLE())
     intervals = _intervals(data, likeliest, seed)

@@ -121,6 +121,7 @@ class Assessment:
         is_pair = fit.data.qubits == 2
         is_single = fit.data.qubits == 1
         return self._fit_record(fit) | {
+            "shadow_overlap": _estimate(available(fit.shadow_overlap)),
             "rho": matrix_record(fit.rho) if fit.has_matrix else None,
             "eigenvalues": fit.eigenvalues.tolist() if fit.has_matrix else None,
             "purity": _estimate(self.of_model(fit.purity)),

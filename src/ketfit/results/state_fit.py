@@ -11,11 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, checked_subsystems, dagger, numeric
+from ketfit.data.counts import Counts
 from ketfit.data.outcomes import checked_bases
+from ketfit.data.turned import why_not_turned
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
 from ketfit.limits import require_memory
 from ketfit.models.chain import ChainState
+from ketfit.models.sampled import SampledKet
 from ketfit.models.state import MatrixState, Reading, Unavailable, as_array
+from ketfit.models.wavefunction.overlap import Overlap
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import pauli_matrix
 from ketfit.quantum.mps import MPS, Chain
@@ -23,15 +27,17 @@ from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
-from ketfit.results.inference import checked_locally
+from ketfit.results.inference import OverlapInference, checked_locally, overlap_with
 from ketfit.statistics.goodness import GoodnessOfFit
 from ketfit.statistics.interval import Interval, Quantity
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.local_check import LocalCheck
+from ketfit.statistics.overlap import goodness_of_overlap, overlap_interval
 from ketfit.targets.observables import pauli_terms
-from ketfit.targets.states import PURE, Target, target_for
+from ketfit.targets.states import PURE, Target, function_in, target_for
 from ketfit.toolkits.incoming import pauli_sum
 
+_NONE_TURNED = "no qubit is turned away from Z"
 _HERMITIAN = 1e-8  # relative to the largest entry
 
 
@@ -96,15 +102,38 @@ class StateFit(Fit):
             bool(self.eigenvalues[-1] >= -cautions.NEGATIVE) if isinstance(state, MatrixState) else state.kind != "povm"
         )
 
-    def goodness_of_fit(self, target: Target = None) -> GoodnessOfFit:
+    def goodness_of_fit(self, target: Target = None, *, data: Counts | None = None) -> GoodnessOfFit:
         """Do the counts scatter about the fit as shot noise would? A good p-value does not vouch for calibration.
 
         A model of many qubits is also flagged if `target`, with fitted noise, predicts the held-out shots better, or
-        if the shots contradict it on a stabiliser of `target`.
+        if the shots contradict it on a stabiliser of `target`. A wave function is judged by its `shadow_overlap`, with
+        other `data` if they are given.
         """
+        if data is not None:
+            overlap = self._overlap(data)
+            return GoodnessOfFit(None, reason=_NONE_TURNED) if overlap is None else goodness_of_overlap(overlap)
         return (
             self.inference.goodness if target is None else self.inference.goodness_beside(lambda: self._target(target))
         )
+
+    def shadow_overlap(self, data: Counts | None = None) -> Estimate:
+        """For a wave function: how well each qubit agrees with the state that the model gives it, once the others are
+        measured. It is 1 if the model is the true state, and the fidelity between the two is at most this.
+
+        It comes from the held-out shots, or from other `data`.
+        """
+        overlap = self._overlap(data)
+        if overlap is None:
+            return Estimate.of(np.nan, (0, 1), Interval(None, 0, 1, _NONE_TURNED), determined=False)
+        return Estimate.of(overlap.value, (0, 1), overlap_interval(overlap))
+
+    def log_amplitudes(self, bits: ArrayLike) -> Array:
+        """For a pure model, ln ψ up to a constant: from bits of shape (shots, n) to complex numbers, shape (shots,)."""
+        qubits = self.data.space.require_qubits("an amplitude")
+        table = numeric("bits", bits, real=True)
+        if table.ndim != 2 or table.shape[1] != qubits or ((table != 0) & (table != 1)).any():
+            raise DataError(f"expected bits, 0 or 1, of shape (shots, {qubits}), got an array of shape {table.shape}")
+        return self.solution.state.log_amplitudes(table.astype(np.uint8))
 
     def convention_hint(self, target: Target) -> str | None:
         """A remark if the state is far closer to `target` when that is reversed, conjugated or taken as the whole."""
@@ -137,8 +166,14 @@ class StateFit(Fit):
         Its `value` and interval describe the true state, from the data alone. `fitted` is that of `rho`, and so the one
         to compare methods by. With `up_to_z` the target first gets the `z_phases`.
         """
+        model = self.solution.state
+        function = function_in(target)
+        if function and isinstance(model, SampledKet) and not up_to_z:
+            own = self._estimate(model.fidelity_to_function(function), (0, 1), lambda _: Interval())
+            return own.preferring(lambda: self.inference.of_target(None, own))
         state = self._z_rotated(as_array(self._target(target)))[1] if up_to_z else self._target(target)
-        return self._or_from_shots(self._fidelity(state), lambda: self.inference.of_target(state))
+        own = self._fidelity(state)
+        return self._or_from_shots(own, lambda: self.inference.of_target(state, own))
 
     def trace_distance(self, target: Target) -> Estimate:
         """½ Tr|ρ - σ|."""
@@ -279,8 +314,9 @@ class StateFit(Fit):
 
         def interval() -> Interval | None:
             found = direct()
-            stands = found and self.solution.determined and found.overlaps(Interval(None, own.fitted, own.fitted))
-            return found._replace(value=own.fitted) if found and stands else found
+            if found is None or found.value is None or not self.solution.determined:
+                return found
+            return found._replace(value=own.fitted) if found.overlaps(Interval(None, own.fitted, own.fitted)) else found
 
         return self._or_from_shots(own, interval)
 
@@ -324,6 +360,16 @@ class StateFit(Fit):
 
         limits = (quantity.low, quantity.high)
         return Estimate(fitted.value, limits, interval, lambda: None, fitted.error)
+
+    def _overlap(self, data: Counts | None) -> Overlap | None:
+        if data is None and isinstance(self.inference, OverlapInference):
+            return self.inference.overlap
+        if data is None:
+            return overlap_with(self.solution, self.data, self.seed, self.solution.held_out)
+        refusal = why_not_turned(data) if isinstance(data, Counts) else f"expected Counts, got {type(data).__name__}"
+        if refusal:
+            raise DataError(refusal)
+        return overlap_with(self.solution, data, self.seed)
 
     def _own_caution(self) -> str | None:
         return None if self.physical else cautions.unphysical(self.eigenvalues if self.has_matrix else None)

@@ -32,7 +32,7 @@ def find_outlier(experiment: Experiment, goodness: GoodnessOfFit) -> Outlier | N
     terms = data.measurement.per_setting(deviance_terms(data.counts, experiment.means))
     deviance, expected = terms.sum(), goodness.expected or 0
     worst = int(terms.argmax())
-    if expected < _LEAST_SPARE or terms[worst] < _LEAST_SHARE * (deviance - expected):
+    if data.settings < 2 or expected < _LEAST_SPARE or terms[worst] < _LEAST_SHARE * (deviance - expected):
         return None
     rest = _without(data, np.flatnonzero(setting != worst))
     without = replace(experiment, data=rest, rho=climbed(rest.likelihood, experiment.rho[None])[0])

@@ -12,18 +12,21 @@ from ketfit.data.counts import Counts
 from ketfit.errors import DataError, expected, located
 from ketfit.files.numpy_files import Archive, is_npz
 from ketfit.files.reading import read_bytes
+from ketfit.limits import LISTED_QUBITS
+from ketfit.quantum.amplitudes import LogAmplitudes, checked_function, listed
 from ketfit.quantum.conventions import Conventions
 from ketfit.quantum.metrics import purity, reduced
 from ketfit.quantum.mps import MPS, Chain
 from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_chain, named_state, state_name
 from ketfit.targets.arrays import load_array
 from ketfit.targets.circuits import stabiliser_in
+from ketfit.toolkits.incoming import toolkit_of
 
 PURE = 1e-12  # a purity this near to 1 is that of a ket
 _KET_QUBITS = 12
 
 Target = Any
-"""A state's name, a ket label, a ket or density matrix, an MPS, a circuit, a fit, or a file that holds one."""
+"""A state's name, a ket label, a ket or density matrix, an MPS, a circuit, a fit, a file, or a function of bits."""
 
 
 def is_label(target: Target) -> bool:
@@ -43,6 +46,14 @@ def chain_in(target: Target) -> MPS | None:
             if "site_0" in archive:
                 chain = Chain.from_arrays(archive)
     return chain if isinstance(chain, MPS) else None
+
+
+def function_in(target: Target) -> LogAmplitudes | None:
+    """The log-amplitudes that `target` is, or has as the fit of a wave function. Some toolkits' states can be called."""
+    if hasattr(target, "solution") and target.solution.state.kind == "wavefunction":
+        return checked_function(target.log_amplitudes)
+    is_function = callable(target) and toolkit_of(target) is None and stabiliser_in(target) is None
+    return checked_function(target) if is_function else None
 
 
 def as_pure(state: Array | MPS) -> MPS | None:
@@ -91,6 +102,13 @@ def part_of_target(data: Counts, target: Target) -> Array | None:
 
 def _resolve(target: Target, dims: Sequence[int], conventions: Conventions) -> Array | MPS:
     """As `resolve_state`, but a chain where a ket would be large."""
+    function = function_in(target)
+    if function is not None:
+        if len(dims) > LISTED_QUBITS or set(dims) != {2}:
+            raise DataError(
+                f"a function can be a target for up to {LISTED_QUBITS} qubits, or for a wave function's fit"
+            )
+        return listed(function, len(dims))
     target = chain_in(target) or target
     if len(dims) <= _KET_QUBITS or set(dims) != {2}:
         return resolve_state(target, dims, conventions)

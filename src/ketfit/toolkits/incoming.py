@@ -40,7 +40,7 @@ def plain(value: Any, *, as_state: bool = False) -> Any:
     if isinstance(value, list | tuple):
         is_plain = not value or isinstance(value[0], Number | str)
         return value if is_plain else [plain(each, as_state=as_state) for each in value]
-    toolkit = _toolkit_of(value)
+    toolkit = toolkit_of(value)
     if toolkit is None:
         return value
     with _refusing(toolkit, value, "state" if as_state else "ket or matrix"):
@@ -49,7 +49,7 @@ def plain(value: Any, *, as_state: bool = False) -> Any:
 
 def choi_matrix(value: Any) -> ChoiMatrix | None:
     """The Choi matrix of a toolkit's channel, or of a circuit that is not unitary. None for anything else."""
-    toolkit = _toolkit_of(value)
+    toolkit = toolkit_of(value)
     if toolkit is None:
         return None
     with _refusing(toolkit, value, "gate"):
@@ -59,7 +59,7 @@ def choi_matrix(value: Any) -> ChoiMatrix | None:
 def subsystems(value: Any) -> tuple[int, ...] | None:
     """The dimensions that a toolkit's object states, or the first in a list of them."""
     value = _first(value)
-    toolkit = _toolkit_of(value)
+    toolkit = toolkit_of(value)
     if toolkit == "QuTiP":
         return tuple(value.dims[value.isbra])
     if toolkit == "Qiskit" and getattr(value, "num_qubits", None):
@@ -72,7 +72,7 @@ def subsystems(value: Any) -> tuple[int, ...] | None:
 def require_subsystems(value: Any, dims: tuple[int, ...]) -> None:
     """Qiskit's order is converted by the subsystems that its object states, so those must be the system's own."""
     first = _first(value)
-    own = subsystems(first) if _toolkit_of(first) == "Qiskit" else None
+    own = subsystems(first) if toolkit_of(first) == "Qiskit" else None
     if own is not None and own != dims and prod(own) == prod(dims):
         raise DataError(
             f"this {type(first).__name__} of Qiskit has the subsystems {own}, and the data have {dims}, so the order "
@@ -82,7 +82,7 @@ def require_subsystems(value: Any, dims: tuple[int, ...]) -> None:
 
 def pauli_sum(value: Any) -> list[tuple[str, complex]] | None:
     """The terms of a Qiskit `Pauli` or `SparsePauliOp`. Unlike its matrix, they exist for any number of qubits."""
-    if _toolkit_of(value) != "Qiskit" or type(value).__name__ not in ("Pauli", "SparsePauliOp"):
+    if toolkit_of(value) != "Qiskit" or type(value).__name__ not in ("Pauli", "SparsePauliOp"):
         return None
     from qiskit.quantum_info import SparsePauliOp
 
@@ -97,7 +97,7 @@ def tableau(value: Any) -> Any:
         with _refusing("Stim", value, "state"):
             require_qubits(len(value) if kind == "Tableau" else value.num_qubits)
             return value if kind == "Tableau" else value.to_tableau()
-    if _toolkit_of(value) != "Qiskit" or getattr(value, "layout", None) is not None:
+    if toolkit_of(value) != "Qiskit" or getattr(value, "layout", None) is not None:
         return None
     import stim
     from qiskit import QiskitError, QuantumCircuit
@@ -126,7 +126,7 @@ def _first(value: Any) -> Any:
     return value
 
 
-def _toolkit_of(value: object) -> str | None:
+def toolkit_of(value: object) -> str | None:
     packages = (str(kind.__module__).partition(".")[0] for kind in type(value).__mro__)
     return next((_TOOLKITS[package] for package in packages if package in _TOOLKITS), None)
 

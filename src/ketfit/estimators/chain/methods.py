@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
-from ketfit.estimators.chain.order import Layout, checked_layout, promising_orders
+from ketfit.estimators.chain.order import promising_orders
 from ketfit.estimators.iterative.options import MANY_QUBITS, Resumable
 from ketfit.measurement.product import Product
+from ketfit.quantum.layout import Layout, checked_layout
 from ketfit.training.trainer import Progress
 
 

@@ -1,39 +1,19 @@
 """An order of the qubits in which a chain needs a small bond: linked qubits lie close together."""
 
-import re
 from functools import partial
 
 import numpy as np
 
-from ketfit.arrays import Array, numeric
+from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
-from ketfit.errors import expected, whole_number
-from ketfit.limits import MAX_QUBITS
 from ketfit.measurement.sight import Sight
-from ketfit.quantum.stabilisers import checked_edges, grid_edges
-
-type Layout = tuple[int, int] | tuple[tuple[int, int], ...]
-"""The rows and columns of a grid, or a list of edges."""
+from ketfit.quantum.layout import Lattice, Layout
 
 _ROWS = 20_000  # show any correlation that matters to the order
 _SIGNIFICANT = 5.5  # standard deviations, which chance does not reach among a million strings
 _ALL_TRIPLES_UP_TO = 32  # qubits. Beyond, they take seconds, and are tried only if neighbours leave gaps
 _WORTH_TRYING = 0.8  # the length of the links over that in the order of the file
-
-
-def checked_layout(layout: object) -> Layout:
-    """From (rows, columns), "3x4", or a list of edges."""
-    grid = (
-        re.fullmatch(r"\s*(\d{1,4})\s*[x×,]\s*(\d{1,4})\s*", layout, re.IGNORECASE) if isinstance(layout, str) else None
-    )
-    if isinstance(layout, str) and grid is None:
-        raise expected("a layout such as 3x4, or a list of edges", layout)
-    array = numeric("layout", list(map(int, grid.groups())) if grid else layout, real=True)
-    if array.shape == (2,):
-        rows, columns = (whole_number("each side of layout", side, 1) for side in array.tolist())
-        return rows, columns
-    return tuple((first, second) for first, second in checked_edges(array, MAX_QUBITS).tolist())
 
 
 def promising_orders(data: Counts, layout: Layout | None) -> list[Array]:
@@ -55,14 +35,9 @@ def promising_orders(data: Counts, layout: Layout | None) -> list[Array]:
 
 def _of_layout(layout: Layout, qubits: int) -> tuple[Array, Array]:
     """Its links, shape (n, n), and a good order."""
+    links = Lattice.of(layout, qubits).links
     array = np.array(layout)
-    if array.ndim == 1 and array.prod() != qubits:
-        raise expected(f"a layout of {qubits} qubits", "x".join(map(str, array)))
-    edges = checked_edges(grid_edges(*array.tolist()) if array.ndim == 1 else array, qubits)
-    links = np.zeros((qubits, qubits))
-    links[tuple(edges.T)] = 1
-    links += links.T
-    return links, np.arange(qubits).reshape(array).T.ravel() if array.ndim == 1 else _by_spectrum(links)
+    return links, np.arange(qubits).reshape(array).T.ravel() if array.shape == (2,) else _by_spectrum(links)
 
 
 def _length(links: Array, order: Array) -> float:

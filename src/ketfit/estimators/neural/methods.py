@@ -7,21 +7,35 @@ from typing import Any
 import numpy as np
 
 from ketfit.data.counts import Counts
+from ketfit.data.turned import are_all_usable, is_misread
 from ketfit.data.views import four_outcomes, reference_basis, why_no_four_outcomes, why_no_reference_basis
 from ketfit.errors import DataError, expected
 from ketfit.estimators.base import Solution
 from ketfit.estimators.iterative.options import MANY_QUBITS, Resumable, Trained
 from ketfit.estimators.neural.options import Machine, OutcomeMachine
-from ketfit.limits import MAX_QUBITS
+from ketfit.estimators.wavefunction.claims import POSITIVE
+from ketfit.limits import LISTED_QUBITS, MAX_QUBITS
 from ketfit.training.trainer import Progress
+
+_QUICKLY_LISTED = 12
+"""Qubits. Listing the amplitudes of more takes minutes."""
+
+_UNLISTED = "There are too many amplitudes to list, so the network is that of the method wavefunction."
+_MISREAD = "To allow for readout error, the network is that of the method wavefunction."
 
 _RECURRENT_UNITS = 32
 """More remember more of the earlier outcomes, at a cost that grows as their square."""
 
 
+def _noted(solution: Solution, note: str) -> Solution:
+    return replace(solution, notes=(note, *solution.notes))
+
+
 @dataclass(frozen=True, kw_only=True)
 class RBMComplex(Machine):
     """A pure state: one machine for the amplitudes and one for the phases, each with `hidden` units.
+
+    Above 12 qubits, mostly in Z, it is fitted as a `Wavefunction`, unless `hidden` or `restarts` is given.
 
     Args:
         hidden: The hidden units of each machine. By default there are two for each qubit.
@@ -38,9 +52,16 @@ class RBMComplex(Machine):
     name = "rbm-complex"
 
     def refusal(self, data: Counts) -> str | None:
-        return self.why_too_many_spins(data, ancillas=0)
+        return None if self._is_unlisted(data) else self.why_too_many_spins(data, ancillas=0)
+
+    def _is_unlisted(self, data: Counts) -> bool:
+        if len(data.factors) <= _QUICKLY_LISTED or self.stand_in is None or self.stand_in.refusal(data):
+            return False
+        return are_all_usable(data) or self.why_too_many_spins(data, ancillas=0) is not None
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        if self.stand_in and self._is_unlisted(data):
+            return _noted(self.stand_in.solve(data, seed, progress), _UNLISTED)
         from ketfit.estimators.neural.amplitude_training import train_purification
 
         return train_purification(data, self, self.hidden, ancillas=0, coupled=False, seed=seed, progress=progress)
@@ -91,6 +112,8 @@ class RBMPurified(Machine):
 class RBMPositive(OutcomeMachine):
     """A pure state with amplitudes √Q(v), where the machine Q is fitted to the Z-basis shots alone.
 
+    Above 20 qubits, or with readout error, it is fitted as a `Wavefunction`, unless an option of the machine is given.
+
     Args:
         hidden: The hidden units. By default there is one for each qubit.
         training: "exact", or "cd" for contrastive divergence. By default it is exact up to 2¹⁶ outcomes.
@@ -111,19 +134,27 @@ class RBMPositive(OutcomeMachine):
     usual_qubits = range(MAX_QUBITS + 1)
 
     def refusal(self, data: Counts) -> str | None:
-        return why_no_reference_basis(data)
+        return None if self._is_misread(data) else why_no_reference_basis(data)
+
+    def _is_misread(self, data: Counts) -> bool:
+        return self.stand_in is not None and not self.stand_in.refusal(data) and is_misread(data)
 
     def solve(self, data: Counts, seed: int, progress: Progress | None) -> Solution:
+        if self.stand_in and self._is_misread(data):
+            return _noted(self.stand_in.solve(data, seed, progress), _MISREAD)
         shots = reference_basis(data)
-        from ketfit.estimators.neural.outcome_training import train_machine
-
         note = "The model assumes a pure state with positive amplitudes"
         if data.settings > (1 if data.noise.fixes_totals else data.measurement.dimension):
             note += f", and uses only the Z basis: {shots.total / data.total:.1%} of the counts."
         else:
             note += ". The Z basis cannot test that, so whatever involves X or Y rests on it."
-        solution = train_machine(shots, self, seed, progress)
-        return replace(solution, notes=(note, *solution.notes))
+        if len(data.factors) > LISTED_QUBITS and self.stand_in and not self.stand_in.refusal(shots):
+            solution = self.stand_in.solve(shots, seed, progress)
+            others = tuple(each for each in solution.notes if each != POSITIVE)
+            return replace(solution, notes=(note, _UNLISTED, *others), held_out=None)
+        from ketfit.estimators.neural.outcome_training import train_machine
+
+        return _noted(train_machine(shots, self, seed, progress), note)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ketfit.data.counts import Counts
 from ketfit.errors import one_of
 from ketfit.estimators.iterative.options import Resumable, Trained
+from ketfit.estimators.wavefunction.method import Wavefunction
 from ketfit.quantum.space import spin_count
 
 _MOST_ANCILLAS = 6
@@ -22,6 +23,12 @@ class Machine(Trained):
         super().__post_init__()
         self._check_whole(1, "hidden")
 
+    @property
+    def stand_in(self) -> Wavefunction | None:
+        """For data that a machine cannot take, if no option asks for a machine."""
+        shared = {name: getattr(self, name) for name in ("tolerance", "max_iterations")}
+        return Wavefunction(**shared) if self == type(self)(**shared) else None
+
     def ancillas_for(self, data: Counts, stated: int | None) -> int:
         return min(spin_count(data.factors), _MOST_ANCILLAS) if stated is None else stated
 
@@ -31,7 +38,7 @@ class Machine(Trained):
             return None
         return (
             f"{self.name} lists every state of its {spins} spins, and takes at most {_MOST_SPINS}. "
-            "The methods mps and purified-mps take any number of qubits"
+            "The methods mps, purified-mps and wavefunction take any number of qubits"
         )
 
 

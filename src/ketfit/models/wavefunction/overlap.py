@@ -1,0 +1,79 @@
+"""The shadow overlap ω: how well a qubit agrees with the state that the model gives it, once the others are measured.
+
+For the model's Bloch vector m and the true one r, that agreement is (1 + m · r) / 2. Since |m| = 1,
+
+    1 - ω = ½ Σ_axes (m_a² - m_a r_a) = ½ Σ_axes mean(u² - u),    u = the outcome times the model's mean of it.
+
+Each shot adds nothing on average if the model is right, so this has far less noise than the mean of the agreement.
+The true state's fidelity to the model is at most ω (Huang, Preskill and Soleimanifar, 2024).
+"""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from ketfit.arrays import Array
+from ketfit.data.turned import TurnedShots
+from ketfit.models.wavefunction.likelihood import Block, blocks_of, bras_in
+from ketfit.models.wavefunction.network import Polynomial
+
+_AXES = 3
+_TAIL = 0.025
+_TINY = 1e-30
+_UNSEEN = 1.0  # shots that contradict the model outright: so many may have been missed, even if none was seen
+
+
+class Overlap(NamedTuple):
+    """The mean of ω over the qubits, and its standard error."""
+
+    value: float
+    error: float
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so low a value, if the model were the true state."""
+        return NormalDist(1, self.error).cdf(self.value)
+
+    @property
+    def is_short(self) -> bool:
+        """Whether its 95% interval lies below 1."""
+        return self.p_value < _TAIL
+
+
+def shadow_overlap(network: Polynomial, shots: TurnedShots, seed: int) -> Overlap | None:
+    """None if no qubit is turned, since Z alone tests no phase."""
+    if not shots.turned.any():
+        return None
+    found = []
+    for block in blocks_of(shots, network, seed):
+        rows = block.group.rows
+        for qubit, agreement in zip(block.group.qubits, _agreements(block, network, shots), strict=True):
+            nearest_axis = np.abs(shots.vectors[qubit]).argmax(axis=1).take(shots.picks[qubit].take(rows))
+            found.append((rows, _AXES * qubit + nearest_axis, agreement**2 - agreement))
+    if not found:
+        return None
+    rows, kinds, defects = map(np.concatenate, zip(*found, strict=True))
+
+    counts = shots.counts[rows]
+    totals = np.bincount(kinds, counts)[kinds]
+    shares = 1 / (2 * len(np.unique(kinds // _AXES)) * totals)
+    defect = counts @ (shares * defects)
+    of_shots = np.bincount(rows, shares * defects, len(shots.counts))  # the outcomes of one shot go together
+    variance = shots.counts @ of_shots**2 - defect**2 / shots.counts.sum()
+    unseen = _UNSEEN * 2 * np.average(shares, weights=counts)
+    return Overlap(float(1 - defect), float(np.sqrt(max(variance, 0) + unseen**2)))
+
+
+def _agreements(block: Block, network: Polynomial, shots: TurnedShots) -> Array:
+    """u for each qubit of the block, given the outcomes of all the others: shape (qubits, rows)."""
+    sizes, phases = block.logs(network.weights)
+    amplitudes = sizes * np.exp(1j * phases)
+    qubits = block.group.qubits
+    for place, qubit in enumerate(qubits):  # to each qubit's basis of the outcome seen, and the other one
+        first, second = bras_in(shots, qubit, block.group.rows)
+        zero, one = amplitudes.reshape(2**place, 2, -1, len(first)).swapaxes(0, 1)
+        amplitudes = np.stack([first * zero + second * one, first.conj() * one - second.conj() * zero], axis=1)
+    chances = np.abs(amplitudes.reshape(len(sizes), -1)).astype(float) ** 2 + _TINY
+    others = chances[2 ** np.arange(len(qubits))[::-1]]
+    return (chances[0] - others) / (chances[0] + others)
