@@ -1,6 +1,7 @@
 """Every plot, as a function of a fit and a Matplotlib axis. Importing this imports Matplotlib."""
 
 from ketfit.report.gate_set_plots import plot_lengths
+from ketfit.report.lattice_plots import plot_lattice
 from ketfit.report.plots import (
     plot_chsh,
     plot_correlations,
@@ -21,6 +22,7 @@ __all__ = [
     "plot_divergences",
     "plot_eigenvalues",
     "plot_history",
+    "plot_lattice",
     "plot_lengths",
     "plot_local_check",
     "plot_matrix",

@@ -13,6 +13,7 @@ _COLUMNS = re.compile(r"(?im)^[ \t\"]*#+[ \t]*columns[ \t]*=([^\n]*)")
 _COLUMN = re.compile(r"(\S+)\s+(count|frequency)|(count total)", re.IGNORECASE)
 _SEQUENCE = r"[(\[]*(?:\{\}|\]|G[a-z0-9_]|rho)\S*"
 _ROW = re.compile(rf"\s*{_SEQUENCE}(?:\s+(?:\w+:)?[-\d.e+]+|\s+BAD)+\s*(?:#.*)?")
+_TIMES = re.compile(r"(?m)^times: [\d. e+-]+\r?\noutcomes: ")
 _HEADER_WITHIN = 10_000  # characters
 TOTAL = "count total"
 
@@ -21,10 +22,14 @@ def _recognises(content: Content, options: ReadOptions) -> bool:
     if _COLUMNS.search(content.text[:_HEADER_WITHIN]):
         return True
     lines = content.first_lines[:3]
+    if _TIMES.search(content.text[:_HEADER_WITHIN]):
+        return True
     return len(lines) > 1 and all(_ROW.fullmatch(line[:_HEADER_WITHIN]) for line in lines)
 
 
 def _read(content: Content, options: ReadOptions) -> Sequences:
+    if _TIMES.search(content.text[:_HEADER_WITHIN]):
+        raise DataError("this data set of pyGSTi has time stamps. Write it again there, with with_times=False")
     header = _COLUMNS.search(content.text[:_HEADER_WITHIN])
     columns = None if header is None else _columns(header[1])
     header_line = 0 if header is None else content.text.count("\n", 0, header.end()) + 1

@@ -10,7 +10,7 @@ from ketfit.arrays import Array, complex_log
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.product import Product
-from ketfit.measurement.qubit import BASIS_LETTERS, POVM_TABLE, basis_effects
+from ketfit.measurement.qubit import BASIS_LETTERS, basis_effects
 from ketfit.models.state import Reading, State, Unavailable
 from ketfit.quantum.amplitudes import LogAmplitudes, draws_of
 from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS
@@ -38,8 +38,6 @@ _PARTNERS = 4
 
 _THINNING = 4
 """A target's function is called for each flip, so its chains are fewer than the model's by this factor."""
-
-_Z_BASIS = BASIS_LETTERS.index("Z")
 
 
 class Distribution(Protocol):
@@ -118,9 +116,7 @@ class SampledKet(_Sampled):
 
     def fidelity(self, target: Array | MPS) -> Reading:
         chain = _as_chain(target)
-        choices = np.zeros((DRAWS, len(self.dims)), np.uint8)
-        z_effects = POVM_TABLE[_Z_BASIS, :2]  # without the padding
-        bits = chain.sample(z_effects[None], choices, np.random.default_rng(0))
+        bits = chain.z_shots(DRAWS, np.random.default_rng(0))
         return self._fidelity(lambda strings: complex_log(chain.amplitudes(strings)), bits)
 
     def fidelity_to_function(self, target: LogAmplitudes) -> Reading:

@@ -9,7 +9,7 @@ import numpy as np
 from ketfit.arrays import Array, frozen, numeric
 from ketfit.errors import DataError, TooLarge
 from ketfit.limits import require_memory, require_qubits
-from ketfit.quantum.conventions import PAULIS
+from ketfit.quantum.conventions import EIGENSPACES, PAULIS
 from ketfit.quantum.pauli_basis import to_pauli
 
 _CHUNK_ENTRIES = 2**18
@@ -347,6 +347,10 @@ class MPS(Chain):
                 tensors[q : q + 2] = halves(pair, bond=None)
             tensors = MPS(tensors).tensors
         return MPS(tensors)
+
+    def z_shots(self, shots: int, rng: np.random.Generator) -> Array:
+        """Bits drawn from |ψ|², shape (shots, n)."""
+        return self.sample(EIGENSPACES[2:], np.zeros((shots, len(self)), np.uint8), rng)
 
     def amplitudes(self, bits: Array) -> Array:
         """ψ at each row of `bits`, shape (rows, n)."""

@@ -88,6 +88,19 @@ class StabiliserState(MPS):
             parities = onward
         return MPS(tensors).sites
 
+    def amplitudes(self, bits: Array) -> Array:
+        """A graph state's need no chain."""
+        neighbours, gates = self._graph
+        if any(gate[0, 1] for gate in gates):
+            return super().amplitudes(bits)
+        links = np.array([[row >> qubit & 1 for qubit in range(len(self))] for row in neighbours], np.float32)
+        ones = bits.astype(np.float32)
+        factors = np.array([gate.diagonal() for gate in gates])[np.arange(len(self)), bits] / np.sqrt(2)
+        return (-1.0) ** np.vecdot(ones @ np.triu(links), ones) * factors.prod(axis=1)
+
+    def z_shots(self, shots: int, rng: np.random.Generator) -> Array:
+        return self._sample_basis(np.full(len(self), 2, np.uint8), shots, rng)
+
     def reordered(self, order: Array) -> StabiliserState:
         import stim
 

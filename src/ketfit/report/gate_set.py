@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ketfit.data.provenance import Source
+from ketfit.limits import FLAG_BELOW
 from ketfit.report import text
 from ketfit.report.budget import budget_fields, digits_for
 from ketfit.report.shown import Shown
@@ -15,14 +16,14 @@ from ketfit.results.gate_fit import GateFit
 from ketfit.results.gate_set_fit import GateSetFit
 from ketfit.results.records import Record, matrix_record, source_record
 from ketfit.statistics.gate_set import LengthTest
-from ketfit.statistics.goodness import FLAG_BELOW, GoodnessOfFit
+from ketfit.statistics.goodness import GoodnessOfFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GAUGE = (
-    "nearest to the ideal gates. The SPAM error does not depend on it, and angles and infidelities hardly do. "
-    "The matrices, coherent errors, diamond distances and largest errors do"
+    "nearest to the ideal gates. The SPAM error does not depend on it, and angles and incoherent errors hardly do. "
+    "The matrices, the coherent part of each infidelity, diamond distances and largest errors do"
 )
 _GROWS = 1.2  # times the dispersion of the shorter half, which the longer half must have
 

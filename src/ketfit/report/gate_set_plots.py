@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ketfit.files.reading import FilePath
+from ketfit.limits import FLAG_BELOW
 from ketfit.quantum.conventions import pauli_name
 from ketfit.report.canvas import BLUE, RED, axes, saved
 from ketfit.report.common import takes
 from ketfit.report.plots import heat_map
 from ketfit.results.gate_fit import GateFit
 from ketfit.results.gate_set_fit import GateSetFit
-from ketfit.statistics.goodness import FLAG_BELOW
 
 _LOGARITHMIC_FROM = 10  # times the expected deviance
 _LEAST_SCALE = 1e-6
@@ -42,7 +42,10 @@ def plot_lengths(
     ax.fill_between(lengths, 1 - allowed, 1 + allowed, color="0.9")
     ax.axhline(1, color="0.3", linewidth=0.8)
     ax.scatter(lengths, ratios, 24, colours, zorder=3)
-    ax.set_xscale("log", base=2)
+    if tests:
+        ax.set_xscale("log", base=2)
+    else:
+        ax.text(0.5, 0.7, "too few sequences to test", ha="center", transform=ax.transAxes)
     ax.set_xticks(lengths, [f"{length:,}" for length in lengths], fontsize=8)
     ax.set_yscale("log" if ratios.max(initial=0) > _LOGARITHMIC_FROM else "linear")
     ax.set(title="Misfit by length", xlabel="gates in the longest sequence", ylabel="deviance / expected")

@@ -15,6 +15,7 @@ from ketfit.files.reading import FilePath
 from ketfit.quantum.conventions import pauli_name, qubit_dims
 from ketfit.report.canvas import BLUE, GREEN, ORANGE, RED, axes, chsh_frame, saved
 from ketfit.report.common import takes
+from ketfit.report.lattice_plots import plot_lattice
 from ketfit.report.text import basis_label
 from ketfit.results.cautions import NEGATIVE
 from ketfit.results.comparison import Comparison
@@ -372,4 +373,5 @@ def plots_of(fit: StateFit | ProcessFit | UnitaryFit) -> list[Axes]:
     if isinstance(fit, StateFit) and not fit.is_dense:
         drawn += [plot_local_check(fit)] if fit.goodness_of_fit().p_value is not None else []
         drawn += [plot_correlations(fit)] if fit.is_determined else []
+        drawn += [plot_lattice(fit)] if fit.is_determined and fit.method.options.get("layout") else []
     return drawn if fit.history is None else [*drawn, plot_history(fit)]

@@ -34,13 +34,12 @@ _LOCALLY_WRONG = (
     "or too mixed for it, so quote nothing that has no interval."
 )
 _OVERLAP_WHOLE = (
-    "The held-out shots agree with the model: its shadow overlap is 1 within their noise ({}). That bounds its fidelity "
-    "from above only, since small errors on many qubits add up."
+    "The shadow overlap of the held-out shots does not contradict the model ({}). It bounds the fidelity from above "
+    "only, since small errors on many qubits add up."
 )
-_OVERLAP_DOUBTFUL = "The shadow overlap is a little below 1 ({}), so the state may be noisy."
 _OVERLAP_SHORT = (
-    "FLAGGED: the shadow overlap is below 1 ({}). The state is noisy, or the model has not learned it. A pure model "
-    "flatters such a state, so quote nothing that has no interval."
+    "FLAGGED: the shadow overlap is below 1, for all qubits or for one ({}). The state is noisy, or the model has "
+    "not learned it. A pure model flatters such a state, so quote nothing that has no interval."
 )
 
 
@@ -79,11 +78,8 @@ def _of_goodness(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict
         finding = f"FLAGGED: repeated rows scatter more than shot noise allows ({figures})."
         return Verdict("bad", f"{finding}{widened} The state or the source changed between them.")
     if isinstance(fit.inference, OverlapInference) and fit.inference.overlap:
-        if goodness.flagged:
-            return Verdict("bad", _OVERLAP_SHORT.format(figures))
-        return Verdict(
-            "good", (_OVERLAP_DOUBTFUL if fit.inference.overlap.is_short else _OVERLAP_WHOLE).format(figures)
-        )
+        level, text = ("bad", _OVERLAP_SHORT) if goodness.flagged else ("good", _OVERLAP_WHOLE)
+        return Verdict(level, text.format(figures))
     if not has_intervals:
         level, text = ("bad", _LOCALLY_WRONG) if goodness.flagged else ("good", _LOCALLY_RIGHT)
         return Verdict(level, text.format(figures))

@@ -31,6 +31,7 @@ from ketfit.statistics.interval import UNDETERMINED, Interval, Z
 from ketfit.targets.gate_labels import labels_named
 
 _OPEN = 0.05  # a part with so much of an open direction is named
+_MOST_NEGATIVE = 0.1  # an eigenvalue of an effect: more than shot noise gives
 _FIRST_LENGTH = 8  # gates: a fit that is lost by then never found the data
 
 
@@ -145,6 +146,11 @@ class GateSetFit(Displayed, Applicable):
         lost_at = self.found.lost_at
         if lost_at is None:
             return f"The fit did not converge in {self.found.steps:,} steps, so it gives no result."
+        if lost_at == 0:
+            return (
+                "The fit failed: no set near the ideal gates explains the outcomes after no gate at all, so it gives "
+                "no result. They must mostly be 0. Check that the outcomes are not swapped, and that none is missing."
+            )
         if lost_at <= _FIRST_LENGTH:
             return (
                 "The fit failed: no set near the ideal gates explains even the short sequences, so it gives no result. "
@@ -165,7 +171,7 @@ class GateSetFit(Displayed, Applicable):
             excited = bits.T @ self.ideal.effects
             parameters = [Parameter(Preparation.keyword, qubit, "preparation") for qubit in range(len(excited))]
             data = with_parts(
-                data, parts_of(parameters, (excited @ self.found.model.state).clip(min=0), state @ excited.T)
+                data, parts_of(parameters, (excited @ self._errors.centre.state).clip(min=0), state @ excited.T)
             )
         notes = ["How the gate set shares its error between the state and the measurement is a choice of gauge."]
         notes += ["The gate set's own fit was flagged. Its errors are widened."] * self.goodness_of_fit().flagged
@@ -208,9 +214,15 @@ class GateSetFit(Displayed, Applicable):
 
     @property
     def _physical_effects(self) -> Array:
-        if np.linalg.eigvalsh(self.effects).min() < -cautions.NEGATIVE:
-            raise DataError("this gate set's effects are not positive, so it cannot be applied; use the positive fit")
-        return self.effects
+        """Positive gates can hold a fit in any gauge, so these are of the set that need only preserve the trace.
+
+        They get as much white noise as makes them positive.
+        """
+        effects = to_matrix(self._errors.centre.effects)
+        deficit = max(0.0, -np.linalg.eigvalsh(effects).min())
+        if deficit > _MOST_NEGATIVE:
+            raise DataError("this gate set's effects are far from positive, so it cannot be applied")
+        return (effects + deficit * np.eye(len(effects))) / (1 + deficit * len(effects))
 
     @property
     def _errors_of_ends(self) -> Array:

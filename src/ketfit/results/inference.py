@@ -210,7 +210,7 @@ class ShotInference(_FromData):
 
 
 class OverlapInference(ShotInference):
-    """For a wave function. A pure model flatters a noisy state, so the held-out shots judge it, and it has no purity."""
+    """For a wave function. A pure model flatters a noisy state, so held-out shots judge it, and it has no purity."""
 
     @cached_property
     def overlap(self) -> Overlap | None:

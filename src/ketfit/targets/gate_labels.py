@@ -18,11 +18,11 @@ from ketfit.targets.gates import Gate, resolve_gate
 
 _TURNS = {"": "pi/2", "pi2": "pi/2", "pi": "pi", "mpi2": "-pi/2", "pi4": "pi/4"}
 _DEGREES = {"90": "pi/2", "180": "pi", "m90": "-pi/2"}
-_ON_EACH = {"i": "i", "x": "rx(pi/2)", "y": "ry(pi/2)"}
+_ON_EACH = {"i": "i", "x": "rx(pi/2)", "y": "ry(pi/2)", "z": "rz(pi/2)"}
 _STANDARD = {
     **{f"g{axis}{ending}": f"r{axis}({angle})" for axis in "xyz" for ending, angle in _TURNS.items()},
     **{f"{axis}{ending}": f"r{axis}({angle})" for axis in "xyz" for ending, angle in _DEGREES.items()},
-    **{f"g{a}{b}": f"{_ON_EACH[a]},{_ON_EACH[b]}" for a, b in ("ii", "ix", "iy", "xi", "yi")},
+    **{f"g{a}{b}": f"{first},{second}" for a, first in _ON_EACH.items() for b, second in _ON_EACH.items()},
     **{f"g{name}": name for name in ("h", "t", "cnot", "cz", "swap", "iswap", "ecr")},
     **dict.fromkeys((IDLE, "gi", "gidle", "idle"), "identity"),
     "gp": "s",
@@ -31,10 +31,10 @@ _STANDARD = {
     "gcphase": "cz",
     "gecres": "ecr",
     "gsqrtiswap": "fsim(-pi/4, 0)",
-    "gzz": "rzz(pi/2)",
-    "gxx": "rxx(pi/2)",
 }
 """pyGSTi's names, in lower case. Its Gx and Gy turn by π/2."""
+_WITH_QUBITS = {"gxx": "rxx(pi/2)", "gzz": "rzz(pi/2)"}  # the bare Gxx of older data is Gx on each qubit
+_MIRRORED = ("gecr", "gecres")  # pyGSTi has Qiskit's matrix, which lists the qubits the other way round
 _WITH_ANGLE = {"gzr": "rz", "gczr": "cphase"}
 
 
@@ -82,7 +82,9 @@ def _transfer(label: str, given: Mapping[str, Gate], size: int, lines: Sequence[
     if not set(own) <= set(lines):
         raise DataError(f"{label} acts on a qubit that is not among {listed(lines)}")
     gate = given.get(label, given.get(name))
-    gate = _standard(name, 2 ** len(own) if own and size != 3 else size) if gate is None else gate
+    if gate is None:
+        text = _WITH_QUBITS.get(name.lower(), name) if own else name
+        gate = _standard(text, 2 ** len(own) if own and size != 3 else size)
     try:
         transfer = _resolved(gate, size if size == 3 or len(own) != 1 else None)
     except DataError as error:
@@ -109,8 +111,9 @@ def _standard(name: str, size: int) -> Array:
     text = f"{_WITH_ANGLE[base]}({angle})" if base in _WITH_ANGLE else _STANDARD.get(name.lower(), name)
     if is_gate_text(text):
         with suppress(DataError):  # it has another size
-            return named_gate(text, size)
-    raise DataError(
-        f"{quoted(name)} is no standard gate in dimension {size}. Say what it should be, as with "
-        f"{option('gates', {name: 'rx(pi/2)'})}"
-    )
+            gate = named_gate(text, size)
+            return named_gate("swap", 4) @ gate @ named_gate("swap", 4) if base in _MIRRORED else gate
+    advice = f"as with {option('gates', {name: 'rx(pi/2)'})}"
+    if size == 3:
+        advice = f"as a 3 × 3 matrix in {option('gates', ...)}. Three outcomes mean a qutrit"
+    raise DataError(f"{quoted(name)} is no standard gate in dimension {size}. Say what it should be, {advice}")

@@ -49,7 +49,7 @@ def chain_in(target: Target) -> MPS | None:
 
 
 def function_in(target: Target) -> LogAmplitudes | None:
-    """The log-amplitudes that `target` is, or has as the fit of a wave function. Some toolkits' states can be called."""
+    """The log-amplitudes that `target` is, or has as the fit of a wave function. A toolkit's state is no function."""
     if hasattr(target, "solution") and target.solution.state.kind == "wavefunction":
         return checked_function(target.log_amplitudes)
     is_function = callable(target) and toolkit_of(target) is None and stabiliser_in(target) is None

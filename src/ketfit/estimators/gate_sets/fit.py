@@ -43,6 +43,8 @@ def fitted_set(data: Sequences, ideal: GateSet, positive: bool, progress: Progre
             break
     _, descent, shares = min(tries, key=lambda each: each[0])
     lost_at = next((length for length, share in shares.items() if share > _LOST), None)
+    if np.argmax(descent.point.model.effects @ descent.point.model.state):
+        lost_at = 0  # with no gate at all, the usual outcome is not 0
     gauge = Gauge(ideal)
     model = gauge.fixed_while_positive(descent.point.model) if positive else gauge.fixed(descent.point.model)
     return Found(model, descent.converged and lost_at is None, descent.steps, lost_at)

@@ -14,8 +14,8 @@ SPLIT = (
     "phases between the groups, nor the model their weights."
 )
 POSITIVE = (
-    "With no qubit turned away from Z, the shots fix no phase. The model assumes a pure state with positive amplitudes, "
-    "and whatever involves X or Y rests on that."
+    "With no qubit turned away from Z, the shots fix no phase. The model assumes a pure state with positive "
+    "amplitudes, and whatever involves X or Y rests on that."
 )
 
 _COSTLY = 0.02  # the infidelity that the error in one qubit's phase may cause

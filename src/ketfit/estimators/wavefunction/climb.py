@@ -13,7 +13,7 @@ from ketfit.training.lbfgs import LBFGS
 LEAST_FLOOR = 1e-5
 _FLOORS = (LEAST_FLOOR, 0.001, 0.005, 0.02, 0.07)
 _PRIOR = 0.1  # the curvature in nats that holds a weight which no shot limits. It allows sizes of about 3
-_DAMPING = 0.02  # of each weight's curvature, against the noise in that estimate
+_DAMPING = 0.002  # of each weight's curvature, against the noise in that estimate
 _SAMPLED_ROWS = 300  # for each qubit. The curvature only guides the steps
 _STRETCH = 12  # steps, after which the curvature is worked out again
 _LOOK_BACK = 2  # steps over which the gain is judged
@@ -52,16 +52,17 @@ class Climber:
         optimiser = LBFGS(objective, np.zeros((1, len(whitening))), memory=_STRETCH, scale=1.0)
         assert optimiser.value is not None
         losses = [optimiser.value[0]]
+        tolerance = self.tolerance * (1 - floor) ** 2  # the floor flattens the likelihood
         for _ in range(min(_STRETCH, self.most_steps - self.steps)):
             optimiser.step()
             self.steps += 1
             losses.append(optimiser.value[0])
             promised = float(np.vdot(optimiser.gradient, optimiser.gradient)) / 2
             gained = losses[max(0, len(losses) - 1 - _LOOK_BACK)] - losses[-1]
-            if max(promised, gained) < self.tolerance:
+            if max(promised, gained) < tolerance:
                 self.converged = True
                 break
-        self.converged |= len(losses) > _STRETCH and losses[0] - losses[-1] < self.tolerance
+        self.converged |= len(losses) > _STRETCH and losses[0] - losses[-1] < tolerance
         self.history.append((self.steps, losses[-1] / sum(block.counts.sum() for block in blocks)))
         return network.with_weights(weights_at(optimiser.point[0]))
 
@@ -95,11 +96,11 @@ def _whitening(network: Polynomial, is_free: Array, blocks: Sequence[Block], flo
     per_qubit = is_free.sum() / network.qubits
     stride = max(1, int(outcomes / (network.qubits * _SAMPLED_ROWS * per_qubit)))
     for number, whole in enumerate(blocks):
-        block = _thinned(whole, slice(number % stride, None, stride))
+        block = _thinned(whole, stride, number % stride)
         if not len(block.counts):
             continue
         slots, signs, features = block.terms
-        scores = signs.T @ block.scored(network.weights, floor)[1] * (features * np.sqrt(stride * block.counts))
+        scores = signs.T @ block.scored(network.weights, floor)[1] * (features * np.sqrt(block.counts))
         if network.centre is not None:  # its weight has two slots
             scores[:, -2] += scores[:, -1]
             slots = np.append(slots[:-1], size)
@@ -114,6 +115,10 @@ def _whitening(network: Polynomial, is_free: Array, blocks: Sequence[Block], flo
     return whitening
 
 
-def _thinned(block: Block, rows: slice) -> Block:
+def _thinned(block: Block, stride: int, offset: int) -> Block:
+    """One shot in every `stride`, which counts for all of them."""
+    taken = np.diff((block.counts.astype(int).cumsum() + offset) // stride, prepend=0)
+    rows = np.flatnonzero(taken)
     terms = block.terms._replace(features=block.terms.features[:, rows])
-    return Block(block.group, terms, block.moduli[:, rows], block.angles[:, rows], block.counts[rows])
+    counts = (stride * taken[rows]).astype(np.float32)
+    return Block(block.group, terms, block.moduli[:, rows], block.angles[:, rows], counts)

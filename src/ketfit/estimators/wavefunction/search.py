@@ -19,7 +19,7 @@ _PHASE_FLOOR = 0.85  # the logarithm is then nearly linear, and a single phase h
 _FIRST_FLOOR = 0.1  # while terms are missing, many outcomes look impossible
 _MOST_ROUNDS = 12
 _NARROW = 0.4  # the variance of the number of ones, over that for independent qubits, from which it counts as fixed
-_FIRST_NARROWING = -0.5  # λ
+_FIRST_NARROWING = -3.0  # λ. With a weaker one, other numbers of ones would lead the first phases astray
 
 
 @dataclass

@@ -14,8 +14,9 @@ _HEADER_WITHIN = 10_000  # characters
 
 def has_table(text: str, options: ReadOptions) -> bool:
     from ketfit.formats.tables.finding import locate_table
+    from ketfit.formats.tables.sequences import sequence_sheet
 
-    return locate_table(text, options) is not None
+    return locate_table(text, options) is not None or sequence_sheet(text) is not None
 
 
 def chosen_sheet(workbook: bytes, options: ReadOptions) -> str:

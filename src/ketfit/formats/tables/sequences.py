@@ -15,17 +15,23 @@ from ketfit.formats.tables.settings import with_leading_zeros
 from ketfit.formats.tables.sheet import Sheet, find_sheet
 
 _HEADINGS = {"sequence", "sequences", "circuit", "circuits"}
+_NAMED_OUTCOMES = ({"g", "e"}, {"ground", "excited"}, {"up", "down"}, {"plus", "minus"}, {"bright", "dark"})
+
+
+def sequence_sheet(text: str) -> Sheet | None:
+    return find_sheet(text, _is_header, lambda _: False)
 
 
 def read_sequences(text: str, options: ReadOptions) -> Sequences | None:
     """None for any other table."""
-    sheet = find_sheet(text, _is_header, lambda _: False)
+    sheet = sequence_sheet(text)
     if sheet is None:
         return None
     apply_names(sheet, options.use("columns") or {}, options.use("ignore"))
     column = next(column for column, each in enumerate(sheet.headings) if _is_sequence(each))
     if sheet.looks_like(column, r"\d+"):
         return None
+    sheet, blanks = _without_blanks(sheet)
     texts, which = sheet.distinct(column)
     sheet.require(np.array([each != "" for each in texts])[which], column, "a sequence, or {} for no gate at all")
     seen = column_of(sheet, "outcome")
@@ -37,7 +43,7 @@ def read_sequences(text: str, options: ReadOptions) -> Sequences | None:
         texts, as_read(outcomes, options), summed, lambda row: sheet.at(int(first_rows[row]), column)
     )
 
-    notes = list(data.notes)
+    notes = [*data.notes, *[f"{blanks:,} rows are blank, and are left out."] * (blanks > 0)]
     if (np.bincount(which, (table > 0).sum(axis=1)) > (summed > 0).sum(axis=1)).any():
         notes.append("Rows that repeat were added.")
     if sheet.unused():
@@ -52,13 +58,28 @@ def _is_sequence(heading: Heading) -> bool:
 def _is_header(headings: list[Heading]) -> bool:
     """A table of a state may number its circuits too, but it has their settings beside them."""
     roles = [each.role for each in headings if not _is_sequence(each)]
-    has_outcomes = has_role(roles, "outcome") or bool(outcome_headings(headings))
+    has_outcomes = has_role(roles, "outcome") or bool(_outcome_columns(headings))
     return len(roles) < len(headings) and has_outcomes and not has_role(roles, *SETTINGS, "input")
 
 
+def _outcome_columns(headings: list[Heading]) -> dict[int, str]:
+    """Those headed by digits; or else the only two beside the sequences, under names such as g and e."""
+    numbered = {column: outcome for column, (outcome, _) in outcome_headings(headings).items()}
+    names = {column: each.name for column, each in enumerate(headings) if not _is_sequence(each)}
+    return numbered or (names if set(names.values()) in _NAMED_OUTCOMES else {})
+
+
+def _without_blanks(sheet: Sheet) -> tuple[Sheet, int]:
+    """A plan may be filled in only in part. Also gives how many rows have no counts at all."""
+    counts = column_of(sheet, "counts")
+    columns = list(_outcome_columns(sheet.headings)) if column_of(sheet, "outcome") is None else [counts]
+    is_filled = np.any([(sheet.column(column) != "").to_numpy() for column in columns if column is not None], axis=0)
+    return (sheet.with_rows(np.flatnonzero(is_filled)), int((~is_filled).sum())) if is_filled.any() else (sheet, 0)
+
+
 def _wide(sheet: Sheet, options: ReadOptions) -> tuple[list[str], Array]:
-    columns = outcome_headings(sheet.headings)
-    return [outcome for outcome, _ in columns.values()], numbers(sheet, list(columns), options)
+    columns = _outcome_columns(sheet.headings)
+    return list(columns.values()), numbers(sheet, list(columns), options)
 
 
 def _long(sheet: Sheet, seen: int, options: ReadOptions) -> tuple[list[str], Array]:

@@ -15,30 +15,27 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.turned import TurnedShots
+from ketfit.limits import FLAG_BELOW
 from ketfit.models.wavefunction.likelihood import Block, blocks_of, bras_in
 from ketfit.models.wavefunction.network import Polynomial
 
 _AXES = 3
-_TAIL = 0.025
 _TINY = 1e-30
 _UNSEEN = 1.0  # shots that contradict the model outright: so many may have been missed, even if none was seen
 
 
 class Overlap(NamedTuple):
-    """The mean of ω over the qubits, and its standard error."""
+    """The mean of ω over the qubits, and its standard error. `p_value` is the chance of so low a mean, or so low an ω
+    of any one qubit, if the model were the true state.
+    """
 
     value: float
     error: float
-
-    @property
-    def p_value(self) -> float:
-        """The chance of so low a value, if the model were the true state."""
-        return NormalDist(1, self.error).cdf(self.value)
+    p_value: float
 
     @property
     def is_short(self) -> bool:
-        """Whether its 95% interval lies below 1."""
-        return self.p_value < _TAIL
+        return self.p_value < FLAG_BELOW
 
 
 def shadow_overlap(network: Polynomial, shots: TurnedShots, seed: int) -> Overlap | None:
@@ -56,13 +53,28 @@ def shadow_overlap(network: Polynomial, shots: TurnedShots, seed: int) -> Overla
     rows, kinds, defects = map(np.concatenate, zip(*found, strict=True))
 
     counts = shots.counts[rows]
-    totals = np.bincount(kinds, counts)[kinds]
-    shares = 1 / (2 * len(np.unique(kinds // _AXES)) * totals)
-    defect = counts @ (shares * defects)
-    of_shots = np.bincount(rows, shares * defects, len(shots.counts))  # the outcomes of one shot go together
-    variance = shots.counts @ of_shots**2 - defect**2 / shots.counts.sum()
-    unseen = _UNSEEN * 2 * np.average(shares, weights=counts)
-    return Overlap(float(1 - defect), float(np.sqrt(max(variance, 0) + unseen**2)))
+    shares = 1 / (2 * np.bincount(kinds, counts)[kinds])
+    qubits = kinds // _AXES
+    order = np.argsort(qubits, kind="stable")
+    of_qubits = [
+        _summed(rows[own], defects[own], shares[own], shots)
+        for own in np.split(order, np.flatnonzero(np.diff(qubits[order])) + 1)
+    ]
+    defect, error = _summed(rows, defects, shares / len(of_qubits), shots)
+    worst = max(own / spread for own, spread in of_qubits)
+    tail = NormalDist().cdf
+    return Overlap(1 - defect, error, min(1, 2 * tail(-defect / error), 2 * len(of_qubits) * tail(-worst)))
+
+
+def _summed(rows: Array, defects: Array, shares: Array, shots: TurnedShots) -> tuple[float, float]:
+    """Σ share × defect over all shots, and its standard error. The outcomes of one shot go together."""
+    distinct, which = np.unique(rows, return_inverse=True)
+    of_shots = np.bincount(which, shares * defects)
+    counts = shots.counts[distinct]
+    total = counts @ of_shots
+    variance = counts @ of_shots**2 - total**2 / counts.sum()
+    unseen = _UNSEEN * 2 * np.average(shares, weights=shots.counts[rows])
+    return float(total), float(np.sqrt(max(variance, 0) + unseen**2))
 
 
 def _agreements(block: Block, network: Polynomial, shots: TurnedShots) -> Array:
