@@ -6,6 +6,7 @@ from itertools import combinations, product
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh, expm_multiply
+from scipy.stats import unitary_group
 
 BRAS = np.array([[[1, 1], [1, -1]], [[1, -1j], [1, 1j]], [[2**0.5, 0], [0, 2**0.5]]]) / 2**0.5  # X, Y and Z
 NOTHING = -300.0  # the logarithm of an amplitude that is zero
@@ -105,6 +106,15 @@ def ising(rows, columns, field):
 def quenched(rows, columns, before=3.0, after=1.5, time=0.2):
     ground = np.abs(eigsh(ising(rows, columns, before), 1, which="SA")[1][:, 0])
     return Listed(expm_multiply(-1j * time * ising(rows, columns, after), ground.astype(complex)))
+
+
+def deep(qubits, layers, rng):
+    """The ket after a brick wall of random gates."""
+    ket = np.eye(1, 2**qubits, dtype=complex)
+    for layer in range(layers):
+        for first in range(layer % 2, qubits - 1, 2):
+            ket = unitary_group.rvs(4, random_state=rng) @ ket.reshape(2**first, 4, -1)
+    return ket.ravel()
 
 
 def random_bases(qubits, settings, rng, turned=4):

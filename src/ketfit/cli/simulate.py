@@ -37,6 +37,7 @@ def simulate(
     qubits: Annotated[int | None, typer.Option("--qubits", "-n", help="For states that come in every size.")] = None,
     povm: Annotated[str | None, typer.Option(help=_POVMS)] = None,
     bases: Annotated[str | None, typer.Option(help="Only these (ZZ,XX), or so many drawn at random.")] = None,
+    turned: Annotated[int | None, typer.Option(help="In each random basis, turn so many qubits from Z.")] = None,
     shots: Annotated[int | None, typer.Option(help=_SHOTS)] = None,
     noise: Annotated[float, typer.Option(help="The strength of the noise, from 0 to 1.")] = 0.0,
     noise_model: Annotated[str | None, typer.Option(help=_NOISE_MODELS)] = None,
@@ -56,6 +57,8 @@ def simulate(
     """Write simulated counts for a known state or gate."""
     with clean_errors():
         Outputs(simulation=out, truth=truth, overwrite=overwrite).check([state])
+        if turned is not None and bases is None:
+            raise DataError("--turned needs a number of --bases")
         if longest is not None:
             if any(each is not None for each in (qubits, povm, bases, noise_model, angle_error, inputs, pairs, truth)):
                 raise DataError("with --longest, only --shots, --noise and --seed have an effect")
@@ -89,7 +92,7 @@ def simulate(
             data = verb.simulate_photons(truth_of(), measurement=povm, counts=shots, angle_error=error, seed=seed)
         else:
             chosen = int(bases) if bases and bases.isdecimal() else bases
-            data = verb.simulate(state, qubits, povm=povm, bases=chosen, shots=shots, **noisy)
+            data = verb.simulate(state, qubits, povm=povm, bases=chosen, turned=turned, shots=shots, **noisy)
         chain = verb.long_chain(state, qubits, seed) if truth and inputs is None and pairs is None else None
         write(data, out, wide=wide, overwrite=overwrite)
         if truth is not None:

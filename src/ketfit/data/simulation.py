@@ -160,6 +160,16 @@ def chosen_bases(letters: Sequence[str], bases: int | Sequence[str], rng: np.ran
     return distinct, np.bincount(place)
 
 
+def turned_bases(qubits: int, count: object, turned: int, rng: np.random.Generator) -> list[str]:
+    """`count` labels, each with X or Y on `turned` random qubits and Z on the rest."""
+    count = whole_number("bases", count, 1)
+    if whole_number("turned", turned) > qubits:
+        raise expected(f"turned to be at most the {qubits} qubits", turned)
+    require_memory(count * (100 + 24 * qubits), f"{count:,} bases")
+    is_turned = rng.permuted(np.tile(np.arange(qubits) < turned, (count, 1)), axis=1)
+    return ["".join(row) for row in np.where(is_turned, rng.choice(list("XY"), is_turned.shape), "Z").tolist()]
+
+
 def simulated(tally: Tally) -> Counts:
     return Counts(Setup(Space(tally.measurement.dims), tally.noise), tally.counts, Provenance(simulated=True))
 

@@ -12,7 +12,7 @@ from ketfit.measurement.base import Measurement
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import BASIS_LETTERS, basis_effects
 from ketfit.models.state import Reading, State, Unavailable
-from ketfit.quantum.amplitudes import LogAmplitudes, draws_of
+from ketfit.quantum.amplitudes import LogAmplitudes, draws_of, normalised
 from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS
 from ketfit.quantum.mps import MPS
 
@@ -120,8 +120,12 @@ class SampledKet(_Sampled):
         return self._fidelity(lambda strings: complex_log(chain.amplitudes(strings)), bits)
 
     def fidelity_to_function(self, target: LogAmplitudes) -> Reading:
-        """The target's draws come from Markov chains that begin at the model's."""
-        return self._fidelity(target, draws_of(target, self._population[0][::_THINNING], np.random.default_rng(0)))
+        """The target's draws come from Markov chains that begin at those of the model's which it favours."""
+        rng = np.random.default_rng(0)
+        draws, _ = self._population
+        chances = np.abs(normalised(target(draws) - self.log_amplitudes(draws))) ** 2
+        starts = rng.choice(draws, DRAWS // _THINNING, p=chances / chances.sum())
+        return self._fidelity(target, draws_of(target, starts, rng))
 
     def _fidelity(self, target: LogAmplitudes, drawn: Array) -> Reading:
         """The mean of ψ/t over the strings `drawn` from |t|², times that of t/ψ over the model's. Both norms cancel."""

@@ -1,6 +1,7 @@
 """`simulate`: data from a known state."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ketfit.data.simulation import (
     generator,
     is_named,
     named_design,
+    turned_bases,
 )
 from ketfit.errors import DataError, expected, number_between, one_of, option, option_name, whole_number
 from ketfit.limits import DENSE_QUBITS, require_memory, require_qubits
@@ -42,6 +44,7 @@ def simulate(
     *,
     povm: str | Sequence[str] | Array = "pauli",
     bases: int | Sequence[str] | None = None,
+    turned: int | None = None,
     shots: int = 1000,
     noise: float = 0.0,
     noise_model: str = "white",
@@ -59,6 +62,7 @@ def simulate(
             is one joint POVM, and one of shape (settings, outcomes, d, d) several.
         bases: Only some: a list of labels, or how many to draw at random. Above 10 qubits there are too many for
             all, so by default each of `shots` then has a random one.
+        turned: With a number of `bases`, each has X or Y on so many random qubits, and Z on the rest.
         shots: In each basis.
         noise: The strength p of the noise, from 0 to 1.
         noise_model: "white" gives (1 - p) ρ + p I/d. "depolarising", "dephasing" and "damping" act on each qubit.
@@ -71,14 +75,21 @@ def simulate(
     shots = checked_shots(shots)
     seed = whole_number("seed", seed)
     rng = generator(seed)
+    if turned is not None and not (isinstance(povm, str) and povm == "pauli" and isinstance(bases, Integral)):
+        raise DataError(f"{option_name('turned')} needs Pauli bases, and their number, as with {option('bases', 100)}")
+
+    def bases_of(qubits: int) -> int | Sequence[str] | None:
+        return bases if turned is None else turned_bases(qubits, bases, turned, rng)
+
     if is_named(povm):
         chain = long_chain(state, qubits, seed)
         if chain:
-            return chain_shots(chain, checked_noise(noise, noise_model), povm, bases, shots, rng)
+            return chain_shots(chain, checked_noise(noise, noise_model), povm, bases_of(len(chain)), shots, rng)
         rho = noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed)
         if len(rho).bit_count() != 1:
             raise DataError(f"a state of dimension {len(rho)} is not made of qubits; give povm as an array of effects")
-        design = named_design(povm, bases, len(rho).bit_length() - 1, shots, rng)
+        size = len(rho).bit_length() - 1
+        design = named_design(povm, bases_of(size), size, shots, rng)
     elif bases is not None:
         raise DataError("bases has no effect where povm is an array of effects")
     else:

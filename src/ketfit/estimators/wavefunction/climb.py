@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ketfit.arrays import Array
-from ketfit.models.wavefunction.likelihood import Block
+from ketfit.models.wavefunction.likelihood import Block, Terms
 from ketfit.models.wavefunction.network import Polynomial
 from ketfit.training.lbfgs import LBFGS
 
@@ -14,8 +14,9 @@ LEAST_FLOOR = 1e-5
 _FLOORS = (LEAST_FLOOR, 0.001, 0.005, 0.02, 0.07)
 _PRIOR = 0.1  # the curvature in nats that holds a weight which no shot limits. It allows sizes of about 3
 _DAMPING = 0.002  # of each weight's curvature, against the noise in that estimate
-_SAMPLED_ROWS = 300  # for each qubit. The curvature only guides the steps
+_SAMPLED_ROWS = 300  # for each parameter. The curvature only guides the steps
 _STRETCH = 12  # steps, after which the curvature is worked out again
+_WARM_UP = 60  # the most steps under a floor that only serves the start
 _LOOK_BACK = 2  # steps over which the gain is judged
 
 
@@ -32,7 +33,8 @@ class Climber:
     def climbed(self, network: Polynomial, is_free: Array, blocks: Sequence[Block], floor: float) -> Polynomial:
         """`is_free`, shape (2, weights), says which real and imaginary parts may change."""
         self.converged = False
-        while not self.converged and self.steps < self.most_steps:
+        last = self.most_steps if floor in _FLOORS else min(self.most_steps, self.steps + _WARM_UP)
+        while not self.converged and self.steps < last:
             network = self._stretch(network, is_free, blocks, floor)
         return network
 
@@ -91,34 +93,43 @@ def _loss(weights: Array, blocks: Sequence[Block], floor: float) -> tuple[float,
 def _whitening(network: Polynomial, is_free: Array, blocks: Sequence[Block], floor: float) -> Array:
     """W, such that the loss has about unit curvature in x, for the step x W. It comes from the squared scores."""
     size = len(network.weights)
-    curvature = np.zeros((2, size + 1, size + 1))  # real and imaginary parts hardly interact
-    outcomes = sum(len(block.counts) * len(block.group.qubits) for block in blocks)
-    per_qubit = is_free.sum() / network.qubits
-    stride = max(1, int(outcomes / (network.qubits * _SAMPLED_ROWS * per_qubit)))
+    curvature = np.zeros((2, size, size))  # real and imaginary parts hardly interact
+    stride = stride_for(is_free, blocks, network.qubits)
     for number, whole in enumerate(blocks):
-        block = _thinned(whole, stride, number % stride)
-        if not len(block.counts):
-            continue
-        slots, signs, features = block.terms
-        scores = signs.T @ block.scored(network.weights, floor)[1] * (features * np.sqrt(block.counts))
-        if network.centre is not None:  # its weight has two slots
-            scores[:, -2] += scores[:, -1]
-            slots = np.append(slots[:-1], size)
-        curvature[:, slots[:, None], slots] += scores @ scores.swapaxes(1, 2)
+        rows, counts = sampled(whole, stride, number)
+        terms = whole.terms.only(rows)
+        block = Block(whole.group, terms, whole.moduli[:, rows], whole.angles[:, rows], counts)
+        slots, scores = row_scores(terms, block.scored(network.weights, floor)[1], counts, network)
+        curvature[:, slots[:, None], slots] += scores @ scores.mT
 
     whitening = np.zeros((is_free.sum(),) * 2)
     parts = (slice(None, is_free[0].sum()), slice(is_free[0].sum(), None))
-    for own, free, part in zip(curvature, is_free, parts, strict=True):
-        matrix = own[np.ix_(free.nonzero()[0], free.nonzero()[0])]
-        matrix += np.diag(_DAMPING * matrix.diagonal() + _PRIOR)
-        whitening[part, part] = np.linalg.inv(np.linalg.cholesky(matrix))
+    for own, free, part in zip(curvature, map(np.flatnonzero, is_free), parts, strict=True):
+        whitening[part, part] = inverse_root(own[np.ix_(free, free)])
     return whitening
 
 
-def _thinned(block: Block, stride: int, offset: int) -> Block:
-    """One shot in every `stride`, which counts for all of them."""
-    taken = np.diff((block.counts.astype(int).cumsum() + offset) // stride, prepend=0)
+def inverse_root(curvature: Array) -> Array:
+    return np.linalg.inv(np.linalg.cholesky(curvature + np.diag(_DAMPING * curvature.diagonal() + _PRIOR)))
+
+
+def stride_for(is_free: Array, blocks: Sequence[Block], qubits: int) -> int:
+    """One shot in so many is enough for a curvature."""
+    outcomes = sum(len(block.counts) * len(block.group.qubits) for block in blocks)
+    return max(1, outcomes // (_SAMPLED_ROWS * max(qubits, int(is_free.sum()))))
+
+
+def sampled(block: Block, stride: int, offset: int) -> tuple[Array, Array]:
+    """The rows of one shot in every `stride`, and the shots for which they stand."""
+    taken = np.diff((block.counts.astype(int).cumsum() + offset % stride) // stride, prepend=0)
     rows = np.flatnonzero(taken)
-    terms = block.terms._replace(features=block.terms.features[:, rows])
-    counts = (stride * taken[rows]).astype(np.float32)
-    return Block(block.group, terms, block.moduli[:, rows], block.angles[:, rows], counts)
+    return rows, (stride * taken[rows]).astype(np.float32)
+
+
+def row_scores(terms: Terms, slopes: Array, counts: Array, network: Polynomial) -> tuple[Array, Array]:
+    """Distinct slots, and √n times each row's slope in their weights: shape (2, slots, rows)."""
+    scores = terms.signs.T @ slopes * (terms.features * np.sqrt(counts))
+    if network.centre is None:
+        return terms.slots, scores
+    scores[:, -2] += scores[:, -1]  # λ has two slots
+    return terms.slots[:-1], scores[:, :-1]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.turned import TurnedShots
+from ketfit.estimators.wavefunction.climb import inverse_root, row_scores, sampled, stride_for
 from ketfit.models.wavefunction.likelihood import Block, terms_in
 from ketfit.models.wavefunction.network import Polynomial, Term
 
@@ -20,6 +21,8 @@ _FOR_EACH_ORDER = 0.5  # a term is taken to be weaker by this factor for each qu
 _BY_A_THIRD = 0.1
 _FALSE_SHARE = 0.1  # of the terms that are added (Benjamini and Hochberg)
 _LEAST_SQUARE = 3.0  # (weight / its error)²: a smaller weight adds more noise than it removes bias
+_LEAST_LEFT = 0.02  # of a term's information. A smaller share is not known well from a sample of the shots
+_LEAST_VARIANCE = 2.0  # so that a few shots cannot call for a term
 _MOST_PARAMETERS = 6000  # beyond, their curvature takes many seconds
 
 
@@ -32,11 +35,13 @@ class Trial(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """For the real and imaginary part of each weight: the slope, its variance, and the Fisher information."""
+    """For the real and imaginary part of each weight: its Fisher information, and (slope / its error)².
 
-    slope: Array
-    variance: Array
+    The slope is what is left once the fitted weights have done what they can in its place.
+    """
+
     information: Array
+    squares: Array
 
 
 def revised(trial: Trial, shots: TurnedShots, blocks: Sequence[Block], links: Array | None) -> tuple[Trial, bool]:
@@ -45,14 +50,14 @@ def revised(trial: Trial, shots: TurnedShots, blocks: Sequence[Block], links: Ar
     wide = trial.network.with_terms([*trial.network.terms, *_candidates(trial.network, links)])
     is_free = np.insert(trial.is_free, [own] * (len(wide.terms) - own), False, axis=1)
     scores = scores_of(wide, trial, shots, blocks)
-    squares = np.where(is_free, 0, scores.slope**2 / (scores.variance + 1))
+    squares = np.where(is_free, 0, scores.squares)
     squares[:, -1] = 0
     squares[1] *= shots.turned.any()
     room = min(max(2 * wide.qubits, is_free.sum() // 2), _MOST_PARAMETERS - is_free.sum())
     is_new = _standing_out(squares, room)
 
     parts = np.stack([wide.weights.real, wide.weights.imag])
-    is_weak = parts**2 * scores.information**2 < _LEAST_SQUARE * scores.variance
+    is_weak = parts**2 * scores.information < _LEAST_SQUARE
     is_weak[:, : wide.qubits] = is_weak[:, -1] = False  # each qubit keeps its own weight
     is_free = (is_free & ~is_weak) | is_new
     parts[~is_free] = 0
@@ -63,17 +68,33 @@ def revised(trial: Trial, shots: TurnedShots, blocks: Sequence[Block], links: Ar
 
 
 def scores_of(wide: Polynomial, fitted: Trial, shots: TurnedShots, blocks: Sequence[Block]) -> Scores:
-    """For the terms of `wide`, at the weights of `fitted`, for which the `blocks` were made."""
+    """`wide` begins with the terms of `fitted`, for which the `blocks` were made."""
+    network = fitted.network
     sums = np.zeros((3, 2, len(wide.weights)))
+    shared = np.zeros((2, len(network.weights), len(wide.weights)), np.float32)
     orders = np.append(wide.holds.sum(axis=0), 1)
-    for block in blocks:
-        slopes = block.scored(fitted.network.weights, fitted.floor)[1]
+    stride = stride_for(fitted.is_free, blocks, wide.qubits)
+    for number, block in enumerate(blocks):
+        slopes = block.scored(network.weights, fitted.floor)[1]
         terms = terms_in(block.group, shots, wide)
-        squares = (slopes * block.counts) @ slopes.swapaxes(1, 2)
-        information = (squares @ terms.signs * terms.signs).sum(axis=1)
-        repeats = np.maximum(1, block.group.repeats * orders[terms.slots])
-        sums[:, :, terms.slots] += [block.gradient(slopes, terms), information * repeats, information]
-    return Scores(*sums)
+        rows, counts = sampled(block, stride, number)
+        slots, scores = row_scores(terms.only(rows), slopes[..., rows], counts, wide)
+        is_own = (slots < len(network.terms)) | (slots == len(wide.terms))
+        shared[:, slots[is_own, None].clip(max=len(network.terms)), slots] += scores[:, is_own] @ scores.mT
+        information = np.vecdot(scores, scores)
+        sums[1][:, slots] += information
+        sums[2][:, slots] += information * np.maximum(1, block.group.repeats * orders[slots])
+        np.add.at(sums[0], (slice(None), terms.slots), block.gradient(slopes, terms))
+
+    slope, information, variance = sums
+    places = np.append(np.arange(len(network.terms)), len(wide.terms))
+    left = np.empty_like(slope)
+    for part, free in enumerate(map(np.flatnonzero, fitted.is_free)):
+        root = inverse_root(shared[part][np.ix_(free, places[free])].astype(float))
+        taken = root @ shared[part, free]
+        slope[part] -= root @ slope[part, places[free]] @ taken
+        left[part] = 1 - np.vecdot(taken.T, taken.T) / information[part].clip(min=1)
+    return Scores(information, slope**2 / (variance * left.clip(min=_LEAST_LEFT) + _LEAST_VARIANCE))
 
 
 def _standing_out(squares: Array, most: int) -> Array:

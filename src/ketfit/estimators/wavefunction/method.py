@@ -64,7 +64,7 @@ class Wavefunction(Iterative):
         climber = Climber(tolerance, self.max_iterations)
         search = Search(TurnedShots.of(kept, seed), TurnedShots.of(held, seed), links, climber, seed, progress)
         used = search.kept.counts.sum() / kept.total
-        trial = corrected(search) if is_misread(data) else search.grown(search.first())
+        trial = corrected(search) if is_misread(data) else search.grown(search.first(search.start()))
         network = trial.network
 
         rng = np.random.default_rng(seed)

@@ -3,16 +3,16 @@
 The true bits are drawn given the model and the bits that were read, and the model is fitted to those, in turn.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, unique_rows
 from ketfit.data.turned import TurnedShots
 from ketfit.estimators.wavefunction.growth import Trial
 from ketfit.estimators.wavefunction.search import Search
 from ketfit.measurement.qubit import basis_effects
-from ketfit.models.wavefunction.network import Polynomial
+from ketfit.models.wavefunction.network import Polynomial, bits_of, spins_of
 from ketfit.models.wavefunction.sampling import sweep
 
 _STAGES = 4  # before each, the network may grow
@@ -24,19 +24,20 @@ _RARE = 1e-9  # the least chance of a reading
 
 @dataclass(frozen=True, eq=False)
 class _Guesses:
-    """Single `shots` with guesses at the true bits. `pull`, shape (n, shots), is ½ ln P(read | 1) / P(read | 0)."""
+    """Guesses at each shot's true `spins`. `pull`, shape (n, shots), is ½ ln P(read | 1) / P(read | 0)."""
 
-    shots: TurnedShots
+    spins: Array
     pull: Array
 
     @classmethod
     def of(cls, read: TurnedShots, rng: np.random.Generator) -> _Guesses:
         share = min(1, _MOST_BITS / (read.qubits * read.counts.sum()))
         rows = np.repeat(np.arange(len(read.counts)), rng.binomial(read.counts.astype(int), share))
-        pulls = [np.log((born[:, 0] - born[:, 3] + _RARE) / (born[:, 0] + born[:, 3] + _RARE)) / 2 for born in read.born]
+        pulls = [
+            np.log((born[:, 0] - born[:, 3] + _RARE) / (born[:, 0] + born[:, 3] + _RARE)) / 2 for born in read.born
+        ]
         pull = np.array([each.take(picks[rows]) for each, picks in zip(pulls, read.picks, strict=True)])
-        ideal = (basis_effects("Z").born,) * read.qubits
-        return cls(TurnedShots(read.spins[:, rows].copy(), read.picks, np.ones(len(rows)), read.run[rows], ideal), pull)
+        return cls(read.spins.take(rows, axis=1), pull)
 
     def drawn(self, network: Polynomial, rng: np.random.Generator) -> TurnedShots:
         """The chains go on from the last draw."""
@@ -44,19 +45,23 @@ class _Guesses:
         def change(spins: Array, flipped: Array) -> Array:
             return network.change(spins, flipped) + (spins[flipped] * self.pull[flipped]).sum(axis=0)
 
-        spins = self.shots.spins
+        spins = self.spins
         for _ in range(_SWEEPS):
             sweep(change, spins, rng, with_pairs=network.centre is not None)
-        return replace(self.shots, spins=spins.copy(), picks=(spins[:-1] < 0).view(np.uint8))
+        bits, place = unique_rows(bits_of(spins))
+        ideal = (basis_effects("Z").born,) * network.qubits
+        return TurnedShots(spins_of(bits), bits.T, np.bincount(place).astype(float), np.zeros(len(bits)), ideal)
 
 
 def corrected(search: Search) -> Trial:
     """It leaves the last draws as the search's shots."""
     rng = np.random.default_rng(search.seed)
     kept, held = (_Guesses.of(each, rng) for each in (search.kept, search.held))
-    trial = search.first()
-    for _ in range(_STAGES):
-        trial = search.grown(trial)
+    trial = search.start()
+    if trial.network.centre is None:  # otherwise the start is nearer to the truth than the bits that were read
+        trial = search.grown(search.first(trial))
+    for stage in range(_STAGES):
+        trial = search.grown(trial) if stage else trial
         weights = []
         for _ in range(_ROUNDS):
             search.kept = kept.drawn(trial.network, rng)

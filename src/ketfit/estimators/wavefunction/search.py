@@ -34,25 +34,30 @@ class Search:
     progress: Progress | None
     blocks: Sequence[Block] = ()
 
-    def first(self) -> Trial:
-        """With the terms of the start, and a pair for each link."""
+    def start(self) -> Trial:
+        """The terms of the large phases, and a pair for each link. Nothing is fitted yet."""
         network = started(self.kept, self.links, np.random.default_rng(self.seed))
-        pairs = [] if self.links is None else map(tuple, np.argwhere(np.triu(self.links)).tolist())
+        links = np.zeros((network.qubits,) * 2) if self.links is None else self.links
+        if self.kept.turned.mean() > network.qubits / 2 and network.qubits <= MOST_TOGETHER:
+            links = np.ones_like(links)  # a term that joins two turned qubits is not found by its slope
+        pairs = map(tuple, np.argwhere(np.triu(links, 1)).tolist())
         network = network.with_terms(dict.fromkeys([*network.terms, *pairs]))
-        weights = network.weights.copy()
         centre = _fixed_ones(self.kept)
-        if centre is not None:
-            weights[-1] = _FIRST_NARROWING
+        weights = np.append(network.weights[:-1], 0 if centre is None else _FIRST_NARROWING)
         is_free = np.ones((2, len(weights)), bool)
         is_free[:, -1] = centre is not None, False
         is_free[1] &= self.kept.turned.any()
-        network = replace(network, weights=weights, centre=centre)
-        self._prepare(network)
+        return Trial(replace(network, weights=weights, centre=centre), is_free, LEAST_FLOOR)
+
+    def first(self, start: Trial) -> Trial:
         if not self.kept.turned.any():  # Z alone cannot tell random outcomes from those of a pure state
-            return Trial(self.climber.climbed(network, is_free, self.blocks, LEAST_FLOOR), is_free, LEAST_FLOOR)
+            return self.fitted(start)
+        network, is_free, _ = start
+        self._prepare(network)
         network = self.climber.climbed(network, is_free & [[False], [True]], self.blocks, _PHASE_FLOOR)
         network = self.climber.climbed(network, is_free, self.blocks, _FIRST_FLOOR)
-        return self._settled(Trial(network, is_free, _FIRST_FLOOR))
+        floor = likeliest_floor(network, self.blocks)
+        return self._settled(Trial(self.climber.climbed(network, is_free, self.blocks, floor), is_free, floor))
 
     def fitted(self, trial: Trial) -> Trial:
         self._prepare(trial.network)

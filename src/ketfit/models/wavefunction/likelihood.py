@@ -30,6 +30,9 @@ class Terms(NamedTuple):
     signs: Array
     features: Array
 
+    def only(self, rows: Array) -> Terms:
+        return self._replace(features=self.features[:, rows])
+
 
 class Block(NamedTuple):
     """`moduli` and `angles`, shape (patterns, rows), are those of ⟨outcome|p⟩."""
