@@ -297,7 +297,8 @@ MODEL_CASES = [*[case for case in CASES if case[1] == 2][:12], *CHOSEN_CASES]
 
 
 def test_no_method_is_left_out():
-    assert {*MODELS, "linear", "projected", "mle"} == set(METHODS)
+    """A wave function's likelihood is conditional, and has its own tests."""
+    assert {*MODELS, "linear", "projected", "mle", "wavefunction"} == set(METHODS)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -14,6 +14,7 @@ import ketfit as kf
 from ketfit.measurement.circuits import Circuits
 from ketfit.quantum.gate_set import GateSet
 from ketfit.quantum.sequence_text import parsed, written
+from ketfit.targets.gate_labels import ideal_gates
 
 PLAN = kf.plan_gate_set("Gx,Gy,Gi", 64)
 DECAY = [np.diag([1, 0.998**0.5]), 0.002**0.5 * np.eye(2, k=1)]
@@ -291,3 +292,48 @@ def test_the_planned_germs_amplify_every_error():
         return np.linalg.svd(np.vstack(rows), compute_uv=False)
 
     assert (eigenvalues(1024)[:31] > 8 * eigenvalues(64)[:31]).sum() == PLAN.amplified == 25
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".txt"])
+def test_two_qubit_files_read_back(tmp_path, suffix):
+    counts = {"{}": [90, 4, 5, 1], "Gxpi2:0": [45, 3, 50, 2], "Gxpi2:0Gcnot:0:1": [48, 2, 3, 47]}
+    kf.write(kf.Sequences.from_counts(counts), tmp_path / f"data{suffix}")
+    assert kf.read(tmp_path / f"data{suffix}").counts.tolist() == list(counts.values())
+
+
+def test_named_outcomes_and_blank_rows_are_read(tmp_path):
+    (tmp_path / "data.csv").write_text("sequence,e,g\n{},2,98\nGx,,\nGxGx,95,5\n")
+    data = kf.read(tmp_path / "data.csv")
+    assert data.counts.tolist() == [[98, 2], [5, 95]] and "left out: 1." in " ".join(data.notes)
+
+
+def test_names_whose_meaning_depends_on_their_qubits():
+    x, y = oracle.PAULI["X"], oracle.PAULI["Y"]
+    turn = (np.eye(2) - 1j * x) / np.sqrt(2)
+    wanted = {
+        "Gecr:0:1": (np.kron(np.eye(2), x) - np.kron(x, y)) / np.sqrt(2),
+        "Gxx": np.kron(turn, turn),
+        "Gxx:0:1": (np.eye(4) - 1j * np.kron(x, x)) / np.sqrt(2),
+    }
+    standard = ideal_gates(list(wanted), None, 4, ("0", "1"))
+    assert np.allclose(standard, ideal_gates(list(wanted), wanted, 4, ("0", "1")))
+
+
+def test_swapped_outcomes_are_no_result():
+    data = kf.simulate_gate_set(kf.plan_gate_set("Gx,Gy", 2), noise=0.01, readout=0.01)
+    with pytest.warns(kf.ConvergenceWarning, match="swapped"):
+        kf.fit_gate_set(kf.Sequences.from_counts(dict(zip(data.texts, data.counts[:, ::-1], strict=True))))
+
+
+def test_a_set_with_nothing_to_test_has_a_plot(tmp_path):
+    fit = kf.fit_gate_set(kf.Sequences.from_counts({"{}": [99, 1], "Gx": [50, 50]}))
+    assert "too few" in kf.plots.plot_lengths(fit, path=tmp_path / "lengths.png").texts[0].get_text()
+
+
+def test_decaying_gates_leave_readout_error_in_the_calibration():
+    decay = np.array([np.diag([1, np.sqrt(0.998)]), [[0, np.sqrt(0.002)], [0, 0]]])
+    turns = {f"G{axis.lower()}": (np.eye(2) - 1j * oracle.PAULI[axis]) / np.sqrt(2) for axis in "XY"}
+    gates = {name: decay @ turn for name, turn in turns.items()}
+    fit = kf.fit_gate_set(kf.simulate_gate_set(kf.plan_gate_set("Gx,Gy", 16), gates, readout=0.03, shots=3000))
+    data = kf.simulate(np.diag([0.95 * 0.97 + 0.05 * 0.03, 0.05 * 0.97 + 0.95 * 0.03]), shots=10**5)
+    assert kf.fit_state(kf.with_apparatus(data, calibration=fit)).fidelity("0").value == pytest.approx(0.95, abs=0.006)

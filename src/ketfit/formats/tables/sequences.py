@@ -43,7 +43,7 @@ def read_sequences(text: str, options: ReadOptions) -> Sequences | None:
         texts, as_read(outcomes, options), summed, lambda row: sheet.at(int(first_rows[row]), column)
     )
 
-    notes = [*data.notes, *[f"{blanks:,} rows are blank, and are left out."] * (blanks > 0)]
+    notes = [*data.notes, *[f"Rows with no counts are left out: {blanks:,}."] * (blanks > 0)]
     if (np.bincount(which, (table > 0).sum(axis=1)) > (summed > 0).sum(axis=1)).any():
         notes.append("Rows that repeat were added.")
     if sheet.unused():
