@@ -17,6 +17,7 @@ NEVER_CONSTRUCTED = {
     "Comparison",
     "ConvergenceWarning",
     "DataError",
+    "Design",
     "DetectorFit",
     "ErrorBudget",
     "Estimate",

@@ -153,7 +153,7 @@ def test_noise_lowers_the_overlap_and_withholds_the_fidelity(square):
     fit = kf.fit_state(noisy, kf.Wavefunction(layout=(3, 3)))
     assert fit.goodness_of_fit().flagged and fit.shadow_overlap().high < 0.99
     assert fit.fidelity(logs).value is None and fit.fidelity(logs).fitted > 0.95
-    assert "FLAGGED: the shadow overlap" in fit.summary()
+    assert "FLAGGED: the shadow overlap" in str(fit)
     assert 0.98**9 < clean.shadow_overlap(noisy).high < 0.99  # above the fidelity, as a bound must be
 
 
@@ -257,7 +257,7 @@ def test_saved_fits_open_whole(square, w_state, tmp_path):
     for logs, fit in (square, w_state[1:]):
         fit.save(tmp_path / "fit.npz")
         opened = kf.load(tmp_path / "fit.npz")
-        assert opened.summary(logs) == fit.summary(logs) and opened.method == fit.method
+        assert kf.summary(opened, logs) == kf.summary(fit, logs) and opened.method == fit.method
         assert opened.fidelity(fit).fitted == pytest.approx(1, abs=1e-9)
 
 

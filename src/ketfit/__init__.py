@@ -19,7 +19,6 @@ with without_collections():
     from ketfit.estimators.low_rank.method import LowRank
     from ketfit.estimators.neural.methods import Autoregressive, Network, RBMComplex, RBMPositive, RBMPovm, RBMPurified
     from ketfit.estimators.wavefunction.method import Wavefunction
-    from ketfit.formats.tables.plans import plan
     from ketfit.formats.writing import write
     from ketfit.quantum.chain_states import ising_state, shallow_state
     from ketfit.quantum.channel_forms import Channel
@@ -30,6 +29,7 @@ with without_collections():
     from ketfit.quantum.states import random_state
     from ketfit.quantum.unitaries import alternating_unitary, givens_angles, givens_unitary
     from ketfit.report.page import write_report
+    from ketfit.report.paper import paper, write_paper
     from ketfit.results.calibration import Calibration
     from ketfit.results.comparison import Comparison
     from ketfit.results.detector_fit import DetectorFit
@@ -48,6 +48,8 @@ with without_collections():
     from ketfit.statistics.goodness import GoodnessOfFit
     from ketfit.verbs.calibrate import calibrate
     from ketfit.verbs.compare import compare
+    from ketfit.verbs.designs.design import Design
+    from ketfit.verbs.designs.plan import plan
     from ketfit.verbs.detector import fit_detector
     from ketfit.verbs.difference import difference
     from ketfit.verbs.estimate import estimate
@@ -74,6 +76,7 @@ __all__ = [
     "ConvergenceWarning",
     "Counts",
     "DataError",
+    "Design",
     "DetectorFit",
     "Difference",
     "DirectEstimates",
@@ -126,6 +129,7 @@ __all__ = [
     "measured_chsh",
     "noisy_channel",
     "noisy_state",
+    "paper",
     "photon_source",
     "plan",
     "plan_gate_set",
@@ -145,6 +149,7 @@ __all__ = [
     "study",
     "with_apparatus",
     "write",
+    "write_paper",
     "write_report",
 ]
 

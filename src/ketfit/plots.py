@@ -2,6 +2,7 @@
 
 from ketfit.report.gate_set_plots import plot_lengths
 from ketfit.report.lattice_plots import plot_lattice
+from ketfit.report.paper_plots import plot_bars, plot_paulis
 from ketfit.report.plots import (
     plot_chsh,
     plot_correlations,
@@ -13,10 +14,14 @@ from ketfit.report.plots import (
     plot_pauli_transfer,
     plot_residuals,
 )
+from ketfit.report.sphere_plots import plot_bloch, plot_channel
 from ketfit.report.study import plot_predictions, save_study
 from ketfit.report.sweep_plots import plot_pairs, plot_sweep
 
 __all__ = [
+    "plot_bars",
+    "plot_bloch",
+    "plot_channel",
     "plot_chsh",
     "plot_correlations",
     "plot_divergences",
@@ -28,6 +33,7 @@ __all__ = [
     "plot_matrix",
     "plot_pairs",
     "plot_pauli_transfer",
+    "plot_paulis",
     "plot_predictions",
     "plot_residuals",
     "plot_sweep",

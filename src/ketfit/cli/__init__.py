@@ -8,12 +8,14 @@ from typing import Annotated
 
 import typer
 
-from ketfit.cli import apparatus, compare, difference, estimate, gate_sets, gates, simulate, state
+from ketfit.cli import apparatus, compare, difference, estimate, gate_sets, gates, plan, simulate, state
+from ketfit.cli.help import Command, Commands
 from ketfit.version import __version__
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(
+    cls=Commands,
     help="Learn quantum states and gates from measurement data.\n\n"
     "Exit status: 0 done, 1 did not converge, 2 bad input or usage.",
     no_args_is_help=True,
@@ -34,11 +36,11 @@ for command in (
     apparatus.detector,
     state.show,
     simulate.simulate,
-    simulate.plan,
+    plan.plan,
     compare.study,
     state.demo,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,14 +6,16 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
+from ketfit.cli.figures import draw
 from ketfit.cli.outputs import Outputs
 from ketfit.errors import ConvergenceWarning, DataError, expected, in_command, printable
 from ketfit.files.text import json_line
 from ketfit.report.page import write_report
+from ketfit.report.paper import write_paper
 from ketfit.report.views import view
 from ketfit.training.trainer import Progress
 from ketfit.verbs.loading import Saved
@@ -58,7 +60,12 @@ def deliver(fit: Saved, target: str | None, as_json: bool, outputs: Outputs, up_
     typer.echo(json_line(shown.record()) if as_json else shown.summary(with_warnings=False))
     if outputs.report is not None:
         write_report(fit, outputs.report, target, up_to_z=up_to_z, overwrite=outputs.overwrite)
-    return finish(shown.remarks(), fit.converged)
+    status = finish(shown.remarks(), fit.converged)
+    if outputs.paper is not None:
+        write_paper(cast(Any, fit), outputs.paper, target, up_to_z=up_to_z, overwrite=outputs.overwrite)
+    for kind, path in outputs.figures:
+        draw(fit, kind, path, target, outputs.overwrite)
+    return status
 
 
 @contextmanager

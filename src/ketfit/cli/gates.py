@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ketfit.cli import common, sweep
+from ketfit.cli.figures import FigureOption, PaperOption, named_figures
 from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.data.counts import Counts
@@ -43,6 +44,8 @@ def process(
     as_json: common.JsonOption = False,
     out: common.OutOption = None,
     report: common.ReportOption = None,
+    figure: FigureOption = None,
+    paper: PaperOption = None,
     qubits: sweep.QubitsOption = None,
     by: sweep.ByOption = None,
     table: sweep.TableOption = None,
@@ -58,7 +61,15 @@ def process(
     """
     with common.clean_errors():
         chosen = channel_method(method, rank=rank, lossy=lossy, tolerance=tolerance, max_iterations=max_iterations)
-        outputs = Outputs(fit=out, report=report, table=table, plot=plot, overwrite=overwrite)
+        outputs = Outputs(
+            fit=out,
+            report=report,
+            table=table,
+            plot=plot,
+            paper=paper,
+            figures=named_figures(figure),
+            overwrite=overwrite,
+        )
         many = sweep.Many(qubits, by, resume, workers, scheduler)
         datasets, is_sweep = many.gathered(
             paths, reader, outputs, target and gate_file(target)[1], angle_error, process=True

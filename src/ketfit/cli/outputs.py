@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ketfit.errors import DataError
 from ketfit.files import outputs as kinds
+from ketfit.report.paper import paper_form
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,9 @@ class Outputs:
     checkpoint: str | None = None
     simulation: str | None = None
     truth: str | None = None
+    paper: str | None = None
+    figures: tuple[tuple[str, str], ...] = ()
+    """Each one's kind and file."""
 
     def check(self, inputs: Iterable[str | None]) -> None:
         """Refuse, before any work, an output that cannot be written or would destroy a file. No input is replaced."""
@@ -29,6 +33,8 @@ class Outputs:
             (self.checkpoint, kinds.CHECKPOINT),
             (self.simulation, kinds.SIMULATION),
             (self.truth, kinds.TRUTH),
+            (self.paper, kinds.PAPER),
+            *((path, kinds.PLOT) for _, path in self.figures),
         ]
         written = [(path, kind) for path, kind in wanted if path is not None]
         if len({os.path.realpath(path) for path, _ in written}) < len(written):
@@ -39,7 +45,9 @@ class Outputs:
                 raise DataError("this is an input, and writing to it would destroy it; choose another name", path)
             # A checkpoint is read as well as written, and makes its own checks.
             kinds.require_writable(path, kind, self.overwrite or kind is kinds.CHECKPOINT)
-        if self.plot is not None:
+        if self.paper is not None:
+            paper_form(self.paper)
+        for path in (path for path, kind in written if kind is kinds.PLOT):
             from ketfit.report.canvas import figure_format
 
-            figure_format(self.plot)
+            figure_format(path)

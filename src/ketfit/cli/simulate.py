@@ -1,21 +1,17 @@
-"""`ketfit simulate` and `ketfit plan`."""
+"""`ketfit simulate`."""
 
-import re
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ketfit.cli.common import OverwriteOption, SeedOption, clean_errors
-from ketfit.cli.gate_sets import GatesOption, planned
+from ketfit.cli.gate_sets import planned
 from ketfit.cli.outputs import Outputs
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.data.simulation import POVM_NAMES
-from ketfit.errors import DataError, one_of, printable
-from ketfit.files.outputs import PLAN, replacing
-from ketfit.formats.tables import plans
+from ketfit.errors import DataError, printable
 from ketfit.formats.writing import checked_suffix, sequence_suffix, write, write_truth
 from ketfit.quantum.states import NOISE_MODELS
 from ketfit.verbs import simulate as verb
@@ -100,34 +96,3 @@ def simulate(
             write_truth(chain.arrays() if chain else {name: truth_of()}, truth, overwrite)
         what = str(data) if isinstance(data, Counts) else f"{len(data):,} ket pairs"
         typer.echo(f"Wrote {printable(out)}: simulated, {what}", err=True)
-
-
-def plan(
-    qubits: Annotated[str, typer.Argument(help="How many qubits; or with --longest the gates of a set, as Gx,Gy,Gi.")],
-    process: Annotated[bool, typer.Option("--process", help="Repeat it for each input state.")] = False,
-    projectors: Annotated[bool, typer.Option("--projectors", help="One projector at a time.")] = False,
-    plates: Annotated[str | None, typer.Option(metavar="qwp,hwp|hwp,qwp", help="Add angles for these plates.")] = None,
-    minimal: Annotated[bool, typer.Option("--minimal", help="Only H, V, D and R; the fit cannot be tested.")] = False,
-    longest: Annotated[int | None, typer.Option(help="Plan gate sequences of up to so many gates.")] = None,
-    gates: GatesOption = None,
-    out: Annotated[str | None, typer.Option("--out", "-o", metavar="FILE.csv", help="A new file to write.")] = None,
-    overwrite: OverwriteOption = False,
-) -> None:
-    """Write the blank table of an experiment."""
-    with clean_errors():
-        if longest is not None and not (process or projectors or plates or minimal):
-            design = planned(qubits, gates, longest)
-            typer.echo(str(design), err=True)
-            table = design.table()
-        elif longest is None and not gates and qubits.isdecimal():
-            table = plans.plan(int(qubits), process=process, projectors=projectors, plates=plates, minimal=minimal)
-        else:
-            raise DataError("expected a number of qubits; or the gates of a set, with --longest and perhaps --gate")
-        if out is None:
-            typer.echo(table, nl=False)
-            return
-        suffix = one_of("a plan's suffix", Path(out).suffix[1:] or out, ("csv", "tsv"))
-        with replacing(out, PLAN, overwrite) as file:
-            file.write(
-                table.encode() if suffix == "csv" else re.sub(r"(?m)^(#.*)|,", lambda m: m[1] or "\t", table).encode()
-            )

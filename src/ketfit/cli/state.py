@@ -24,12 +24,14 @@ from ketfit.cli.common import (
     deliver,
     named_values,
 )
+from ketfit.cli.figures import FigureOption, PaperOption, named_figures
 from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
 from ketfit.data.counts import Counts
-from ketfit.errors import located
+from ketfit.errors import DataError, located
 from ketfit.estimators.methods import METHODS, default_method, method_named
 from ketfit.targets.states import loaded_target, target_for
+from ketfit.verbs.designs.design import Design
 from ketfit.verbs.fitting import fit_state
 from ketfit.verbs.loading import load
 from ketfit.verbs.reading import read
@@ -66,6 +68,8 @@ def state(
     as_json: JsonOption = False,
     out: OutOption = None,
     report: ReportOption = None,
+    figure: FigureOption = None,
+    paper: PaperOption = None,
     device: DeviceOption = "cpu",
     qubits: sweep.QubitsOption = None,
     by: sweep.ByOption = None,
@@ -84,7 +88,16 @@ def state(
         given = {"tolerance": tolerance, "max_iterations": max_iterations, "checkpoint": checkpoint}
         options = {name: value for name, value in (given | named_values(option or [])).items() if value is not None}
         named = None if method is None else method_named(method, options)
-        outputs = Outputs(fit=out, report=report, table=table, plot=plot, checkpoint=checkpoint, overwrite=overwrite)
+        outputs = Outputs(
+            fit=out,
+            report=report,
+            table=table,
+            plot=plot,
+            checkpoint=checkpoint,
+            paper=paper,
+            figures=named_figures(figure),
+            overwrite=overwrite,
+        )
         many = sweep.Many(qubits, by, resume, workers, scheduler)
         datasets, is_sweep = many.gathered(paths, reader, outputs, target, angle_error, process=False)
         _check_target(target, [each.data for each in datasets if isinstance(each.data, Counts)])
@@ -105,13 +118,18 @@ def show(
     up_to_z: UpToZOption = False,
     as_json: JsonOption = False,
     report: ReportOption = None,
+    figure: FigureOption = None,
+    paper: PaperOption = None,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Print a saved fit."""
     with clean_errors():
-        outputs = Outputs(report=report, overwrite=overwrite)
+        outputs = Outputs(report=report, paper=paper, figures=named_figures(figure), overwrite=overwrite)
         outputs.check([path, target])
-        raise typer.Exit(deliver(load(path), target, as_json, outputs, up_to_z))
+        saved = load(path)
+        if isinstance(saved, Design):
+            raise DataError(f"expected a fit, got a design of {saved}", path)
+        raise typer.Exit(deliver(saved, target, as_json, outputs, up_to_z))
 
 
 def demo(as_json: JsonOption = False, report: ReportOption = None, overwrite: OverwriteOption = False) -> None:

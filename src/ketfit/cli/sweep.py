@@ -127,6 +127,8 @@ def require_for_any(check: Callable[[Counts], object], datasets: list[Counts]) -
 
 
 def _refuse_single_outputs(outputs: Outputs, sweeping: list[str]) -> None:
+    if sweeping and (outputs.figures or outputs.paper):
+        raise DataError(f"--figure and --paper show one fit, so they do not go with {sweeping[0]}; use `ketfit show`")
     if sweeping and (outputs.fit or outputs.report or outputs.checkpoint):
         raise DataError(
             f"--out, --report and --checkpoint hold one fit, so they do not go with {sweeping[0]}. A sweep saves "

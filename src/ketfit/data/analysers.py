@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ketfit.arrays import Array
-from ketfit.data.projectors import distinct_effects, refuse_reversed_outcomes
-from ketfit.data.tally import Columns
-from ketfit.errors import DataError
+from ketfit.arrays import Array, numeric
+from ketfit.data.projectors import distinct_effects, projector_tally, refuse_reversed_outcomes
+from ketfit.data.repeats import Pooling
+from ketfit.data.tally import Columns, Tally, checked_counts, tally_rows
+from ketfit.errors import DataError, expected
 from ketfit.measurement.optics import PlateAngles
 from ketfit.measurement.qubit import QubitEffects
 from ketfit.quantum.conventions import Conventions, projector
+
+_TYPED = 0.02  # a unit vector with two decimals may be so far from 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,17 @@ class Analysers:
 
     kets: Array
     plates: PlateAngles | None = None
+
+    @classmethod
+    def along(cls, vectors: Array) -> Analysers:
+        """From unit Bloch vectors, shape (rows, n, 3)."""
+        lengths = np.linalg.norm(vectors, axis=2)
+        if np.abs(lengths - 1).max() > _TYPED:
+            row = int(np.abs(lengths - 1).max(axis=1).argmax())
+            length = lengths[row, np.abs(lengths[row] - 1).argmax()]
+            raise DataError(f"expected Bloch vectors of length 1, got {length:.3g} in row {row + 1}")
+        x, y, z = np.moveaxis(vectors / lengths[..., None], 2, 0).clip(-1, 1)
+        return cls(np.stack([np.sqrt((1 + z) / 2), np.sqrt((1 - z) / 2) * np.exp(1j * np.arctan2(y, x))], axis=2))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,6 +64,21 @@ def analyser_columns(analysers: Analysers, ports: Array | None, conventions: Con
         refuse_reversed_outcomes(conventions)
         return qubits, table
     return list(map(with_both_ports, qubits)), 2 * table + (ports[:, ::-1] if conventions.reverses_outcomes else ports)
+
+
+def bloch_tally(vectors: object, counts: object, time: object) -> Tally:
+    axes = numeric("vectors", vectors, real=True)
+    values = numeric("counts", counts, real=True)
+    if axes.ndim not in (2, 3) or axes.shape[-1] != 3 or not axes.size:
+        raise expected("Bloch vectors of shape (rows, qubits, 3)", axes.shape)
+    analysers = Analysers.along(axes.reshape(len(axes), -1, 3))
+    rows, qubits = analysers.shape
+    if values.shape == (rows,):
+        return projector_tally(analysers.kets, values, time, None, Conventions(), Pooling(True, False))
+    if values.shape != (rows, 2**qubits) or time is not None:
+        raise expected(f"counts of shape ({rows},); or ({rows}, {2**qubits}), which need no time", values.shape)
+    setting, ports = every_port(rows, qubits)
+    return tally_rows(*analyser_columns(analysers[setting], ports, Conventions()), checked_counts(values.ravel()), None)
 
 
 def with_both_ports(qubit: QubitEffects) -> QubitEffects:

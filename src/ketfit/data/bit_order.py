@@ -16,6 +16,8 @@ from ketfit.errors import DataError, option
 from ketfit.measurement.product import Grid, Product
 from ketfit.quantum.conventions import Conventions
 
+CONTRADICTION = "the bases contradict each other"
+
 _ALL_STRINGS_UP_TO = 6  # qubits; beyond that only short strings are compared
 _ALL_PAIRS_UP_TO = 12  # qubits; beyond that only near neighbours are
 _MOST_ENTRIES = 2**22  # keeps the check far quicker than a fit
@@ -31,7 +33,7 @@ def checked_order(tally: Tally, conventions: Conventions, shot_noise: bool, inpu
     if evidence is None:
         return ()
     finding = (
-        "the bases contradict each other, and agree far better with each outcome read the other way "
+        f"{CONTRADICTION}, and agree far better with each outcome read the other way "
         "round (χ² {:,.4g} against {:,.4g}, on {:,} degrees of freedom)".format(*evidence)
     )
     if conventions.reverse is not None:

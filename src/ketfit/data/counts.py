@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, checked_subsystems, frozen
+from ketfit.data.analysers import bloch_tally
 from ketfit.data.bit_order import checked_order
 from ketfit.data.inputs import process_tally, shared_apparatus
 from ketfit.data.outcomes import checked_shots, outcome_tally, pauli_tally
@@ -164,6 +165,21 @@ class Counts:
         conventions = Conventions(reverse, handedness)
         tally = projector_tally(kets_or_labels, counts, time, dims, conventions, Pooling(shot_noise, pool))
         return cls.from_tally(tally, conventions, shot_noise)
+
+    @classmethod
+    def from_bloch(cls, vectors: ArrayLike, counts: ArrayLike, time: ArrayLike | None = None) -> Self:
+        """Analysers as unit Bloch vectors (x, y, z).
+
+        Args:
+            vectors: Shape (rows, n, 3), or for one qubit (rows, 3).
+            counts: One for each row, of the outcome along the vectors; or shape (rows, 2ⁿ), with every outcome.
+            time: For how long each single count was taken.
+
+        >>> import ketfit as kf
+        >>> kf.Counts.from_bloch([[0, 0, 1], [0.6, 0, 0.8]], [[80, 20], [90, 10]]).settings
+        2
+        """
+        return cls.from_tally(bloch_tally(vectors, counts, time), Conventions(), shot_noise=True)
 
     @classmethod
     def from_effects(

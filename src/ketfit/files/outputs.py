@@ -57,13 +57,16 @@ class Kind:
 SIMULATED_MARK = "Simulated by ketfit"
 TRUTH_MARK = "The truth behind a simulation by ketfit"
 _MARK_WITHIN = 200  # bytes
+PAPER_MARK = "Written by ketfit"
 PLOT_MARK = "Drawn by ketfit"
 
 COUNTS = Kind("copy of these counts")
 PLAN = Kind("blank plan")
+DESIGN = Kind("copy of this design")  # a job may still be waiting for the one that is there
 SIMULATION = Kind("simulation", SIMULATED_MARK.encode() + _CHECKSUM)
 TRUTH = Kind("true state or gate", TRUTH_MARK.encode() + _CHECKSUM)
 PAGE = Kind("report", b'<meta name="generator" content="ketfit' + _CHECKSUM)
+PAPER = Kind("text for a paper", PAPER_MARK.encode() + _CHECKSUM)
 PLOT = Kind("plot", PLOT_MARK.encode())
 FIT = Kind("saved fit", rb"(?s)\APK.{28}ketfit\.npy")  # the name of a zip's first member starts at byte 30
 CHECKPOINT = Kind("checkpoint", rb"(?s)\APK.{28}ketfit_checkpoint\.npy")

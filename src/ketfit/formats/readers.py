@@ -1,7 +1,7 @@
 """The table of readers."""
 
 from ketfit.errors import one_of
-from ketfit.formats import json_counts, npz_counts, pygsti_text, qucumber
+from ketfit.formats import bare_arrays, json_counts, npz_counts, pygsti_text, qucumber
 from ketfit.formats.base import Content, Format, Found
 from ketfit.formats.kwiat import reader as kwiat
 from ketfit.formats.options import ReadOptions
@@ -19,6 +19,7 @@ FORMATS = {
     each.name: each
     for each in (
         Format("xlsx", lambda content, _: excel.is_xlsx(content.raw), _read_workbook),
+        bare_arrays.FORMAT,
         npz_counts.FORMAT,
         pygsti_text.FORMAT,
         qiskit.FORMAT,

@@ -5,11 +5,13 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ketfit.errors import expected, one_of
+from ketfit.errors import DataError, expected, one_of
 from ketfit.files.outputs import PLOT, PLOT_MARK, replacing
 from ketfit.files.reading import FilePath
 
 FIGURE_FORMATS = ("png", "svg", "pdf")
+COLUMN = 3.4  # inches: the width of a journal's column
+SMALL = 7  # points: the smallest type that journals take
 BLUE = "#0072B2"
 ORANGE = "#E69F00"
 GREEN = "#009E73"
@@ -23,6 +25,15 @@ def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return Figure(size, layout="constrained").add_subplot() if ax is None else ax
 
 
+def axes_3d(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    """The same in three dimensions."""
+    if ax is None:
+        return Figure(size).add_axes((0.02, 0.08, 0.92, 0.88), projection="3d")
+    if axes(ax, size).name != "3d":
+        raise DataError('this plot needs an axis that was made with projection="3d"')
+    return ax
+
+
 def figure_format(path: FilePath) -> str:
     return one_of("a figure's suffix", Path(path).suffix[1:] or str(path), FIGURE_FORMATS)
 
@@ -34,7 +45,9 @@ def saved(ax: Axes, path: FilePath | None, overwrite: bool) -> Axes:
         figure = ax.get_figure(root=True)
         assert figure is not None
         with replacing(path, PLOT, overwrite) as file:
-            figure.savefig(file, format=form, dpi=130, metadata={"Creator": PLOT_MARK})
+            figure.savefig(
+                file, format=form, dpi=300 if figure.get_figwidth() <= COLUMN else 130, metadata={"Creator": PLOT_MARK}
+            )
     return ax
 
 

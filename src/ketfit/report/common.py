@@ -54,7 +54,7 @@ def data_fields(data: Counts) -> Fields:
 
 def fit_fields(fit: StateFit | ProcessFit) -> Fields:
     yield from data_fields(fit.data)
-    method = _METHOD_TITLES.get(fit.method.name, fit.method.name)
+    method = method_title(fit.method.name)
     sizes = fit.solution.sizes
     if sizes:
         method += f" ({', '.join(f'{name} {size}' for name, size in sizes.items())}), {fit.solution.iterations:,} steps"
@@ -70,6 +70,10 @@ def fit_fields(fit: StateFit | ProcessFit) -> Fields:
         yield "Angle error", f"{fit.data.setup.angle_error:g}° on each analyser setting, as stated"
     if not isnan(fit.log_likelihood):
         yield "Log-likelihood", format(fit.log_likelihood, ",.2f" if fit.data.shot_noise else ".8g")
+
+
+def method_title(name: str) -> str:
+    return _METHOD_TITLES.get(name, name)
 
 
 def target_name(target: object) -> str:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from ketfit.data.provenance import Source
 from ketfit.errors import DataError
-from ketfit.measurement.product import Product
 from ketfit.quantum.conventions import PAULI_LETTERS, qubit_dims
 from ketfit.report import common, text
 from ketfit.report.apparatus import CalibrationView, DetectorView
 from ketfit.report.budget import budget_fields
 from ketfit.report.common import target_name
 from ketfit.report.gate_set import GateSetView, GateView
+from ketfit.report.matrices import is_optical
 from ketfit.report.shown import Shown
 from ketfit.report.text import Fields
 from ketfit.report.verdict import Verdict, of_counts, of_pairs
@@ -144,8 +144,7 @@ class ProcessView(View):
         if fit.data.qubits != 1:
             return nearest
         blocks = ["Pauli transfer matrix", *text.real_matrix("", fit.pauli_transfer, PAULI_LETTERS), ""]
-        measurement = fit.data.setup.nominal.measurement
-        if isinstance(measurement, Product) and (measurement.qubits[-1].plates is not None or not measurement.bases):
+        if is_optical(fit.data):
             blocks += ["Mueller matrix", *text.real_matrix("", fit.mueller, ["S0", "S1", "S2", "S3"]), ""]
         return "\n".join([*blocks, nearest])
 

@@ -113,6 +113,10 @@ class ProcessFit(Fit):
         given = resolve_state(state, self.data.factors[: self.data.inputs], self.data.conventions)
         return channels.apply_channel(self.choi, density_matrix(given))
 
+    def choi_of(self, gate: Gate) -> Array:
+        """The Choi matrix of a target, as this fit takes it."""
+        return density_matrix(self._target(gate)) * self.dimension
+
     def z_phases(self, gate: Gate) -> Array:
         """φ for each qubit, in radians, such that the channel is closest to `gate` followed by ⊗ diag(1, e^(iφ))."""
         return self._z_rotated(self._target(gate))[0]

@@ -23,13 +23,14 @@ from ketfit.models.wavefunction.overlap import Overlap
 from ketfit.quantum import metrics
 from ketfit.quantum.conventions import pauli_matrix
 from ketfit.quantum.mps import MPS, Chain
+from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.quantum.states import density_matrix
 from ketfit.results import cautions
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
 from ketfit.results.inference import OverlapInference, checked_locally, overlap_with
 from ketfit.statistics.goodness import GoodnessOfFit
-from ketfit.statistics.interval import Interval, Quantity
+from ketfit.statistics.interval import Interval, Quantity, Z
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.local_check import LocalCheck
 from ketfit.statistics.overlap import goodness_of_overlap, overlap_interval
@@ -251,6 +252,25 @@ class StateFit(Fit):
     def reduced(self, qubits: Sequence[int] | int) -> Array:
         """The density matrix of some qubits (or qudits), in the order given."""
         return self.solution.state.reduced(self._subsystems(qubits))
+
+    def bloch_region(self, qubit: int = 0) -> tuple[Array, Array]:
+        """A qubit's Bloch vector, and a matrix S whose columns are its standard errors: S Sᵀ is the covariance."""
+        count = self.data.space.require_qubits("a Bloch vector")
+        (chosen,) = self._subsystems(qubit)
+        found = [self.expect("I" * chosen + letter + "I" * (count - chosen - 1)) for letter in "XYZ"]
+        if any(each.value is None or each.low is None for each in found):
+            raise DataError(f"the Bloch vector of qubit {chosen} has no intervals; it needs counts along three axes")
+        own = self.inference.of_qubits([chosen])
+        intervals = own or self.inference.intervals
+        correlation = np.eye(3)
+        if intervals is not None:
+            draws = intervals.error_draws()[1]
+            errors = to_pauli(draws if own else metrics.reduced(draws, self.data.factors, [chosen]))[:, 1:]
+            correlation = np.corrcoef(errors.T) if errors.std(axis=0).all() else correlation
+        # Each component has the error of its own interval, which allows for positivity and for any misfit.
+        scales = np.array([max(each.high - each.value, each.value - each.low) / Z for each in found])  # type: ignore[operator]
+        values, vectors = np.linalg.eigh(correlation * np.outer(scales, scales))
+        return np.array(list(map(float, found))), vectors * np.sqrt(values.clip(min=0))
 
     def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
         """Wootters' concurrence. In a larger state, `qubits` names the pair."""

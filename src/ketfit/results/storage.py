@@ -18,7 +18,7 @@ from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.methods import CHANNEL_METHODS, METHODS
 from ketfit.estimators.neural.methods import Network
 from ketfit.files.numpy_files import Archive, is_npz
-from ketfit.files.outputs import FIT, replacing
+from ketfit.files.outputs import FIT, Kind, replacing
 from ketfit.files.reading import FilePath, read_bytes
 from ketfit.formats.saved_counts import Arrays, pack_counts, prefixed, unpack_counts, within
 from ketfit.models.restoring import restore_state
@@ -53,12 +53,19 @@ def save_fit(
 
 
 def write_archive(
-    path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array], overwrite: bool
+    path: FilePath,
+    kind: str,
+    header: Mapping[str, Any],
+    arrays: Mapping[str, Array],
+    overwrite: bool,
+    output: Kind = FIT,
 ) -> None:
     whole = {"format": FORMAT_VERSION, "written_by": __version__, "kind": kind, **header}
     text = json.dumps(whole | {"checksum": _checksum(whole, arrays)})
-    with replacing(path, FIT, overwrite) as file:
-        np.savez(file, allow_pickle=False, ketfit=text, **arrays)
+    with replacing(path, output, overwrite) as file:
+        # Only a fit begins with its header, which is how a later fit knows that it may replace it.
+        members = {"ketfit": text, **arrays} if output is FIT else {**arrays, "ketfit": text}
+        np.savez(file, allow_pickle=False, **members)
 
 
 @contextmanager

@@ -91,12 +91,14 @@ def pauli_sum(value: Any) -> list[tuple[str, complex]] | None:
 
 
 def tableau(value: Any) -> Any:
-    """The `stim.Tableau` of a Clifford circuit or stabiliser state of Stim or Qiskit. None for anything else."""
+    """The `stim.Tableau` of a Clifford circuit or stabiliser state of Stim, Qiskit or Cirq. None for anything else."""
     kind = type(value).__name__
     if type(value).__module__.partition(".")[0] == "stim":
         with _refusing("Stim", value, "state"):
             require_qubits(len(value) if kind == "Tableau" else value.num_qubits)
             return value if kind == "Tableau" else value.to_tableau()
+    if toolkit_of(value) == "Cirq":
+        return _cirq_tableau(value)
     if toolkit_of(value) != "Qiskit" or getattr(value, "layout", None) is not None:
         return None
     import stim
@@ -117,6 +119,26 @@ def tableau(value: Any) -> Any:
         x_signs=clifford.destab_phase,
         z_signs=clifford.stab_phase,
     )
+
+
+def _cirq_tableau(value: Any) -> Any:
+    import cirq
+    import stim
+
+    steps = list(value.all_operations()) if isinstance(value, cirq.AbstractCircuit) else []
+    if not steps or not all(cirq.has_unitary(step) and cirq.has_stabilizer_effect(step) for step in steps):
+        return None
+    qubits = sorted(value.all_qubits())
+    state = cirq.CliffordTableauSimulationState(cirq.CliffordTableau(len(qubits)), qubits=qubits)
+    try:
+        for step in steps:
+            cirq.act_on(step, state)
+    except TypeError:
+        return None
+    (x2x, z2x), (x2z, z2z), (x_signs, z_signs) = (
+        np.split(getattr(state.tableau, part), 2) for part in ("xs", "zs", "rs")
+    )
+    return stim.Tableau.from_numpy(x2x=x2x, x2z=x2z, z2x=z2x, z2z=z2z, x_signs=x_signs, z_signs=z_signs)
 
 
 def _first(value: Any) -> Any:

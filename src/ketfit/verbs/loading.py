@@ -1,6 +1,7 @@
 """`load`."""
 
 from collections.abc import Callable
+from typing import Any
 
 from ketfit.files.reading import FilePath
 from ketfit.results.calibration import Calibration
@@ -10,11 +11,13 @@ from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.storage import opened, unpack_fit
 from ketfit.results.unitary_fit import UnitaryFit
+from ketfit.verbs.designs.design import Design
 from ketfit.verbs.fitting import fit_of
 
 type Saved = StateFit | ProcessFit | UnitaryFit | Calibration | DetectorFit | GateSetFit
 
-_RESTORERS: dict[str, Callable[..., Saved]] = {
+_RESTORERS: dict[str, Callable[..., Saved | Design]] = {
+    Design.kind: Design.restored,
     "unitary": UnitaryFit.restored,
     Calibration.kind: Calibration.restored,
     DetectorFit.kind: DetectorFit.restored,
@@ -22,8 +25,8 @@ _RESTORERS: dict[str, Callable[..., Saved]] = {
 }
 
 
-def load(path: FilePath) -> Saved:
-    """Open a saved fit of any released format. Nothing in the file is executed or unpickled.
+def load(path: FilePath) -> Any:
+    """Open a saved fit or design of any released format. Nothing in the file is executed or unpickled.
 
     Args:
         path: A file that a fit's `save`, or the command's --out, wrote.

@@ -22,12 +22,10 @@ from ketfit.files.numpy_files import Archive, is_npz
 from ketfit.files.outputs import says_simulated
 from ketfit.files.reading import FilePath, read_bytes
 from ketfit.formats.base import Content, Found
+from ketfit.formats.in_memory import read_object
 from ketfit.formats.iq import read_points
-from ketfit.formats.json_counts import read_dict
 from ketfit.formats.options import FILE_OPTIONS, ReadOptions, Rival
 from ketfit.formats.part_values import loaded_value
-from ketfit.formats.qiskit.experiments import is_experiment, run_of_object
-from ketfit.formats.qiskit.reader import read_run
 from ketfit.formats.readers import read_content
 from ketfit.quantum.conventions import Conventions
 from ketfit.statistics.rivals import Finding, is_circular, misfit, weighed
@@ -47,21 +45,24 @@ def read(source: Any, *, reverse: str | None = None, handedness: str = "plus", *
     """Read counts. The format follows from the content, and what is ambiguous stops the reading with a question.
 
     Args:
-        source: The path of a file; a dict {basis: {outcome: count}}; or Qiskit's `ExperimentData`, or its `data()`.
+        source: The path of a file; a dict {basis: {outcome: count}}; an array; a frame of pandas or Polars; a
+            classical shadow of PennyLane; or Qiskit's `ExperimentData`, or its `data()`.
         reverse: The labels to read from right to left: "outcomes" (as Qiskit prints them), "bases", "both", or
             "none" to insist on them as written.
         handedness: "minus" takes R, the outcome 0 of Y, as (H - iV)/√2.
         options: Those of `with_apparatus`, and these. One that has no effect on the file is refused.
-            format: "table", "xlsx", "json", "npz", "kwiat", "qiskit", "qucumber" or "pygsti".
+            format: "table", "xlsx", "json", "npz", "array", "kwiat", "qiskit", "qucumber" or "pygsti".
             columns: Headings by role, as {"counts": "C4", "hwp": ["A", "B"]}.
             ignore: The headings of columns to leave out.
             time: For how many seconds each row was counted, in a table with no column for it.
             pool: True adds rows that repeat even if they contradict each other.
             decimal: "point" or "comma", where 1,234 could mean either.
+            order: For a bare array, the labels along its axes, as "HVDARL"; for a process, as "HVDR>HVDARL".
+            inside: Where the counts lie in an HDF5, MATLAB, .npz or JSON file, as "run/counts".
             sheet: The name of a workbook's sheet.
             companion: The path of Kwiat's configuration, or of QuCumber's bases.
             shots: The shots behind each basis, for frequencies.
-            child: Which of a Qiskit batch or parallel experiment, from 0.
+            child: Which of a Qiskit batch or parallel experiment, or of an array's sweep, from 0.
             condition: The bits to select in Qiskit's conditional tomography.
             exclude_leakage: True leaves out shots with an outcome 2.
             plates: The wave plates in the order that the light meets them, as "qwp,hwp".
@@ -91,7 +92,8 @@ def read_groups(
     """Several data sets from one source, ready for `fit_many`. One that is faulty has its `DataError` in its place.
 
     Args:
-        path: A table, or a Qiskit batch or parallel experiment, whose children are numbered from 0.
+        path: A table, an array with a leading axis, or a Qiskit batch or parallel experiment. The last two are
+            numbered from 0.
         by: For a table, the heading of the column to split it by. If that holds numbers, so do the keys.
         reverse, handedness, options: As in `read`.
 
@@ -114,10 +116,8 @@ def read_all(
     reading = ReadOptions(Conventions(reverse, handedness), given, loaded_value("readout", given.get("readout")))
     if "calibration" in given:  # once, and not for each data set of the file
         given["calibration"] = _calibration(given["calibration"])
-    if isinstance(source, Mapping):
-        return _finished(read_dict(source, reading), reading)
-    if isinstance(source, list) or is_experiment(source):
-        return _all_finished(read_run(run_of_object(source), reading), reading, None)
+    if not isinstance(source, str | os.PathLike) and (found := read_object(source, reading)) is not None:
+        return _all_finished(found, reading, None)
     content = read_bytes(source)
     reading.path = Path(source)
     with located(source):

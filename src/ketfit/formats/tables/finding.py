@@ -8,6 +8,7 @@ import numpy as np
 
 from ketfit.errors import DataError, quoted
 from ketfit.formats.options import ReadOptions
+from ketfit.formats.tables.bloch import bloch_columns
 from ketfit.formats.tables.columns import VALUES, apply_names, column_named, has_role, mentions, outcome_headings
 from ketfit.formats.tables.headings import Heading
 from ketfit.formats.tables.layouts import ANGLES
@@ -28,7 +29,9 @@ def locate_table(text: str, options: ReadOptions) -> Sheet | None:
         may_be_unnamed = has_role(roles, "input") or "calibration" in options.given
         if may_be_unnamed and has_role(roles, "outcome") and has_role(roles, *VALUES):
             return True
-        return (has_values or has_role(roles, "outcome")) and has_role(roles, *SETTINGS)
+        return (has_values or has_role(roles, "outcome")) and (
+            has_role(roles, *SETTINGS) or bool(bloch_columns(headings))
+        )
 
     def is_label(cell: str) -> bool:
         return len(cell) <= _LONGEST_LABEL and bool(_LABEL.fullmatch(cell))

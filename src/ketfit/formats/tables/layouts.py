@@ -17,6 +17,7 @@ from ketfit.formats.assembly import assemble, from_outcomes
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables import settings
 from ketfit.formats.tables.amounts import amounts, single_shots, value_column
+from ketfit.formats.tables.bloch import bloch_analysers, bloch_columns
 from ketfit.formats.tables.columns import VALUES, columns_of, has_role, outcome_headings
 from ketfit.formats.tables.expectations import read_expectations
 from ketfit.formats.tables.headings import STATED, arms_in
@@ -49,6 +50,8 @@ def read_layout(sheet: Sheet, options: ReadOptions) -> Counts:
     headings = _ket_headings(sheet, labels + prepared)
     if headings:
         return _read_matrix(sheet, options, before, labels, headings)
+    if not labels and (vectors := bloch_columns(sheet.headings)):
+        return _read_rows(sheet, options, before, bloch_analysers(sheet, vectors, options))
     if not labels and has_role(sheet.roles, "phase") and (qubits := _qubits_in_outcomes(sheet)):
         return _read_rows(sheet, options, before, Analysers(settings.axis_kets(sheet, qubits, options)))
     if not labels and has_role(sheet.roles, "angle"):

@@ -6,65 +6,53 @@ from itertools import product
 
 import numpy as np
 
-from ketfit.errors import DataError, one_of, option, whole_number
-from ketfit.limits import require_memory, require_qubits
+from ketfit.errors import DataError, one_of
+from ketfit.limits import require_memory
 from ketfit.measurement.optics import RETARDANCES, analysed_ket
-from ketfit.quantum.conventions import KET_LETTERS, ket, words
+from ketfit.quantum.conventions import ket, words
 
-_FEWEST = "HVDR"
+_CONVENTIONS = "# Qubit 0 is the first letter. Outcome 0 is +1. R is (H + iV)/sqrt(2)."
+_ROW_BYTES = 100
+_LETTER_BYTES = 40
+_LISTED_QUBITS = 10  # of more, most outcomes never come
 
 
-def plan(
-    qubits: int,
-    *,
-    process: bool = False,
-    projectors: bool = False,
-    plates: str | Sequence[str] | None = None,
-    minimal: bool = False,
-) -> str:
-    """A CSV table with its counts left empty, which `read` takes once they are filled in.
+def basis_table(bases: Sequence[str], inputs: Sequence[str], shots: Sequence[int] | None) -> str:
+    """Comments say the `shots` of each basis, since a column of them would be taken for data."""
+    qubits = len(bases[0])
+    outcomes = words("01", qubits) if qubits <= _LISTED_QUBITS else [""]
+    _require_room(qubits, len(bases) * len(outcomes) * max(1, len(inputs)))
+    remarks = [f"# Measure {basis} {count} times." for basis, count in zip(bases, shots or (), strict=False)]
+    remarks += ["# Repeat each row for each outcome that was seen."] * (qubits > _LISTED_QUBITS)
+    rows = [[basis, outcome, ""] for basis in bases for outcome in outcomes]
+    return "\n".join([_CONVENTIONS, *_lines(["basis", "outcome", "counts"], rows, inputs), *remarks, ""])
 
-    By default it has every outcome of every Pauli basis.
 
-    Args:
-        qubits: How many are measured.
-        process: Repeat the table for each input state.
-        projectors: List projectors one at a time.
-        plates: "qwp,hwp" or "hwp,qwp", in the order that the light meets them before a polariser at H. It adds each
-            arm's angles to the projectors.
-        minimal: Keep only H, V, D and R, as projectors and as inputs, which leaves nothing to test the fit with.
-
-    >>> import ketfit as kf
-    >>> kf.plan(1, projectors=True, minimal=True).splitlines()[1:]
-    ['projector,counts', 'H,', 'V,', 'D,', 'R,']
-    """
-    qubits = whole_number("qubits", qubits, 1)
-    require_qubits(qubits)
-    require_memory((100 + 40 * qubits) * 6 ** (qubits * (1 + process)), "this table")
+def projector_table(letters: str, qubits: int, process: bool, plates: str | Sequence[str] | None) -> str:
+    _require_room(qubits, len(letters) ** (qubits * (1 + process)))
     order = tuple(
         one_of("each of plates", p.strip(), tuple(RETARDANCES))
         for p in (plates.split(",") if isinstance(plates, str) else plates or ())
     )
     if order and sorted(order) != sorted(RETARDANCES):
         raise DataError("expected plates to be hwp,qwp or qwp,hwp")
-    if minimal and not (projectors or order or process):
-        raise DataError(
-            f"a minimal plan counts one projector at a time, so add {option('projectors')}; whole bases are all needed"
-        )
-    letters = _FEWEST if minimal else KET_LETTERS
-    if projectors or order:
-        angles = [f"{plate}_{arm + 1}" for arm in range(qubits) for plate in order]
-        header = ["projector", *angles, "counts"]
-        rows = [[x, *(angle for letter in x for angle in _angles(letter, order)), ""] for x in words(letters, qubits)]
-    else:
-        header = ["basis", "outcome", "counts"]
-        rows = [[basis, outcome, ""] for basis in words("XYZ", qubits) for outcome in words("01", qubits)]
-    if process:
+    angles = [f"{plate}_{arm + 1}" for arm in range(qubits) for plate in order]
+    labels = words(letters, qubits)
+    rows = [[label, *(angle for letter in label for angle in _angles(letter, order)), ""] for label in labels]
+    remarks = [f"# plates: {' '.join(order)} (as the light meets them; fast axes in degrees from H)"] * bool(order)
+    lines = _lines(["projector", *angles, "counts"], rows, labels if process else ())
+    return "\n".join([_CONVENTIONS, *remarks, *lines, ""])
+
+
+def _require_room(qubits: int, rows: int) -> None:
+    require_memory((_ROW_BYTES + _LETTER_BYTES * qubits) * rows, "this table")
+
+
+def _lines(header: list[str], rows: list[list[str]], inputs: Sequence[str]) -> list[str]:
+    if inputs:
         header = ["input", *header]
-        rows = [[state, *row] for state in words(letters, qubits) for row in rows]
-    lines = ["# Qubit 0 is the first letter. Outcome 0 is +1. R is (H + iV)/sqrt(2)."]
-    lines += [f"# plates: {' '.join(order)} (as the light meets them; fast axes in degrees from H)"] * bool(order)
-    return "\n".join([*lines, *map(",".join, [header, *rows])]) + "\n"
+        rows = [[state, *row] for state in inputs for row in rows]
+    return list(map(",".join, [header, *rows]))
 
 
 @cache
