@@ -189,7 +189,30 @@ def test_settings_that_cannot_fix_the_phases_are_named():
 
 def test_the_phase_of_a_ghz_state_is_not_claimed():
     fit = kf.fit_state(kf.simulate("ghz", 8, bases=20, turned=2, shots=100), "wavefunction")
-    assert "no few flips connect" in " ".join(fit.warnings) and fit.fidelity("ghz").value is None
+    assert "only rare strings connect" in " ".join(fit.warnings) and fit.fidelity("ghz").value is None
+
+
+@pytest.mark.parametrize("phase", [-1, 1j])
+def test_the_phase_between_weakly_connected_parts_is_not_claimed(phase):
+    ket = oracle.kron([[1, 0.33]] * 12) + phase * oracle.kron([[0.33, 1]] * 12)
+    rng = np.random.default_rng(9)
+
+    def logs(bits):
+        return np.log(ket[bits @ 2 ** np.arange(12)[::-1]] + 1e-12j)
+
+    found = kf.fit_state(listed_shots(logs, bases_of(12, 100, rng, 2), rng), "wavefunction").fidelity(logs)
+    assert found.value is None and found.high > 0.99
+
+
+def test_a_bell_pair_is_connected_by_two_flips():
+    ket = np.kron([1, 0, 0, 1j], np.ones(8)) / 4
+    assert kf.fit_state(kf.simulate(ket, bases=100, turned=2, shots=300), "wavefunction").fidelity(ket).value > 0.98
+
+
+def test_z_shots_that_contradict_the_model_leave_it_no_values():
+    even = 1.0 - strings(8).sum(axis=1) % 2
+    fit = kf.fit_state(kf.simulate(even, bases=["Z" * 8], shots=3000), "wavefunction")
+    assert fit.goodness_of_fit().flagged and fit.expect("IIXIIIII").value is None
 
 
 def test_a_w_state_has_its_closed_forms(w_state):
@@ -257,7 +280,7 @@ def test_saved_fits_open_whole(square, w_state, tmp_path):
     for logs, fit in (square, w_state[1:]):
         fit.save(tmp_path / "fit.npz")
         opened = kf.load(tmp_path / "fit.npz")
-        assert kf.summary(opened, logs) == kf.summary(fit, logs) and opened.method == fit.method
+        assert str(opened) == str(fit) and opened.fidelity(logs) == fit.fidelity(logs) and opened.method == fit.method
         assert opened.fidelity(fit).fitted == pytest.approx(1, abs=1e-9)
 
 

@@ -1,4 +1,4 @@
-"""The limits that all layers share, and the sizes that ketfit refuses before it allocates anything."""
+"""The sizes that ketfit refuses, before it allocates anything."""
 
 import os
 from collections.abc import Iterator
@@ -11,9 +11,6 @@ from ketfit.errors import TooLarge, expected
 MAX_QUBITS = 1000
 MAX_COUNT = 1e100  # sums and squares of counts must stay finite
 MAX_EVENTS = 1e18  # draws of counts are 64-bit integers
-FLAG_BELOW = 0.01
-"""A fit with a smaller p-value is flagged."""
-
 LISTED_QUBITS = 20
 """The most qubits whose ket is listed unasked."""
 

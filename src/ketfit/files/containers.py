@@ -17,7 +17,6 @@ type Tree = dict[str, Callable[[], Array]]
 """For each path, what reads its array."""
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
-_MATLAB_HEADER = 512  # bytes before the HDF5 part of a file of version 7.3
 _DEEPEST = 16  # groups; a link may lead back up
 _MOST_ARRAYS = 10_000
 _ENTRY_BYTES = 32
@@ -37,7 +36,7 @@ def tree_of(content: bytes) -> Tree:
         import pyfive
 
         is_matlab = not content.startswith(_HDF5)
-        file = pyfive.File(io.BytesIO(content[_MATLAB_HEADER:] if is_matlab else content))
+        file = pyfive.File(io.BytesIO(content))
         return leaves(file, partial(_dataset, is_matlab=is_matlab))
 
 

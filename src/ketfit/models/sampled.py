@@ -12,7 +12,7 @@ from ketfit.measurement.base import Measurement
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import BASIS_LETTERS, basis_effects
 from ketfit.models.state import Reading, State, Unavailable
-from ketfit.quantum.amplitudes import LogAmplitudes, draws_of, normalised
+from ketfit.quantum.amplitudes import NOTHING, LogAmplitudes, draws_of, normalised
 from ketfit.quantum.conventions import PAULI_LETTERS, PAULIS
 from ketfit.quantum.mps import MPS
 
@@ -123,7 +123,10 @@ class SampledKet(_Sampled):
         """The target's draws come from Markov chains that begin at those of the model's which it favours."""
         rng = np.random.default_rng(0)
         draws, _ = self._population
-        chances = np.abs(normalised(target(draws) - self.log_amplitudes(draws))) ** 2
+        logs = target(draws)
+        if logs.real.max() == NOTHING:
+            return Reading(0.0, 1 / DRAWS)
+        chances = np.abs(normalised(logs - self.log_amplitudes(draws))) ** 2
         starts = rng.choice(draws, DRAWS // _THINNING, p=chances / chances.sum())
         return self._fidelity(target, draws_of(target, starts, rng))
 

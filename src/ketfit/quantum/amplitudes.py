@@ -10,7 +10,7 @@ from ketfit.errors import DataError
 type LogAmplitudes = Callable[[Array], Array]
 """From bits, shape (rows, n), to ln ψ up to a constant, shape (rows,)."""
 
-_NOTHING = -1e9  # in place of the logarithm of zero, so that differences are numbers
+NOTHING = -1e9  # in place of the logarithm of zero, so that differences are numbers
 _ROWS = 2**16  # at a time
 _SWEEPS = 4  # enough for a target near the state at whose draws the chains begin
 
@@ -23,7 +23,7 @@ def checked_function(function: LogAmplitudes) -> LogAmplitudes:
             logs = np.asarray(function(bits.astype(int)))
         if logs.shape != (len(bits),) or logs.dtype.kind not in "iufc":
             raise DataError(f"expected the target to give a log-amplitude for each row of bits, got shape {logs.shape}")
-        logs = np.where(logs.real == -np.inf, _NOTHING, logs).astype(complex)
+        logs = np.where(logs.real == -np.inf, NOTHING, logs).astype(complex)
         if not np.isfinite(logs).all():
             raise DataError("the target gave a log-amplitude that is not a number. For an amplitude of 0, give -inf")
         return logs
@@ -43,7 +43,10 @@ def normalised(logs: Array) -> Array:
 
 def listed(function: LogAmplitudes, qubits: int) -> Array:
     bits = patterns(qubits)
-    return normalised(np.concatenate([function(bits[start : start + _ROWS]) for start in range(0, len(bits), _ROWS)]))
+    logs = np.concatenate([function(bits[start : start + _ROWS]) for start in range(0, len(bits), _ROWS)])
+    if logs.real.max() == NOTHING:
+        raise DataError("the target gave every string the amplitude 0")
+    return normalised(logs)
 
 
 def draws_of(function: LogAmplitudes, start: Array, rng: np.random.Generator) -> Array:

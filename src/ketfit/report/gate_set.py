@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ketfit.data.provenance import Source
-from ketfit.limits import FLAG_BELOW
 from ketfit.report import text
 from ketfit.report.budget import budget_fields, digits_for
 from ketfit.report.shown import Shown
@@ -16,7 +15,7 @@ from ketfit.results.gate_fit import GateFit
 from ketfit.results.gate_set_fit import GateSetFit
 from ketfit.results.records import Record, matrix_record, source_record
 from ketfit.statistics.gate_set import LengthTest
-from ketfit.statistics.goodness import GoodnessOfFit
+from ketfit.statistics.goodness import FLAG_BELOW, GoodnessOfFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

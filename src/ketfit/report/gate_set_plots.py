@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ketfit.files.reading import FilePath
-from ketfit.limits import FLAG_BELOW
 from ketfit.quantum.conventions import pauli_name
 from ketfit.report.canvas import BLUE, RED, axes, saved
 from ketfit.report.common import takes
 from ketfit.report.plots import heat_map
 from ketfit.results.gate_fit import GateFit
 from ketfit.results.gate_set_fit import GateSetFit
+from ketfit.statistics.goodness import FLAG_BELOW
 
 _LOGARITHMIC_FROM = 10  # times the expected deviance
 _LEAST_SCALE = 1e-6

@@ -144,10 +144,12 @@ def _methods(shown: Assessment, leans_on: list[str]) -> Iterator[str]:
     data = fit.data
     amount = f"{data.total:,.0f} {'simulated ' * data.simulated}counts" if data.shot_noise else "intensities"
     system = str(data.space).removeprefix("a process on ")
-    yield f"The {fit.kind} {'on' if data.inputs else 'of'} {system} was reconstructed from {amount} in {data.settings:,} settings,"
+    subject = f"The process on {system}" if data.inputs else f"The state of {system}"
+    yield f"{subject} was reconstructed from {amount} in {data.settings:,} settings,"
     yield f"with ketfit {__version__} ({method_title(fit.method.name)})."
     if data.shot_noise:
-        yield f"The counts were taken to be {'multinomial in each setting' if data.noise.fixes_totals else 'Poissonian'}."
+        noise = "multinomial in each setting" if data.noise.fixes_totals else "Poissonian"
+        yield f"The counts were taken to be {noise}."
     if data.apparatus:
         yield f"The model of the measurement included {', '.join(data.apparatus)}."
     if not fit.converged:

@@ -70,7 +70,7 @@ def plot_bars(
         figure = Figure((COLUMN, 5.2 if is_stacked else 1.75))
         panels = {
             each: figure.add_axes(
-                (0.0, 0.53 - 0.5 * k, 0.94, 0.43) if is_stacked else (0.5 * k - 0.015, 0.06, 0.45, 0.84),
+                (0.03, 0.53 - 0.5 * k, 0.94, 0.44) if is_stacked else (0.5 * k + 0.055, 0.08, 0.43, 0.82),
                 projection="3d",
             )
             for k, each in enumerate(("real", "imag"))
@@ -105,10 +105,10 @@ def _bars(ax: Any, heights: Array, ideal: Array, labels: Sequence[str], limits: 
         for edge in _frame(*box)
     ]
     if edges:
-        ax.add_collection(Line3DCollection(edges, colors="black", linewidths=0.4, zorder=5))
+        ax.add_collection(Line3DCollection(edges, colors="black", linewidths=0.8 / size**0.5, zorder=5))
     ticks = sorted({*range(0, size, -(-size // _MOST_LABELS)), size - 1}) if size > 2 * _MOST_LABELS else range(size)
     is_crowded = len(ticks) > 4
-    for axis, angle in ((ax.xaxis, -20), (ax.yaxis, 40)):
+    for axis, angle in ((ax.xaxis, -25), (ax.yaxis, 40)):
         axis.set_ticks(ticks, [labels[tick] for tick in ticks], rotation=angle * is_crowded, parse_math=False)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.set_pane_color("white")

@@ -19,7 +19,7 @@ from ketfit.results.state_fit import StateFit
 
 _RADIUS_95 = 2.7955  # standard deviations: √χ² at 95%, with three degrees of freedom
 _POLES = np.vstack([np.eye(3), -np.eye(3)])
-_NAMES = ("$|+\\rangle$", "$|{+i}\\rangle$", "$|0\\rangle$", "$|-\\rangle$", "$|{-i}\\rangle$", "$|1\\rangle$")
+_NAMES = ("$|{+}\\rangle$", "$|{+i}\\rangle$", "$|0\\rangle$", "$|{-}\\rangle$", "$|{-i}\\rangle$", "$|1\\rangle$")
 _SIZE = (COLUMN, 3.3)
 
 
@@ -152,4 +152,12 @@ def _ellipsoid(ax: Any, centre: Array, half_axes: Array, colour: str) -> None:
 
 
 def _legend(ax: Any) -> None:
-    ax.legend(fontsize=SMALL, frameon=False, loc="upper center", bbox_to_anchor=(0.5, 0.02), ncols=3, columnspacing=1)
+    ax.legend(
+        fontsize=SMALL,
+        frameon=False,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0.02),
+        ncols=4,
+        columnspacing=0.8,
+        handlelength=1.2,
+    )

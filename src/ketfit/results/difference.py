@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ketfit.limits import FLAG_BELOW
 from ketfit.results.display import Displayed
+from ketfit.statistics.goodness import FLAG_BELOW
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError, listed
-from ketfit.limits import FLAG_BELOW
 from ketfit.quantum.channels import unitary_of_ket
 from ketfit.quantum.conventions import projector
 from ketfit.quantum.diamond import diamond_distance
@@ -23,6 +22,7 @@ from ketfit.results.display import Displayed
 from ketfit.results.estimate import Estimate
 from ketfit.results.fit import Fit
 from ketfit.statistics.coherence import Coherence
+from ketfit.statistics.goodness import FLAG_BELOW
 from ketfit.statistics.interval import Interval, Quantity, Z
 
 QUANTITIES = ("infidelity", "coherent", "incoherent", "leakage", "seepage", "diamond_distance")

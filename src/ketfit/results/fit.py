@@ -78,7 +78,7 @@ class Fit(Displayed):
         """Whether the settings, with the model's assumptions, fix the result."""
         if self.solution.determined is None:
             return self.is_dense and self.data.frame.is_complete
-        return self.solution.determined
+        return self._model_stands
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
@@ -151,6 +151,11 @@ class Fit(Displayed):
         return f"<{type(self).__name__}: {self.method.name}, {self.data.space}, converged={self.converged}>"
 
     @property
+    def _model_stands(self) -> bool:
+        """Whether the model's assumptions fix what the settings leave open, and the shots let them."""
+        return bool(self.solution.determined) and (self.is_dense or not self.inference.refutes_model)
+
+    @property
     def _matrix(self) -> Array:
         return self.solution.state.matrix
 
@@ -218,11 +223,11 @@ class Fit(Displayed):
             if intervals is None:
                 return Interval(reason=self.inference.reason) if is_measured() else self._no_interval(*limits)
             own = work(intervals)
-            return self._no_interval(*limits) if own.reason == UNDETERMINED and self.solution.determined else own
+            return self._no_interval(*limits) if own.reason == UNDETERMINED and self._model_stands else own
 
         def determined() -> bool | None:
             is_fixed = (self.is_determined or is_measured()) and not self.inference.leaves_settings_out
-            return self.solution.determined or is_fixed or None
+            return self._model_stands or is_fixed or None
 
         fitted, error = found if isinstance(found, Reading) else (float(found), None)
         low, high = map(float, limits)

@@ -24,7 +24,7 @@ from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_model, least_l
 from ketfit.statistics.interval import Interval
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.local_check import LocalCheck, local_check, string_check
-from ketfit.statistics.overlap import fidelity_bounds, goodness_of_overlap
+from ketfit.statistics.overlap import fidelity_bounds, goodness_of_overlap, highest_fidelity
 from ketfit.targets.states import as_pure
 
 Refit = Callable[[Counts, Method], Solution]
@@ -55,6 +55,11 @@ class Inference:
     def intervals(self) -> Intervals | None:
         """Those of the whole matrix."""
         return None
+
+    @property
+    def refutes_model(self) -> bool:
+        """Whether nothing that rests on the model alone may have a value."""
+        return False
 
     @property
     def leaves_settings_out(self) -> bool:
@@ -223,23 +228,27 @@ class OverlapInference(ShotInference):
             return super().goodness
         return with_repeats(goodness_of_overlap(self.overlap), self.data)
 
+    @property
+    def refutes_model(self) -> bool:
+        return self.goodness.flagged
+
     def goodness_beside(self, target: Callable[[], Array | MPS]) -> GoodnessOfFit:
         return self.goodness
 
     def of_purity(self, qubits: Sequence[int]) -> Interval | None:
-        is_whole = len(qubits) == len(self.data.factors)
-        return Interval(None, 0, 1, "the model is pure by assumption") if is_whole else super().of_purity(qubits)
+        if len(qubits) == len(self.data.factors):
+            return Interval(None, 0, 1, "the model is pure by assumption")
+        own = self.of_qubits(qubits)
+        return own.purity() if own else super().of_purity(qubits)
 
     def of_target(self, target: Array | MPS | None, fitted: Estimate) -> Interval | None:
         if self.overlap is None:
             return None
-        if not self.solution.determined and not self.overlap.is_short:
-            return None  # the phases are open, which no overlap shows
-        bounds = fidelity_bounds(fitted.fitted, fitted.sampling_error or 0, self.overlap, len(self.data.factors))
-        if self.solution.determined:
-            return bounds
-        reason = f"the shots contradict the model, whose own is {fitted.fitted:.3f}"
-        return Interval(None, 0, bounds.high, reason)
+        model = fitted.fitted, fitted.sampling_error or 0
+        if self.refutes_model:
+            reason = f"the shots contradict the model, whose own is {fitted.fitted:.3f}"
+            return Interval(None, 0, highest_fidelity(*model, self.overlap), reason)
+        return fidelity_bounds(*model, self.overlap, len(self.data.factors)) if self.solution.determined else None
 
 
 def overlap_with(solution: Solution, data: Counts, seed: int, counts: Array | None = None) -> Overlap | None:

@@ -334,7 +334,7 @@ class StateFit(Fit):
 
         def interval() -> Interval | None:
             found = direct()
-            if found is None or found.value is None or not self.solution.determined:
+            if found is None or found.value is None or not self._model_stands:
                 return found
             return found._replace(value=own.fitted) if found.overlaps(Interval(None, own.fitted, own.fitted)) else found
 

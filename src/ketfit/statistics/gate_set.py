@@ -14,11 +14,11 @@ from ketfit.data.sequences import OUTCOMES, Sequences
 from ketfit.estimators.gate_sets.ascent import TOLERANCE, Climb, Point
 from ketfit.estimators.gate_sets.fit import Found, by_length
 from ketfit.estimators.gate_sets.gauge import Gauge
-from ketfit.limits import FLAG_BELOW
 from ketfit.measurement.circuits import Circuits
 from ketfit.measurement.sequence_likelihood import SequenceLikelihood
 from ketfit.quantum.gate_set import GateSet
 from ketfit.statistics.goodness import (
+    FLAG_BELOW,
     GoodnessOfFit,
     deviance_terms,
     goodness_by_leverage,

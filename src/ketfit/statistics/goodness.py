@@ -8,11 +8,11 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.limits import FLAG_BELOW
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.refits import ENOUGH_REFITS, Refits
 from ketfit.statistics.streams import Stream
 
+FLAG_BELOW = 0.01
 # A deviance is too low if it is both improbable and far below its mean. A small mean may be that of a deviance which
 # positivity alone makes, and which is often zero.
 _LOW_BELOW = 1e-4

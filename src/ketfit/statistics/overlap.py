@@ -20,18 +20,19 @@ def goodness_of_overlap(overlap: Overlap) -> GoodnessOfFit:
     return GoodnessOfFit(overlap.p_value, causes=(OVERLAP,)) if found.flagged else found
 
 
-def fidelity_bounds(of_model: float, error: float, overlap: Overlap, qubits: int) -> Interval:
-    """The true state's fidelity to a target, from the model's, which has a sampling `error`.
+def highest_fidelity(of_model: float, error: float, overlap: Overlap) -> float:
+    """Of the true state to a target, from the model's, which has a sampling `error`. It assumes nothing.
 
-    Its fidelity to the model is at most ω, and at least ωⁿ if each qubit errs by itself. The angles arccos √F between
-    the three states obey the triangle inequality.
+    The fidelity to the model is at most ω, and the angles arccos √F between three states obey the triangle inequality.
     """
-    _, low, high, *_ = overlap_interval(overlap)
-    assert low is not None and high is not None
-    nearest, farthest = _angle(high), _angle(low**qubits)
-    least, most = _angle(of_model + Z * error), _angle(of_model - Z * error)
-    bottom = cos(min(pi / 2, most + farthest)) ** 2
-    top = cos(max(0, least - farthest, nearest - most)) ** 2
+    return cos(max(0, _angle(overlap.value + Z * overlap.error) - _angle(of_model - Z * error))) ** 2
+
+
+def fidelity_bounds(of_model: float, error: float, overlap: Overlap, qubits: int) -> Interval:
+    """The same from both sides. If each qubit errs by itself, the fidelity to the model is at least ωⁿ."""
+    farthest = _angle(max(0.0, min(overlap.value, 1.0) - Z * overlap.error) ** qubits)
+    bottom = cos(min(pi / 2, _angle(of_model - Z * error) + farthest)) ** 2
+    top = min(highest_fidelity(of_model, error, overlap), cos(max(0, _angle(of_model + Z * error) - farthest)) ** 2)
     return Interval(min(max(of_model, bottom), top), bottom, top, leans_on=(FEW_ERRORS,))
 
 

@@ -9,9 +9,8 @@ from ketfit.apparatus.calibrated import ADJUSTABLE, is_described, parts_of, poss
 from ketfit.estimators.calibration.batches import batched
 from ketfit.estimators.calibration.gauge import least_information, settled
 from ketfit.estimators.calibration.joint import Joint, Point, reduced
-from ketfit.limits import FLAG_BELOW
 from ketfit.statistics.experiment import Experiment
-from ketfit.statistics.goodness import GoodnessOfFit, Suspect, deviance_terms, upper_tail
+from ketfit.statistics.goodness import FLAG_BELOW, GoodnessOfFit, Suspect, deviance_terms, upper_tail
 from ketfit.statistics.refits import climbed
 
 _LARGEST_DIMENSION = 16  # up to here the search costs about as much as the intervals

@@ -2,10 +2,11 @@
 
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, expected, verb, whole_number
-from ketfit.limits import DENSE_QUBITS, FLAG_BELOW
+from ketfit.limits import DENSE_QUBITS
 from ketfit.quantum.metrics import trace_distance
 from ketfit.results.difference import Difference
 from ketfit.results.fit import Fit
+from ketfit.statistics.goodness import FLAG_BELOW
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.sameness import leakage_p_value, likelihood_ratio
 from ketfit.verbs.fitting import fit_state

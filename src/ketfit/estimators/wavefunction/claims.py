@@ -10,8 +10,8 @@ from ketfit.estimators.wavefunction.growth import Trial, scores_of
 from ketfit.models.wavefunction.likelihood import Block
 
 SPLIT = (
-    "The shots fall into groups that no few flips connect, as those of a GHZ state do. These settings cannot fix the "
-    "phases between the groups, nor the model their weights."
+    "The shots fall into groups that only rare strings connect, as those of a GHZ state or an ordered magnet do. The "
+    "model may misjudge the groups' weights, and these settings cannot fix the phases between them."
 )
 POSITIVE = (
     "With no qubit turned away from Z, the shots fix no phase. The model assumes a pure state with positive "

@@ -15,7 +15,6 @@ from ketfit.estimators.wavefunction.misread import corrected
 from ketfit.estimators.wavefunction.search import Search
 from ketfit.limits import DENSE_QUBITS, MAX_QUBITS
 from ketfit.models.sampled import DRAWS
-from ketfit.models.wavefunction.overlap import shadow_overlap
 from ketfit.models.wavefunction.sampling import mixed
 from ketfit.models.wavefunction.state import wavefunction_state
 from ketfit.quantum.layout import Lattice, Layout, checked_layout
@@ -73,9 +72,7 @@ class Wavefunction(Iterative):
         draws, is_connected = mixed(network, np.where(starts == 0, np.int8(1), starts), rng)
         has_phases = bool(shots.turned.any())
         doubts = [*(open_phases(trial, shots, search.blocks, draws) if has_phases else ())]
-        doubts += [SPLIT] * (not is_connected)
-        overlap = shadow_overlap(network, search.held, seed)
-        notes = doubts + [POSITIVE] * (not has_phases)
+        notes = doubts + [SPLIT] * (not is_connected) + [POSITIVE] * (not has_phases)
         if used < _NEARLY_ALL:
             reason = "have too many qubits turned" if has_phases else "would add little"
             notes.append(f"The model uses {used:.0%} of the shots, since the others {reason}.")
@@ -87,7 +84,7 @@ class Wavefunction(Iterative):
             history=np.array(climber.history),
             weights=network.arrays(),
             sizes={"parameters": int(trial.is_free.sum()), "order": network.table.shape[1]},
-            determined=not doubts and not (overlap and overlap.is_short),
+            determined=not doubts and (is_connected or not has_phases),
             notes=tuple(notes),
             held_out=held.counts,
         )

@@ -47,7 +47,7 @@ class _Guesses:
 
         spins = self.spins
         for _ in range(_SWEEPS):
-            sweep(change, spins, rng, with_pairs=network.centre is not None)
+            sweep(network, change, spins, rng)
         bits, place = unique_rows(bits_of(spins))
         ideal = (basis_effects("Z").born,) * network.qubits
         return TurnedShots(spins_of(bits), bits.T, np.bincount(place).astype(float), np.zeros(len(bits)), ideal)

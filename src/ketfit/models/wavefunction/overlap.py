@@ -15,7 +15,6 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.turned import TurnedShots
-from ketfit.limits import FLAG_BELOW
 from ketfit.models.wavefunction.likelihood import Block, blocks_of, bras_in
 from ketfit.models.wavefunction.network import Polynomial
 
@@ -32,10 +31,6 @@ class Overlap(NamedTuple):
     value: float
     error: float
     p_value: float
-
-    @property
-    def is_short(self) -> bool:
-        return self.p_value < FLAG_BELOW
 
 
 def shadow_overlap(network: Polynomial, shots: TurnedShots, seed: int) -> Overlap | None:

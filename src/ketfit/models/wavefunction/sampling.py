@@ -11,15 +11,18 @@ type Change = Callable[[Array, Array], Array]
 """From spins, and some qubits, to what flipping those adds to ln ψ."""
 
 _ROUND = 10  # sweeps between looks at how much the chains remember
-_MOST_ROUNDS = 20
+_MOST_ROUNDS = 3  # chains that take longer pass through strings too rare for the shots to fix their phases
+_TIED = 0.4  # a weight that makes a single flip five times less likely
 _FORGOTTEN = 0.05  # the correlation with the start, in the direction that keeps most of it
 
 
-def sweep(change: Change, spins: Array, rng: np.random.Generator, *, with_pairs: bool) -> None:
-    """One heat-bath step for each qubit, in place. Flips of two can move an excitation where their number is fixed."""
+def sweep(network: Polynomial, change: Change, spins: Array, rng: np.random.Generator) -> None:
+    """A heat-bath step for each qubit, in place. Pairs flip too, if they are tied or may trade an excitation."""
     qubits = len(spins) - 1
     moves = list(np.arange(qubits)[:, None])
-    if with_pairs:
+    weights = zip(network.terms, network.weights, strict=False)
+    moves += [np.array(term) for term, weight in weights if len(term) == 2 and abs(weight.real) > _TIED]
+    if network.centre is not None:
         ring = rng.permutation(qubits)
         moves += list(np.stack([ring, np.roll(ring, 1)], axis=1))
     for flipped in moves:
@@ -30,7 +33,7 @@ def sweep(change: Change, spins: Array, rng: np.random.Generator, *, with_pairs:
 def mixed(network: Polynomial, spins: Array, rng: np.random.Generator) -> tuple[Array, bool]:
     """Draws from |ψ|², as bits, by chains that begin at `spins`; and whether those forgot where they began.
 
-    If they did not, the state has parts that no few flips connect, and their weights are those of the start.
+    If they did not, the state has parts that only rare strings connect, and their weights are those of the start.
     """
     spins = spins.copy()
     advance(network, spins, rng)  # the start may be off where a qubit was turned
@@ -44,7 +47,7 @@ def mixed(network: Polynomial, spins: Array, rng: np.random.Generator) -> tuple[
 
 def advance(network: Polynomial, spins: Array, rng: np.random.Generator) -> None:
     for _ in range(_ROUND):
-        sweep(network.change, spins, rng, with_pairs=network.centre is not None)
+        sweep(network, network.change, spins, rng)
 
 
 def _memory(start: Array, now: Array) -> float:

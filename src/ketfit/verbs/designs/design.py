@@ -210,7 +210,7 @@ class Design:
 
     def __str__(self) -> str:
         shots = "" if self.shots is None else f", {sum(self.shots):,} shots in all"
-        return f"{len(self):,} circuits on {self._size} qubit{'s' * (self._size > 1)}{shots}"
+        return f"{len(self):,} circuit{'s' * (len(self) > 1)} on {self._size} qubit{'s' * (self._size > 1)}{shots}"
 
     def __repr__(self) -> str:
         return f"<Design: {self}>"

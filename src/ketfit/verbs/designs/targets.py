@@ -1,6 +1,5 @@
 """The settings that give the fidelity to a target."""
 
-from collections import Counter
 from numbers import Real
 from typing import Any
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.errors import DataError, expected, number_between, option, whole_number
-from ketfit.limits import LISTED_QUBITS
 from ketfit.quantum.conventions import projector, words
 from ketfit.quantum.mps import MPS
 from ketfit.quantum.stabilisers import StabiliserState
@@ -30,7 +28,7 @@ def pure_target(target: Target, qubits: int | None) -> MPS:
         qubits = qubits or implied_qubits(target)
         if qubits is None:
             raise DataError(f"the state {target} comes in every size, so say how many qubits it has")
-        chain = named_chain(target, qubits)
+        chain = named_chain(target, qubits) if qubits > MOST_QUBITS else None
     if chain is None:
         state = resolve_state(target, None if qubits is None else (2,) * qubits)
         chain = as_pure(state) if len(state).bit_count() == 1 else None
