@@ -10,14 +10,19 @@ import ketfit as kf
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIALS = [page for page in PAGES if page.stem.startswith("tutorial")]
+
+
+def blocks_of(page):
+    return re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text("utf-8"))
 
 
 def blocks(*languages):
     return [
         pytest.param(body, id=f"{page.stem}-{number}")
         for page in PAGES
-        for number, (language, body) in enumerate(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text("utf-8")))
-        if language in languages
+        for number, (language, body) in enumerate(blocks_of(page))
+        if language in languages and page not in TUTORIALS
     ]
 
 
@@ -40,6 +45,19 @@ def test_commands(script, command):
     assert all(f"\n{target}:" in (ROOT / "Makefile").read_text() for target in targets)
     for words in lines:
         command(*words[1:])
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
+def test_a_tutorial_goes_from_its_data_to_its_figure(page, command):
+    names = {}
+    for language, body in blocks_of(page):
+        if language == "csv":
+            Path(re.search(r"as `(\w+\.csv)`", page.read_text("utf-8"))[1]).write_text(body)
+        elif language == "sh":
+            command(*shlex.split(body)[1:])
+        else:
+            exec(body, names)
+    assert names["fit"].converged and Path(f"{page.stem}.png").stat().st_size > 10_000
 
 
 @pytest.mark.parametrize("text", blocks("csv", "json", "text"))
