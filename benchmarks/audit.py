@@ -3,6 +3,7 @@
     python benchmarks/audit.py [--fits 10000] [--seed 0] [--only TEXT] [--case NUMBER] [--large direct|fitted]
     python benchmarks/audit.py --apparatus [--fits 2400]
     python benchmarks/audit.py --gate-sets QUBITS [--fits 200]
+    python benchmarks/audit.py --beyond-qubits cats|modes|qudits [--fits 400]
 
 It exits with status 1 if some kind of experiment misses a target. `--case` prints one experiment in full.
 `--large` draws states of 11 or 12 qubits instead. Fitting each takes about half a minute.
@@ -24,6 +25,7 @@ import large_experiments
 import numpy as np
 import random_apparatus
 import random_gate_sets
+import random_modes
 from harness import header, row
 from random_experiments import PAULIS, Experiment, draw, kron, outer, random_matrix
 
@@ -291,6 +293,7 @@ def main() -> None:
     parser.add_argument("--large", choices=("direct", "fitted"), help="many qubits, with no model or with one too")
     parser.add_argument("--apparatus", action="store_true", help="calibrations, detectors and error budgets")
     parser.add_argument("--gate-sets", type=int, choices=(1, 2), help="gate sets on so many qubits")
+    parser.add_argument("--beyond-qubits", choices=tuple(random_modes.KINDS), help="modes or qudits")
     options = parser.parse_args()
     audit = partial(audited_large, options.large == "fitted") if options.large else audited
     if options.apparatus or options.gate_sets:
@@ -298,6 +301,8 @@ def main() -> None:
             random_apparatus.KINDS if options.apparatus else [partial(random_gate_sets.quantities, options.gate_sets)]
         )
         audit = partial(audited_in_turn, draws)
+    if options.beyond_qubits:
+        audit = partial(audited_in_turn, random_modes.KINDS[options.beyond_qubits])
     if options.case is not None:
         case = audit(options.seed, "", options.case)
         print(case.kinds, f"flagged: {case.flagged}", *case.results, sep="\n")
@@ -307,7 +312,7 @@ def main() -> None:
         cases = pool.map(
             partial(audit, options.seed, options.only),
             range(options.fits),
-            chunksize=1 if options.large or options.gate_sets else 20,
+            chunksize=1 if options.large or options.gate_sets or options.beyond_qubits else 20,
         )
         sys.exit(not report([case for case in cases if case]))
 

@@ -132,8 +132,9 @@ def verdict(seeds: int) -> None:
 
 
 def peer(python: str, budget: float) -> None:
-    header("4 × 4, 1,000 bases × 200", "ketfit", "Its fidelity", f"NetKet to {GOAL}", "Its best", "Ratio")
-    case = on_lattice(4, 1000, 200, np.random.default_rng(100))
+    header("4 × 4, 300 bases × 100", "ketfit", "Its fidelity", f"NetKet to {GOAL}", "Its best", "Ratio")
+    # NetKet takes over a quarter of an hour merely to take in 200,000 shots.
+    case = on_lattice(4, 300, 100, np.random.default_rng(100))
     target = np.exp(case.logs(states.strings(16)))
     with tempfile.TemporaryDirectory() as folder:
         ours, fit = fitted(case, folder)

@@ -40,6 +40,7 @@ with without_collections():
     from ketfit.results.gate_fit import GateFit
     from ketfit.results.gate_set_fit import GateSetFit
     from ketfit.results.gate_set_plan import GateSetPlan
+    from ketfit.results.mode_fit import ModeFit
     from ketfit.results.process_fit import ProcessFit
     from ketfit.results.state_fit import StateFit
     from ketfit.results.study import Study
@@ -62,6 +63,7 @@ with without_collections():
     from ketfit.verbs.simulate import noisy_state, simulate, simulate_photons
     from ketfit.verbs.simulate_gates import noisy_channel, simulate_pairs, simulate_process
     from ketfit.verbs.simulate_like import simulate_like
+    from ketfit.verbs.simulate_modes import simulate_mode
     from ketfit.verbs.study import study
     from ketfit.version import __version__
 
@@ -91,6 +93,7 @@ __all__ = [
     "KetPairs",
     "Linear",
     "LowRank",
+    "ModeFit",
     "Network",
     "Parametrised",
     "ProcessFit",
@@ -143,6 +146,7 @@ __all__ = [
     "simulate",
     "simulate_gate_set",
     "simulate_like",
+    "simulate_mode",
     "simulate_pairs",
     "simulate_photons",
     "simulate_process",

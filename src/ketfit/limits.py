@@ -18,6 +18,7 @@ DENSE_QUBITS = 10
 """Up to here a density matrix is formed as a matter of course."""
 # For shots along many axes, the multiplications in a pass over every outcome; see `Measurement.dense_cost`.
 DENSE_FIT_COST = 2 * 10**8  # 500 settings on 7 qubits
+MODE_INTERVAL_DIMENSION = 64  # the intervals of modes rest on refits alone, which beyond this take minutes
 DENSE_INTERVAL_COST = 2 * 10**6  # 500 settings on 4 qubits, or 200 on 5
 _ALWAYS_FITS = 10**7  # bytes: less than Python itself takes, and not worth the time to ask
 

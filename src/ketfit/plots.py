@@ -2,6 +2,7 @@
 
 from ketfit.report.gate_set_plots import plot_lengths
 from ketfit.report.lattice_plots import plot_lattice
+from ketfit.report.mode_plots import plot_photons, plot_wigner
 from ketfit.report.paper_plots import plot_bars, plot_paulis
 from ketfit.report.plots import (
     plot_chsh,
@@ -34,8 +35,10 @@ __all__ = [
     "plot_pairs",
     "plot_pauli_transfer",
     "plot_paulis",
+    "plot_photons",
     "plot_predictions",
     "plot_residuals",
     "plot_sweep",
+    "plot_wigner",
     "save_study",
 ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ketfit.apparatus.adjustable import Adjustable, Scale
 from ketfit.apparatus.base import OptionalPart, Usage, analysers_of, refuse_rivals
+from ketfit.apparatus.qudit_readout import QuditReadout
 from ketfit.arrays import Array, numeric
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import DIGITS, outcome_digits
@@ -15,6 +16,7 @@ from ketfit.data.tally import checked_counts, letter_codes
 from ketfit.errors import DataError
 from ketfit.measurement.confusion import Confusion
 from ketfit.measurement.detection import Detection, Stage
+from ketfit.measurement.factored import Factored
 from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import QubitEffects
 
@@ -90,6 +92,10 @@ class Readout(_Mixing):
         """From the matrix, or from calibration counts, {prepared: {outcome: count}}."""
         qubits = len(data.space.outputs)
         refuse_rivals(data, cls.name)
+        if isinstance(measurement := data.setup.nominal.measurement, Factored):
+            return data.with_part(
+                QuditReadout(normalised(QuditReadout.checked_matrices(value, measurement, data.inputs)))
+            )
         if isinstance(value, Mapping):
             return cls.mixed_into(data, calibrated(value, qubits, data.conventions.reverses_outcomes))
         if has_more_levels(value):

@@ -8,6 +8,7 @@ from ketfit.apparatus.efficiency import Efficiency
 from ketfit.apparatus.levels import GradedReadout, ThirdLevel
 from ketfit.apparatus.mixing import Crosstalk, Readout
 from ketfit.apparatus.plates import Retardance
+from ketfit.apparatus.qudit_readout import QuditReadout
 from ketfit.apparatus.recorded import Recorded
 from ketfit.apparatus.source import Gains, RatePerBasis
 from ketfit.apparatus.stated import StatedAnalysers, StatedInputs
@@ -27,6 +28,7 @@ _IN_ORDER: tuple[type[Part], ...] = (
     Recorded,
     GradedReadout,
     ThirdLevel,
+    QuditReadout,
     Detector,
     *ADJUSTABLE.values(),
 )

@@ -40,6 +40,7 @@ IntervalsOption = Annotated[bool, typer.Option(help="Work out intervals, bias an
 StepsOption = Annotated[int, typer.Option(help="Give up after this many steps.")]
 GapOption = Annotated[float | None, typer.Option(help="The gap to certify, in nats.")]
 DeviceOption = Annotated[str, typer.Option(metavar="cpu|gpu", help="Where the fit runs; gpu needs JAX's GPU build.")]
+DimsOption = Annotated[str | None, typer.Option(metavar="3,3", help="For qudits: how many levels each has.")]
 SeedOption = Annotated[int, typer.Option(help="The seed of everything random.")]
 LossyOption = Annotated[bool, typer.Option("--lossy", help="Let the channel lose particles.")]
 UpToZOption = Annotated[bool, typer.Option("--up-to-z", help="Allow a Z rotation on each qubit in the fidelity.")]

@@ -10,7 +10,7 @@ from ketfit.errors import expected, one_of
 
 _KINDS = (
     *("bars", "bloch", "paulis", "channel", "matrix", "pauli-transfer"),
-    *("eigenvalues", "residuals", "chsh", "correlations", "lattice", "history"),
+    *("eigenvalues", "residuals", "chsh", "correlations", "lattice", "history", "wigner", "photons"),
 )
 
 FigureOption = Annotated[

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from ketfit.cli.common import OverwriteOption, SeedOption, TargetOption, clean_errors
+from ketfit.cli.common import DimsOption, OverwriteOption, SeedOption, TargetOption, clean_errors
 from ketfit.cli.gate_sets import GatesOption, planned
+from ketfit.data.qudits import QUDIT_POVMS
 from ketfit.errors import DataError, expected, one_of
 from ketfit.files.outputs import PLAN, replacing
 from ketfit.report import text
@@ -25,6 +26,8 @@ _MOST_LISTED = 30  # bases
 
 def plan(
     qubits: Annotated[str | None, typer.Argument(help=_QUBITS)] = None,
+    dims: DimsOption = None,
+    povm: Annotated[str | None, typer.Option(help=f"With --dims: {', '.join(QUDIT_POVMS)}.")] = None,
     process: Annotated[bool, typer.Option("--process", help="Repeat it for each input state.")] = False,
     projectors: Annotated[bool, typer.Option("--projectors", help="One projector at a time.")] = False,
     plates: Annotated[str | None, typer.Option(metavar="qwp,hwp|hwp,qwp", help="Add angles for these plates.")] = None,
@@ -48,7 +51,13 @@ def plan(
         is_counted = qubits is not None and qubits.isdecimal()
         if target is None and (precision is not None or expect is not None):
             raise DataError("--precision and --expected need a --target")
-        if target is not None:
+        if dims is not None or povm is not None:
+            if qubits is not None or target is not None or longest is not None or gates:
+                raise DataError("with --dims, only --povm and --process have an effect")
+            table = blank_table(
+                dims=dims, povm=povm, process=process, projectors=projectors, plates=plates, minimal=minimal
+            )
+        elif target is not None:
             if not is_plain or longest is not None or gates:
                 raise DataError(
                     "a plan for a --target is of a state, in whole bases, and takes no other kind's options"

@@ -37,7 +37,7 @@ class Reader:
     @property
     def files(self) -> list[str]:
         """The other files that it may read."""
-        given = (self.options.get(name) for name in ("companion", *OPTIONAL_PARTS))
+        given = (self.options.get(name) for name in ("companion", "vacuum", *OPTIONAL_PARTS))
         return [value for value in given if isinstance(value, str)]
 
 

@@ -5,20 +5,26 @@ from typing import Annotated, Any
 
 import typer
 
-from ketfit.cli.common import OverwriteOption, SeedOption, clean_errors
+from ketfit.cli.common import DimsOption, OverwriteOption, SeedOption, clean_errors
 from ketfit.cli.gate_sets import planned
 from ketfit.cli.outputs import Outputs
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
+from ketfit.data.qudits import QUDIT_POVMS
 from ketfit.data.simulation import POVM_NAMES
-from ketfit.errors import DataError, printable
-from ketfit.formats.writing import checked_suffix, sequence_suffix, write, write_truth
+from ketfit.errors import DataError, one_of, printable
+from ketfit.formats.writing import checked_suffix, sequence_suffix, write, write_simulated_table, write_truth
+from ketfit.quantum.mode_states import is_mode_text
 from ketfit.quantum.states import NOISE_MODELS
 from ketfit.verbs import simulate as verb
 from ketfit.verbs import simulate_gates as gates
 from ketfit.verbs.gate_sets import simulate_gate_set
+from ketfit.verbs.simulate_modes import MODE_MEASUREMENTS, lossy_mode, mode_table
 
-_POVMS = f"{', '.join(POVM_NAMES)}; or one per qubit, with commas. By default pauli."
+_POVMS = (
+    f"{', '.join(POVM_NAMES)}; or one per qubit, with commas. By default pauli. With --dims: {', '.join(QUDIT_POVMS)}. "
+    f"For a mode: {', '.join(MODE_MEASUREMENTS)}; --noise is then the share of its photons that it has lost."
+)
 _SHOTS = "Shots in each basis; above 10 qubits, in all. By default 1,000."
 _NOISE_MODELS = f"One of {', '.join(NOISE_MODELS)}. By default white."
 _PHOTONS = (
@@ -31,6 +37,7 @@ def simulate(
     state: Annotated[str, typer.Argument(help="A name (bell, ghz, haar, shallow, ...), a ket label (HDR) or a file.")],
     out: Annotated[str, typer.Option("--out", "-o", metavar="FILE", help="Ends in .csv, .tsv, .json or .npz.")],
     qubits: Annotated[int | None, typer.Option("--qubits", "-n", help="For states that come in every size.")] = None,
+    dims: DimsOption = None,
     povm: Annotated[str | None, typer.Option(help=_POVMS)] = None,
     bases: Annotated[str | None, typer.Option(help="Only these (ZZ,XX), or so many drawn at random.")] = None,
     turned: Annotated[int | None, typer.Option(help="In each random basis, turn so many qubits from Z.")] = None,
@@ -39,6 +46,7 @@ def simulate(
     noise_model: Annotated[str | None, typer.Option(help=_NOISE_MODELS)] = None,
     angle_error: Annotated[float | None, typer.Option(help=_PHOTONS)] = None,
     inputs: Annotated[str | None, typer.Option(metavar="HVDR", help="STATE is a gate: send in these kets.")] = None,
+    process: Annotated[bool, typer.Option("--process", help="STATE is a gate: send in the usual kets.")] = False,
     pairs: Annotated[int | None, typer.Option(help="STATE is a gate: write so many ket pairs.")] = None,
     longest: Annotated[
         int | None, typer.Option(help="STATE names a gate set, as Gx,Gy,Gi: write sequences of up to so many gates.")
@@ -55,8 +63,24 @@ def simulate(
         Outputs(simulation=out, truth=truth, overwrite=overwrite).check([state])
         if turned is not None and bases is None:
             raise DataError("--turned needs a number of --bases")
+        inputs = inputs or ("HVDR" if process else None)
+        if is_mode_text(state) or povm in MODE_MEASUREMENTS:
+            others = (qubits, dims, bases, noise_model, angle_error, inputs, pairs, longest)
+            if wide or any(each is not None for each in others):
+                raise DataError("for a mode, only --povm, --shots, --noise, --truth and --seed have an effect")
+            kind = one_of("--povm, for a mode,", povm or MODE_MEASUREMENTS[0], MODE_MEASUREMENTS)
+            rho = lossy_mode(state, noise)
+            write_simulated_table(mode_table(rho, kind, shots, 1, 1, seed), out, overwrite)
+            if truth is not None:
+                write_truth({"target": rho}, truth, overwrite)
+            typer.echo(f"Wrote {printable(out)}: simulated, 1 mode, {kind}", err=True)
+            return
+        if dims is not None and (pairs is not None or angle_error is not None):
+            raise DataError("--pairs and --angle-error have no effect together with --dims")
         if longest is not None:
-            if any(each is not None for each in (qubits, povm, bases, noise_model, angle_error, inputs, pairs, truth)):
+            if any(
+                each is not None for each in (qubits, dims, povm, bases, noise_model, angle_error, inputs, pairs, truth)
+            ):
                 raise DataError("with --longest, only --shots, --noise and --seed have an effect")
             sequence_suffix(out)
             sequences = simulate_gate_set(
@@ -75,7 +99,7 @@ def simulate(
             raise DataError(f"{given[0]} has no effect together with {given[-1]}")
         povm = povm or "pauli"
         shots = 1000 if shots is None else shots
-        noisy: dict[str, Any] = {"noise": noise, "noise_model": noise_model or "white", "seed": seed}
+        noisy: dict[str, Any] = {"noise": noise, "noise_model": noise_model or "white", "seed": seed, "dims": dims}
         truth_of = partial(verb.noisy_state if inputs is None else gates.noisy_channel, state, qubits, **noisy)
         data: Counts | KetPairs
         if pairs is not None:

@@ -12,6 +12,7 @@ from ketfit.arrays import Array, checked_subsystems, frozen
 from ketfit.data.analysers import bloch_tally
 from ketfit.data.bit_order import checked_order
 from ketfit.data.inputs import process_tally, shared_apparatus
+from ketfit.data.modes import Detector, ModeData, heterodyne_data, homodyne_data, parity_data, photon_data, with_levels
 from ketfit.data.outcomes import checked_shots, outcome_tally, pauli_tally
 from ketfit.data.projectors import effects_tally, projector_tally
 from ketfit.data.provenance import Provenance, Source, Subset
@@ -20,7 +21,7 @@ from ketfit.data.rotations import Rotations
 from ketfit.data.spectators import with_mixed_spectators
 from ketfit.data.tally import Tally, are_whole, checked_column, tally_rows
 from ketfit.errors import DataError, expected, for_user, option, whole_number
-from ketfit.limits import DENSE_FIT_COST, DENSE_INTERVAL_COST, MAX_EVENTS
+from ketfit.limits import DENSE_FIT_COST, DENSE_INTERVAL_COST, MAX_EVENTS, MODE_INTERVAL_DIMENSION
 from ketfit.measurement.base import Measurement, Relaid
 from ketfit.measurement.channel_likelihood import ChannelLikelihood
 from ketfit.measurement.detection import Part
@@ -32,7 +33,7 @@ from ketfit.measurement.product import Product
 from ketfit.measurement.qubit import STANDARD_EFFECTS
 from ketfit.measurement.setup import Setup
 from ketfit.quantum.conventions import Conventions
-from ketfit.quantum.space import Space
+from ketfit.quantum.space import CutOff, Space
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -210,6 +211,123 @@ class Counts:
         return cls.from_tally(effects_tally(effects, counts, groups, time, dims), Conventions(), shot_noise)
 
     @classmethod
+    def from_homodyne(
+        cls,
+        phases: ArrayLike,
+        quadratures: ArrayLike,
+        efficiency: float = 1.0,
+        levels: int | None = None,
+        *,
+        vacuum: ArrayLike | None = None,
+        added_noise: float = 0.0,
+        counts: ArrayLike | None = None,
+    ) -> Self:
+        """Samples of x_θ = (a e^(-iθ) + a† e^(iθ))/√2, for which the vacuum has the variance ½.
+
+        Args:
+            phases: θ of each sample, in radians; or one for each row of `quadratures`.
+            quadratures: Shape (samples,), or (phases, samples). For two modes, both arrays have shape (samples, 2).
+            efficiency: The share of the light that is detected. The fit is of the state before that loss.
+            levels: How many Fock states to keep. By default the data choose.
+            vacuum: For another scale: the vacuum's variance on it, or samples of the vacuum.
+            added_noise: What the detector adds to the variance, on the scale above.
+            counts: How many samples each one stands for, as in a histogram.
+
+        >>> import ketfit as kf
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> phases = rng.uniform(0, np.pi, 5000)
+        >>> print(kf.Counts.from_homodyne(phases, rng.normal(np.cos(phases), 0.5**0.5), levels=8).space)
+        1 mode of 8 levels
+        """
+        detector = Detector.checked(efficiency, added_noise, levels)
+        return cls.of_modes(homodyne_data(phases, quadratures, counts, vacuum, detector))
+
+    @classmethod
+    def from_heterodyne(
+        cls,
+        samples: ArrayLike,
+        efficiency: float = 1.0,
+        levels: int | None = None,
+        *,
+        vacuum: ArrayLike | None = None,
+        added_noise: float = 0.0,
+    ) -> Self:
+        """Samples β of the Q function. For a coherent state they have the mean α, and the mean |β - α|² is 1.
+
+        Args:
+            samples: Complex, of shape (samples,); for two modes, (samples, 2).
+            added_noise: The photons that the amplifier adds to the mean |β|².
+            efficiency, levels, vacuum: As in `from_homodyne`.
+
+        >>> import ketfit as kf
+        >>> import numpy as np
+        >>> samples = np.random.default_rng(0).normal(0, 0.5**0.5, 10_000).view(complex)
+        >>> kf.Counts.from_heterodyne(samples + 1j).total
+        5000.0
+        """
+        return cls.of_modes(heterodyne_data(samples, vacuum, Detector.checked(efficiency, added_noise, levels)))
+
+    @classmethod
+    def from_parity(
+        cls,
+        displacements: ArrayLike,
+        parities: ArrayLike,
+        shots: ArrayLike | None,
+        levels: int | None = None,
+        *,
+        contrast: float = 1.0,
+        efficiency: float = 1.0,
+    ) -> Self:
+        """Means of the displaced parity D(α) P D(α)†, which are π/2 times the Wigner function at α.
+
+        Args:
+            displacements: Complex α, in an array of any shape. For the joint parity of two modes, add an axis of 2.
+            parities: The mean at each, from -1 to 1, as it was measured.
+            shots: Behind each mean: one number, or an array. None claims nothing about their noise.
+            contrast: What the vacuum gives at α = 0.
+            levels, efficiency: As in `from_homodyne`.
+
+        >>> import ketfit as kf
+        >>> kf.Counts.from_parity([0, 0.5, 0.5j], [0.9, 0.6, 0.5], shots=100).settings
+        3
+        """
+        detector = Detector.checked(efficiency, 0, levels)
+        return cls.of_modes(parity_data(displacements, parities, shots, contrast, detector))
+
+    @classmethod
+    def from_photon_counts(
+        cls,
+        displacements: ArrayLike,
+        counts: ArrayLike,
+        shots: ArrayLike | None = None,
+        levels: int | None = None,
+        *,
+        efficiency: float = 1.0,
+        added_noise: float = 0.0,
+    ) -> Self:
+        """Photon numbers once α has been moved to the origin: the effects are D(α)|n⟩⟨n|D(α)†.
+
+        Args:
+            displacements: As in `from_parity`.
+            counts: How often 0, 1, 2, ... photons were seen, along one more axis; for two modes, along two.
+            shots: At each point. What the counts leave of them had more photons. By default there were none such.
+            added_noise: The mean dark counts in a shot.
+            levels, efficiency: As in `from_homodyne`.
+
+        >>> import ketfit as kf
+        >>> kf.Counts.from_photon_counts([0, 1j], [[90, 8], [40, 35]], shots=100).total
+        200.0
+        """
+        return cls.of_modes(
+            photon_data(displacements, counts, shots, Detector.checked(efficiency, added_noise, levels))
+        )
+
+    @classmethod
+    def of_modes(cls, found: ModeData) -> Self:
+        return cls(found.setup, found.counts, Provenance(notes=found.notes))
+
+    @classmethod
     def from_process(
         cls,
         inputs: Sequence[Any] | Array,
@@ -358,6 +476,9 @@ class Counts:
 
     def __str__(self) -> str:
         amount = f"{self.total:,.0f} counts" if self.shot_noise else f"values summing to {self.total:,.6g}"
+        if self.space.modes:
+            settings = f" in {self.settings:,} settings" * (self.settings > 1)
+            return f"{self.space}, {amount}{settings} ({self.setup.nominal.measurement.described()})"
         return f"{self.space}, {amount} in {self.noise.describe(self.settings)}"
 
     def __repr__(self) -> str:
@@ -416,6 +537,8 @@ class Counts:
     @property
     def suits_dense_intervals(self) -> bool:
         """The same for intervals around such a fit, which take many refits."""
+        if self.space.modes:
+            return self.measurement.dimension <= MODE_INTERVAL_DIMENSION
         return not self.has_many_axes or self.measurement.dense_cost <= DENSE_INTERVAL_COST
 
     def determines(self, observable: Array) -> bool:
@@ -459,7 +582,8 @@ class Counts:
         noise = Multinomial(measurement, shot_noise=self.shot_noise)
         numbers, out_of = self.subset or (range(count), count)
         provenance = replace(self.provenance, subset=Subset(tuple(numbers[q] for q in chosen), out_of))
-        setup = Setup(Space(measurement.dims, len(inputs)), noise, parts, self.setup.angle_error)
+        space = Space(measurement.dims, len(inputs), cut_off=self.space.cut_off)
+        setup = Setup(space, noise, parts, self.setup.angle_error)
         return Counts(setup, counts, provenance, self.repeats).with_notes(*filter(None, [note]))
 
     def with_shots(self, shots: object) -> Counts:
@@ -477,6 +601,10 @@ class Counts:
         counts = self.frequencies() * whole_number("shots", shots, 1)
         leaked = None if self.leaked is None else self.leaked * counts.sum() / self.total
         return replace(self.with_shot_noise(True), counts=counts, repeats=None, leaked=leaked)
+
+    def with_levels(self, levels: int, cut_off: CutOff = CutOff.CHOSEN) -> Self:
+        """For modes: with so many Fock states in each."""
+        return replace(self, setup=with_levels(self.setup, levels, cut_off))
 
     def with_shot_noise(self, shot_noise: bool) -> Self:
         return replace(self, setup=replace(self.setup, nominal=replace(self.setup.nominal, shot_noise=shot_noise)))

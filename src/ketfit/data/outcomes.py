@@ -57,6 +57,7 @@ def impossible_outcome(bases: Array, outcomes: Array, conventions: Conventions) 
         reason += ". Number the outcomes from 0"
     elif "2" in outcome:
         reason += f". If 2 is leakage, read the file with {option('exclude_leakage')} to leave such shots out"
+        reason += f"; for qutrits, with {option('dims', 3)}"
     return row, reason
 
 

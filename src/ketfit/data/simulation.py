@@ -10,6 +10,7 @@ from ketfit.arrays import Array, numeric, unique_rows
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import basis_letters, outcome_tally
 from ketfit.data.provenance import Provenance
+from ketfit.data.qudits import QUDIT_POVMS, checked_dims, qudit_design
 from ketfit.data.rotations import Rotations, haar_turns
 from ketfit.data.tally import Tally, letter_codes, tally_rows
 from ketfit.errors import DataError, expected, one_of, whole_number
@@ -69,6 +70,14 @@ def named_design(
         return simulated(Tally(Multinomial(grid), grid.from_table(table)))
     codes, repeats = chosen_bases(letters, bases, rng)
     return simulated(outcome_tally(codes, np.zeros_like(codes), repeats * float(shots), Conventions())).tabulated
+
+
+def design_of_qudits(dims: object, povm: object, shots: int, process: bool = False) -> Counts:
+    """The same for qudits. "pauli", which is the default for qubits, stands for their own default."""
+    sizes = checked_dims(dims)
+    if not isinstance(povm, str | None):
+        raise expected(f"povm to be one of {', '.join(QUDIT_POVMS)} with dims", type(povm).__name__)
+    return simulated(qudit_design(sizes, None if povm == "pauli" else povm, shots, process), len(sizes) * process)
 
 
 def chain_shots(
@@ -170,8 +179,8 @@ def turned_bases(qubits: int, count: object, turned: int, rng: np.random.Generat
     return ["".join(row) for row in np.where(is_turned, rng.choice(list("XY"), is_turned.shape), "Z").tolist()]
 
 
-def simulated(tally: Tally) -> Counts:
-    return Counts(Setup(Space(tally.measurement.dims), tally.noise), tally.counts, Provenance(simulated=True))
+def simulated(tally: Tally, inputs: int = 0) -> Counts:
+    return Counts(Setup(Space(tally.measurement.dims, inputs), tally.noise), tally.counts, Provenance(simulated=True))
 
 
 def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float | None = None) -> Counts:

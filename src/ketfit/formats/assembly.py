@@ -19,6 +19,7 @@ from ketfit.data.tally import Columns, are_whole, checked_counts, joined, tally_
 from ketfit.errors import DataError, Locate, expected, located
 from ketfit.formats.options import ReadOptions
 from ketfit.limits import require_memory
+from ketfit.measurement.base import Measurement
 from ketfit.measurement.noise.multinomial import Multinomial
 from ketfit.measurement.product import Product, row_places
 from ketfit.quantum.conventions import Conventions
@@ -154,7 +155,7 @@ def assemble(columns: Columns, amounts: Amounts, options: ReadOptions, before: C
     pooling = Pooling(amounts.shot_noise and are_whole(counts), bool(options.use("pool")), inputs)
 
     has_outcomes = max(qubits[-1].sizes) > 1
-    of_settings = _times_of_settings(product, place, time) if has_outcomes and amounts.time is not None else None
+    of_settings = times_of_settings(product, place, time) if has_outcomes and amounts.time is not None else None
     if has_outcomes and (amounts.time is None or of_settings is not None):
         tally = tally_at(product, place, counts, None, pooling)
         tally = tally._replace(noise=Multinomial(product, time=of_settings))
@@ -167,7 +168,7 @@ def assemble(columns: Columns, amounts: Amounts, options: ReadOptions, before: C
     return _with_parts(data if lost is None else replace(data, leaked=lost), table, amounts, time)
 
 
-def _times_of_settings(product: Product, place: Array, time: Array) -> Array | None:
+def times_of_settings(product: Measurement, place: Array, time: Array) -> Array | None:
     """For each row, how long its setting was counted in all; None if the outcomes of a run were timed apart."""
     setting = product.setting[place]
     run = setting if np.bincount(place).max() == 1 else runs_of_settings(setting, place)
@@ -183,7 +184,12 @@ def _with_parts(data: Counts, table: Array, amounts: Amounts, time: Array) -> Co
     data = data.tabulated
     product = data.measurement
     assert isinstance(product, Product)
-    place = product.find(table)
+    return with_row_parts(data, product.find(table), amounts, time)
+
+
+def with_row_parts(data: Counts, place: Array, amounts: Amounts, time: Array) -> Counts:
+    """With the gains and accidentals of entries that lie at `place` among the rows of tabulated data."""
+    product = data.measurement
 
     def summed(values: Array) -> Array:
         return np.bincount(place, values, product.rows)

@@ -15,12 +15,14 @@ from ketfit.formats.assembly import Amounts, from_outcomes
 from ketfit.formats.base import Format
 from ketfit.formats.npz_counts import read_shot_arrays
 from ketfit.formats.options import ReadOptions
+from ketfit.formats.qudits import Definitions, read_qudit_bases
 from ketfit.limits import MAX_COUNT, require_memory
 from ketfit.measurement.qubit import BASIS_LETTERS
 
 # What Python's objects take: a float with its place in a list and then in an array; a list, or a key with its pair.
 _BYTES_PER_VALUE = 48
 _BYTES_PER_CONTAINER = 160
+_TIME_BINS = re.compile(r"[Tt]-?\d")
 
 
 class Pairs(list[tuple[str, Any]]):
@@ -62,6 +64,13 @@ def read_json(text: str, options: ReadOptions) -> Counts:
         raise DataError('expected an object of bases, as in {"XZ": {"01": 123}}')
     shot_noise = dict(document).get("shot_noise") is not False
     document = [(key, value) for key, value in document if key.lower() not in ("about", "shot_noise")]
+    named = {key.lower(): value for key, value in document}
+    kets, own_bases = (named[key] if isinstance(named.get(key), Pairs) else () for key in ("kets", "bases"))
+    own = Definitions.of(named.get("dims"), dict(kets), dict(own_bases), options)
+    defining = ("dims", "kets", "bases") if own.are_of_qudits else ("dims",)
+    document = [(key, value) for key, value in document if key.lower() not in defining]
+    if own.are_of_qudits or (own.dims and any(_TIME_BINS.match(key) for key, _ in document)):
+        return read_qudit_bases(_entries(document), own, shot_noise, options)
     if document and all(type(seen) is list and seen and not isinstance(seen[0], float) for _, seen in document):
         return read_shot_arrays(dict(document), options)
     keys: list[tuple[str, ...]] = []
@@ -95,6 +104,13 @@ def read_json(text: str, options: ReadOptions) -> Counts:
         options,
         locate=lambda row: located(None, *_position(text, keys[row])),
     )
+
+
+def _entries(document: list[tuple[str, Any]]) -> list[tuple[str, str, float]]:
+    """Each one's basis, outcome and count."""
+    if not document or not all(isinstance(seen, Pairs) and seen for _, seen in document):
+        raise DataError('expected the counts of each basis as an object, as in {"M0 M1": {"02": 123}}')
+    return [(basis, outcome, _count(count)) for basis, seen in document for outcome, count in seen]
 
 
 def _count(value: object) -> float:

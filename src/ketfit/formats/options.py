@@ -29,6 +29,11 @@ FILE_OPTIONS = {
     "exclude_leakage": Usage(bool, None, "Leave out shots with an outcome 2."),
     "plates": Usage(str, "qwp,hwp|hwp,qwp", "The wave plates, in the order that the light meets them."),
     "window": Usage(float, "NS", "The coincidence window, to allow for accidentals from the singles."),
+    "dims": Usage(str, "3,3", "For qudits: how many levels each has."),
+    "levels": Usage(int, "N", "For modes: how many Fock states to keep. By default the data choose."),
+    "vacuum": Usage(str, "VARIANCE|FILE", "For quadratures on another scale: the vacuum's variance, or its samples."),
+    "added_noise": Usage(float, "PHOTONS", "For modes: the noise that the detector adds."),
+    "contrast": Usage(float, "C", "For parity: what the vacuum gives at the origin."),
 }
 
 

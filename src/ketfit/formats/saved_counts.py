@@ -20,7 +20,7 @@ from ketfit.measurement.noise.poisson import Poisson
 from ketfit.measurement.setup import Setup
 from ketfit.measurement.unpacking import unpack_measurement
 from ketfit.quantum.conventions import Conventions
-from ketfit.quantum.space import Space
+from ketfit.quantum.space import CutOff, Space
 
 Description = dict[str, Any]
 Arrays = Mapping[str, Array]
@@ -53,7 +53,8 @@ def pack_counts(data: Counts) -> tuple[Description, dict[str, Array]]:
 def unpack_counts(description: Description, arrays: Arrays) -> Counts:
     """Raises KeyError or ValueError if the parts do not belong together."""
     own = description["space"]
-    space = Space(tuple(map(int, own["factors"])), int(own["inputs"]), bool(own["divided"]))
+    cut_off = CutOff(own["cut_off"]) if own.get("cut_off") else None
+    space = Space(tuple(map(int, own["factors"])), int(own["inputs"]), bool(own["divided"]), cut_off=cut_off)
     measurement = unpack_measurement(description, arrays, space.factors)
     parts = tuple(_unpack_part(each, within(f"part{k}", arrays)) for k, each in enumerate(description["parts"]))
     setup = Setup(space, _unpack_noise(description, arrays, measurement), parts, float(description["angle_error"]))

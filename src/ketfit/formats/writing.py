@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,7 +19,9 @@ from ketfit.errors import DataError, expected, located, one_of
 from ketfit.files.outputs import BLANK_CHECKSUM, COUNTS, SIMULATED_MARK, SIMULATION, TRUTH, TRUTH_MARK, replacing
 from ketfit.files.reading import FilePath
 from ketfit.files.text import csv_text
+from ketfit.formats.qudit_writing import qudit_json, qudit_table
 from ketfit.limits import require_memory
+from ketfit.measurement.factored import Factored
 from ketfit.measurement.product import Grid, Product
 from ketfit.measurement.qubit import BASIS_LETTERS, QubitEffects, basis_effects, label_effects
 from ketfit.quantum.conventions import KET_LETTERS
@@ -56,6 +59,10 @@ def write(data: Counts | KetPairs | Sequences, path: FilePath, *, wide: bool = F
             raise DataError("a file of counts cannot hold the shots that leaked; save a fit")
         elif data.apparatus:
             raise DataError("a file of counts cannot hold the apparatus; write data.raw, or save a fit")
+        elif data.space.modes:
+            raise DataError("a file of counts cannot hold the bins of a mode; keep its samples, or save a fit")
+        elif isinstance(data.measurement, Factored) and suffix != ".npz" and not (data.inputs and suffix == ".json"):
+            file.write(_qudit_text(data, suffix, mark, wide).encode())
         elif data.inputs and (suffix in (".npz", ".json") or not _has_labels(data)):
             raise DataError("a process is written as a .csv or .tsv table, so its inputs and bases need labels")
         elif suffix == ".npz":
@@ -71,6 +78,24 @@ def write(data: Counts | KetPairs | Sequences, path: FilePath, *, wide: bool = F
                 _table(data, file, separator, wide)
             else:
                 file.write(_bell_table(data, separator).encode())
+
+
+def write_simulated_table(columns: Mapping[str, Array], path: FilePath, overwrite: bool) -> None:
+    import polars as pl
+
+    suffix = one_of("the suffix of a mode's table", Path(path).suffix or str(path), (".csv", ".tsv"))
+    table = pl.DataFrame(dict(columns)).write_csv(separator="," if suffix == ".csv" else "\t")
+    with replacing(path, SIMULATION, overwrite) as file:
+        file.write(f"# {SIMULATED_MARK}, {BLANK_CHECKSUM}\n{table}".encode())
+
+
+def _qudit_text(data: Counts, suffix: str, mark: str | None, wide: bool) -> str:
+    if wide:
+        raise DataError("a wide table is written only for qubits")
+    if suffix == ".json":
+        return qudit_json(data, _numbers(data.counts), mark)
+    table = qudit_table(data, _numbers(data.counts))
+    return f"# {mark}\n" * bool(mark) + (table if suffix == ".csv" else table.replace(",", "\t"))
 
 
 def sequence_suffix(path: FilePath) -> str:

@@ -104,6 +104,15 @@ class Measurement(LinearMap):
         """The multiplications in one pass over every outcome, where many axes make it far dearer than usual."""
         return 0
 
+    @property
+    def has_cheap_gram(self) -> bool:
+        """Whether Σ w_k |E_k⟫⟪E_k| is had faster through the map than from the effects as whole matrices."""
+        return False
+
+    def described(self) -> str:
+        """What a summary should say of it, if anything."""
+        return ""
+
     def gram_diagonal(self, weights: Array) -> Array | None:
         """The diagonal of Σ w_k |E_k⟫⟪E_k| in the Pauli basis, if that is cheap."""
         return None

@@ -1,5 +1,6 @@
 """The dual frame of a measurement: least-squares inversion, and what the settings leave open."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,9 @@ from ketfit.quantum.pauli_basis import from_pauli, to_pauli
 _DIRECT_OPERATIONS = 2**32  # rows × d⁴ up to which a pseudo-inverse is quick
 _MAX_ITERATIONS = 3000  # conjugate gradients need about √(condition number)
 _FLAT = 1e-9  # a singular value this far below the largest is rounding
+_GRAM_ENTRIES = 64**2  # of a matrix, up to which the Gram matrix is diagonalised in seconds
+_GRAM_BATCH = 2**22  # probabilities at a time
+_FAINT = 1e-9  # an eigenvalue of the Gram matrix this far below the largest: a billion shots would not see it
 _SOLVED = 1e-26  # the squared residual over the first: double precision gives no less
 _DIVERGED = 1e8  # the squared residual over the least so far
 _OPEN = 1e-6  # the share of an operator that may lie outside the measured span by rounding
@@ -40,6 +44,8 @@ class Frame:
             return measurement.exact_dual
         rows = measurement.rows
         entries = measurement.dimension**2
+        if measurement.has_cheap_gram and entries <= _GRAM_ENTRIES:
+            return _GramDual(self)
         if rows * entries * min(rows, entries) > _DIRECT_OPERATIONS or self._has_diagonal_gram:
             return _IterativeDual(self)
         effects = measurement.matrices()
@@ -86,27 +92,58 @@ class Frame:
         return bases != "" and not bases.strip("XYZT")
 
 
-class _IterativeDual(LinearMap):
-    """The dual frame by conjugate gradients on the normal equations.
-
-    For products the Gram matrix's diagonal in the Pauli basis preconditions them. Whole Pauli and
-    tetrahedral bases have no other entries, so one step solves those.
-    """
+class _NormalDual(LinearMap):
+    """The dual frame from the normal equations, whose matrix is G = Σ w_k |E_k⟫⟪E_k|."""
 
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
         self._measurement = frame.measurement
-        self._inverse_diagonal = None
-        diagonal = frame.measurement.gram_diagonal(frame.weighted(np.ones(frame.measurement.rows)))
-        if diagonal is not None:
-            measured = diagonal > 1e-14 * diagonal[0]
-            self._inverse_diagonal = np.divide(1, diagonal, np.zeros_like(diagonal), where=measured)
 
     def forward(self, rho: Array) -> Array:
         return self._frame.weighted(self._measurement.forward(self._solve(rho)))
 
     def adjoint(self, weights: Array) -> Array:
         return self._solve(self._measurement.adjoint(self._frame.weighted(weights)))
+
+    def _gram_times(self, matrix: Array) -> Array:
+        return self._measurement.adjoint(self._frame.weighted(self._measurement.forward(matrix)))
+
+    @abstractmethod
+    def _solve(self, right_side: Array) -> Array: ...
+
+
+class _GramDual(_NormalDual):
+    """By diagonalising G. That suits a mode, some of whose directions are seen far more faintly than others."""
+
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame)
+        entries = frame.measurement.dimension**2
+        size = max(1, _GRAM_BATCH // (frame.measurement.rows + 4 * entries))
+        batches = (np.eye(min(size, entries - start), entries, start) for start in range(0, entries, size))
+        gram = np.concatenate([packed(self._gram_times(unpacked(batch))) for batch in batches])
+        values, vectors = np.linalg.eigh(gram)
+        is_seen = values > _FAINT * values[-1]
+        self._values = values[is_seen]
+        self._vectors = vectors[:, is_seen]
+
+    def _solve(self, right_side: Array) -> Array:
+        return unpacked((packed(right_side) @ self._vectors / self._values) @ self._vectors.T)
+
+
+class _IterativeDual(_NormalDual):
+    """By conjugate gradients.
+
+    For products the Gram matrix's diagonal in the Pauli basis preconditions them. Whole Pauli and
+    tetrahedral bases have no other entries, so one step solves those.
+    """
+
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame)
+        self._inverse_diagonal = None
+        diagonal = frame.measurement.gram_diagonal(frame.weighted(np.ones(frame.measurement.rows)))
+        if diagonal is not None:
+            measured = diagonal > 1e-14 * diagonal[0]
+            self._inverse_diagonal = np.divide(1, diagonal, np.zeros_like(diagonal), where=measured)
 
     def _precondition(self, matrix: Array) -> Array:
         if self._inverse_diagonal is None:
@@ -125,7 +162,7 @@ class _IterativeDual(LinearMap):
             # The residual grows without bound where the right side lies outside the measured span.
             if not _SOLVED * first < size < _DIVERGED * least:
                 break
-            image = self._measurement.adjoint(self._frame.weighted(self._measurement.forward(direction)))
+            image = self._gram_times(direction)
             curvature = expectation(direction, image)
             if curvature <= 0:
                 break

@@ -1,6 +1,6 @@
 """A measurement from what its `packed` gave."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Sized
 from math import prod
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from ketfit.arrays import Array, dagger, shaped
 from ketfit.measurement.base import Measurement
+from ketfit.measurement.factored import Factored, JointParity, Qudit, Site
 from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.mode import MODE_KINDS
 from ketfit.measurement.optics import PlateAngles
 from ketfit.measurement.product import Grid, Rows
 from ketfit.measurement.qubit import QubitEffects
@@ -20,6 +22,8 @@ def unpack_measurement(
     description: Mapping[str, Any], arrays: Mapping[str, Array], dims: tuple[int, ...]
 ) -> Measurement:
     """Raises KeyError or ValueError if the parts do not belong together."""
+    if "sites" in description:
+        return _factored(description, arrays, dims)
     if "qubits" not in description:
         setting = arrays["settings"]
         if setting.dtype.kind not in "iu" or setting.min() < 0 or setting.max() >= len(setting):
@@ -32,10 +36,29 @@ def unpack_measurement(
         raise ValueError("in the number of qubits")
     if "rows" not in arrays:
         return Grid(qubits)
+    return Rows(qubits, _table(arrays, qubits))
+
+
+def _table(arrays: Mapping[str, Array], subsystems: Sequence[Sized]) -> Array:
     table = arrays["rows"]
-    if table.dtype.kind not in "iu" or table.ndim != 2 or ((table < 0) | (table >= list(map(len, qubits)))).any():
+    if table.dtype.kind not in "iu" or table.ndim != 2 or ((table < 0) | (table >= list(map(len, subsystems)))).any():
         raise ValueError("in the rows")
-    return Rows(qubits, table)
+    return table
+
+
+def _factored(description: Mapping[str, Any], arrays: Mapping[str, Array], dims: tuple[int, ...]) -> Factored:
+    sites: list[Site] = []
+    for number, (values, size) in enumerate(zip(description["sites"], dims, strict=True)):
+        prefix = f"site{number}_"
+        own = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+        if "kind" in values:
+            fields = {name: value for name, value in values.items() if name != "kind"} | own | {"size": size}
+            sites.append(MODE_KINDS[values["kind"]](**fields))
+        else:
+            effects = _effects(own, int(own["sizes"].sum()), size)
+            sites.append(Qudit(effects, tuple(map(str, values["names"])), own["sizes"]))
+    kind = JointParity if description.get("joint") else Factored
+    return kind(sites, _table(arrays, sites))
 
 
 def _qubit(number: int, description: Mapping[str, Any], arrays: Mapping[str, Array], effects: Array) -> QubitEffects:

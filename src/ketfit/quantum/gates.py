@@ -2,6 +2,7 @@
 
 import re
 from functools import reduce
+from math import isqrt
 
 import numpy as np
 
@@ -28,7 +29,7 @@ _FIXED = {
     "toffoli": np.eye(8)[[0, 1, 2, 3, 4, 5, 7, 6]],
 }
 _ALIASES = {"cx": "cnot", "ccx": "toffoli", "hadamard": "h", "id": "i", "cp": "cphase"}
-_ANY_SIZE = ("identity", "qft")
+_ANY_SIZE = ("identity", "qft", "shift", "clock", "csum")
 _ROTATIONS = ("rx", "ry", "rz", "rxx", "ryy", "rzz", "rzx")
 GATE_NAMES = (*_FIXED, *(f"{name}(θ)" for name in (*_ROTATIONS, "cphase")), "fsim(θ, φ)", *_ANY_SIZE)
 _NUMBER = r"(?:\d{1,9}\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?"
@@ -52,7 +53,25 @@ def named_gate(text: str, dimension: int | None) -> Array:
     if dimension is None:
         raise DataError(f"the gate {name} comes in every size; say how many qubits, as with {option('qubits', 2)}")
     require_memory(48 * dimension**2, f"the gate {name}")
-    return np.eye(dimension, dtype=complex) if name == "identity" else np.fft.ifft(np.eye(dimension), norm="ortho")
+    return _of_any_size(name, dimension)
+
+
+def _of_any_size(name: str, size: int) -> Array:
+    """shift takes |j⟩ to |j + 1⟩, clock multiplies it by e^(2πij/d), and csum takes |j, k⟩ to |j, j + k⟩."""
+    identity = np.eye(size, dtype=complex)
+    if name == "qft":
+        return np.fft.ifft(identity, norm="ortho")
+    if name == "shift":
+        return np.roll(identity, 1, axis=0)
+    if name == "clock":
+        return np.diag(np.exp(2j * np.pi * np.arange(size) / size))
+    if name == "csum":
+        levels = isqrt(size)
+        if levels**2 != size:
+            raise expected(f"a gate of dimension {size}", "csum, which acts on two qudits of one size")
+        control, target = np.divmod(np.arange(size), levels)
+        return identity[:, control * levels + (control + target) % levels]
+    return identity
 
 
 def _names_in(text: str) -> list[str]:

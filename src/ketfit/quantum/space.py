@@ -1,11 +1,20 @@
 """What the system is."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from math import prod
 
 from ketfit.errors import DataError
 from ketfit.quantum.conventions import qubit_dims
 from ketfit.toolkits.incoming import require_subsystems
+
+
+class CutOff(StrEnum):
+    """Where the number of a mode's levels came from. While it is open, it is only a first guess."""
+
+    OPEN = "open"
+    STATED = "stated"
+    CHOSEN = "chosen"
 
 
 @dataclass(frozen=True)
@@ -14,13 +23,14 @@ class Space:
 
     Where only a dimension is known, the space is not `divided`, and nothing is claimed about subsystems: four levels
     may be one oscillator. Its factors then serve only the calls that themselves ask for qubits.
-    A channel preserves the trace unless it is `lossy`.
+    A channel preserves the trace unless it is `lossy`. With a `cut_off`, each factor is the lowest levels of a mode.
     """
 
     factors: tuple[int, ...]
     inputs: int = 0
     divided: bool = True
     lossy: bool = False
+    cut_off: CutOff | None = None
 
     @classmethod
     def whole(cls, dimension: int) -> Space:
@@ -58,7 +68,11 @@ class Space:
     @property
     def qubits(self) -> int | None:
         """How many qubits were measured; None unless the system is known to be made of qubits."""
-        return len(self.outputs) if self.divided and set(self.factors) == {2} else None
+        return len(self.outputs) if self.divided and not self.modes and set(self.factors) == {2} else None
+
+    @property
+    def modes(self) -> int:
+        return 0 if self.cut_off is None else len(self.factors)
 
     @property
     def preserves_trace(self) -> bool:
@@ -71,7 +85,7 @@ class Space:
 
     def require_like(self, value: object, of_inputs: bool = False) -> None:
         """Refuse another toolkit's object that divides the output, or the input, into other subsystems."""
-        if self.divided:
+        if self.divided and not self.modes:
             require_subsystems(value, self.factors[: self.inputs] if of_inputs else self.outputs)
 
     def require_qubits(self, purpose: str) -> int:
@@ -81,6 +95,9 @@ class Space:
         return len(self.outputs)
 
     def __str__(self) -> str:
+        if self.modes:
+            levels = "" if self.cut_off is CutOff.OPEN else f" of {self.factors[0]} levels"
+            return f"{self.modes} mode{'s' * (self.modes > 1)}{levels}"
         if not self.inputs:
             return _described(self.dims)
         if self.input_dims == self.output_dims:

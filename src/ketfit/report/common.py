@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from ketfit.data.counts import Counts
 from ketfit.errors import expected
+from ketfit.quantum.space import CutOff
 from ketfit.report.text import Fields
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
@@ -40,11 +41,18 @@ def data_fields(data: Counts) -> Fields:
     yield "Data", f"{data}, simulated" if data.simulated else str(data)
     if data.subset:
         numbers = ", ".join(map(str, data.subset.qubits))
-        yield "Subset", f"qubits {numbers} of the {data.subset.out_of} measured, numbered from 0 below"
+        parts = "qubits" if data.qubits else "subsystems"
+        yield (
+            "Subset",
+            f"{parts} {numbers} of the {data.subset.out_of} measured, numbered from 0 below",
+        )
     order = _ORDERS.get(data.conventions.reverse or "", "order as written")
     zero = ", outcome 0 is +1" if data.setup.nominal.measurement.bases else ""
     hand = f"handedness {data.conventions.handedness}, R = (H {'-' if data.conventions.conjugates else '+'} iV)/√2"
-    if data.qubits is None and data.space.divided and len(data.space.outputs) > 1:
+    if data.space.modes:
+        levels = "as stated" if data.space.cut_off is CutOff.STATED else "chosen by the data"
+        yield "Conventions", f"x = (a + a†)/√2, so the vacuum has the variance 1/2; levels {levels}"
+    elif data.qubits is None and data.space.divided and len(data.space.outputs) > 1:
         yield "Conventions", "subsystem 0 leftmost"
     if data.qubits is not None:
         yield "Conventions", f"{order}, qubit 0 leftmost{zero}; {hand}"

@@ -13,8 +13,10 @@ from ketfit.files.reading import FilePath
 from ketfit.report.common import method_title, target_name
 from ketfit.report.markup import MARKUPS, Markup
 from ketfit.report.matrices import labelled_matrix
+from ketfit.report.modes import titled_quantities
 from ketfit.results.error_budget import is_absent
 from ketfit.results.estimate import Estimate
+from ketfit.results.mode_fit import ModeFit
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.records import Assessment, available
 from ketfit.results.state_fit import StateFit
@@ -95,6 +97,8 @@ def _quantities(shown: Assessment) -> Iterator[tuple[str, Estimate | None]]:
     yield "Purity", shown.of_model(fit.purity)
     if fit.is_dense:
         yield "Entropy (bits)", fit.entropy()
+    if isinstance(fit, ModeFit):
+        yield from titled_quantities(fit)
     if fit.data.qubits == 1:
         yield from ((f"⟨{letter}⟩", fit.expect(letter)) for letter in "XYZ")
     if fit.data.qubits == 2:
@@ -150,6 +154,8 @@ def _methods(shown: Assessment, leans_on: list[str]) -> Iterator[str]:
     if data.shot_noise:
         noise = "multinomial in each setting" if data.noise.fixes_totals else "Poissonian"
         yield f"The counts were taken to be {noise}."
+    if data.space.modes:
+        yield f"The measurement was modelled as {data.measurement.described()}."
     if data.apparatus:
         yield f"The model of the measurement included {', '.join(data.apparatus)}."
     if not fit.converged:

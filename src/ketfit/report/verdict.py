@@ -24,6 +24,7 @@ _BEATEN = (
     "too entangled for the model, or the shots are too few. The fidelity's value does not rest on it."
 )
 _NOT_COVERED = "Intervals are widened, which may not cover a fixed error."
+_OF_MODES = " Check the scale and the phases, and any efficiency, noise or contrast that was stated."
 _NOT_CLAIMED = "The data do not fix the whole state, so only what has an interval is claimed."
 _LOCALLY_RIGHT = (
     "The model agrees with Pauli strings taken straight from the shots ({}). What has no interval rests on its "
@@ -72,6 +73,8 @@ def _of_goodness(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict
     widened = " Intervals are widened to allow for it." * has_intervals
     if "model" in goodness.causes:
         return Verdict("bad", _BEATEN.format(figures))
+    if "levels" in goodness.causes:
+        return Verdict("bad", cautions.too_few_levels())
     if goodness.too_low:
         return Verdict("bad", _TOO_REGULAR.format(figures.rpartition(", p")[0]))
     if goodness.flagged and goodness.of_repeats:
@@ -91,6 +94,7 @@ def _of_goodness(fit: StateFit | ProcessFit, goodness: GoodnessOfFit) -> Verdict
         finding = f"FLAGGED: the counts scatter more than shot noise allows ({figures})."
         has_simpler_cause = goodness.suspects and not goodness.left_out and "detectors" not in goodness.causes
         explanation = _NOT_COVERED if has_simpler_cause else _explanation(goodness)
+        explanation += _OF_MODES * bool(fit.data.space.modes)
         return Verdict("bad", f"{finding} {explanation}{_suspicion(fit.data, goodness.suspects)}")
     return Verdict("bad", f"FLAGGED: the counts do not follow this model ({figures}).")
 

@@ -12,6 +12,7 @@ from ketfit.report.budget import budget_fields
 from ketfit.report.common import target_name
 from ketfit.report.gate_set import GateSetView, GateView
 from ketfit.report.matrices import is_optical
+from ketfit.report.modes import mode_fields, mode_pictures
 from ketfit.report.shown import Shown
 from ketfit.report.text import Fields
 from ketfit.report.verdict import Verdict, of_counts, of_pairs
@@ -19,6 +20,7 @@ from ketfit.results.calibration import Calibration
 from ketfit.results.detector_fit import DetectorFit
 from ketfit.results.gate_fit import GateFit
 from ketfit.results.gate_set_fit import GateSetFit
+from ketfit.results.mode_fit import ModeFit
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.records import Assessment, available
 from ketfit.results.state_fit import StateFit
@@ -89,6 +91,9 @@ class StateView(View):
             yield "Concurrence", fit.concurrence().text()
         if len(fit.data.dims) == 2:
             yield "Negativity", fit.negativity().text()
+        schmidt_number = None if fit.data.qubits else self.schmidt_number()
+        if schmidt_number:
+            yield "Schmidt number", f"at least {schmidt_number}, by the fidelity"
         if fit.data.qubits == 2:
             yield "CHSH", fit.chsh().text(remark="at θ = 45°; the classical bound is 2")
             yield "", fit.chsh_max().text(remark="at the best settings")
@@ -97,6 +102,26 @@ class StateView(View):
 
     def matrix(self) -> str:
         return text.complex_matrix("ρ", self.fit.rho, self.fit.data.dims) if self.fit.has_matrix else ""
+
+
+class ModeView(StateView):
+    fit: ModeFit
+
+    def figures(self) -> Fields:
+        yield from super().figures()
+        yield from mode_fields(self.fit)
+
+    def matrix(self) -> str:
+        return mode_pictures(self.fit)
+
+    def plots(self) -> list[Axes]:
+        from ketfit.report.mode_plots import plot_photons, plot_wigner
+
+        modes = range(self.fit.data.space.modes)
+        return [
+            *(plot(self.fit, mode=mode) for mode in modes for plot in (plot_wigner, plot_photons)),
+            *super().plots(),
+        ]
 
 
 class ProcessView(View):
@@ -198,7 +223,12 @@ class UnitaryView(View):
         return text.complex_matrix("U", self.fit.unitary, qubit_dims(len(self.fit.unitary)))
 
 
-_OF_FITS: dict[type, type[View]] = {StateFit: StateView, ProcessFit: ProcessView, UnitaryFit: UnitaryView}
+_OF_FITS: dict[type, type[View]] = {
+    StateFit: StateView,
+    ModeFit: ModeView,
+    ProcessFit: ProcessView,
+    UnitaryFit: UnitaryView,
+}
 _WITHOUT_TARGET: dict[type, Callable[[Any], Shown]] = {
     Calibration: CalibrationView,
     DetectorFit: DetectorView,

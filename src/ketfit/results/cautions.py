@@ -45,12 +45,21 @@ def unphysical(eigenvalues: Array | None) -> str:
 def flagged(goodness: GoodnessOfFit) -> str | None:
     if not goodness.flagged:
         return None
+    if "levels" in goodness.causes:
+        return too_few_levels()
     if goodness.too_low:
         return "The fit is flagged: the counts scatter far less than shot noise would."
     if goodness.dispersion == 1 and not goodness.of_repeats:
         return "The fit is flagged: the counts do not follow this model."
     what = "repeated rows" if goodness.of_repeats else "the counts"
     return f"The fit is flagged: {what} scatter {goodness.dispersion**0.5:.3g} times more than shot noise allows."
+
+
+def too_few_levels() -> str:
+    return (
+        "FLAGGED: the cut-off is too small, since more levels fit the data far better. Do not quote these figures; "
+        f"raise {option('levels', ...)}, or leave it out so that the data choose."
+    )
 
 
 def uncounted(data: Counts) -> str | None:
@@ -64,6 +73,8 @@ def unmeasured(data: Counts, name_them: bool) -> str:
     if data.inputs:
         need = "it needs d² independent inputs, each with complete tomography"
         return f"The inputs and settings do not determine the channel; {need}. {consequence}"
+    if data.space.modes:
+        return f"The data see some fine details of the state faintly, or not at all. {consequence}"
     qubits = data.qubits
     if qubits is None or not name_them:
         return f"The settings do not determine the state. {consequence}"
@@ -115,7 +126,8 @@ def convention_hint(rho: Array, data: Counts, target: Target, state: Array) -> s
             found = (reverses, conjugates)
     if found is None:
         return None
-    changes = np.array(["the qubits in reverse order", "the opposite handedness (complex conjugate)"])[list(found)]
+    parts, sign = ("qubits", "handedness") if data.qubits else ("subsystems", "sign of the phases")
+    changes = np.array([f"the {parts} in reverse order", f"the opposite {sign} (complex conjugate)"])[list(found)]
     return (
         f"The fidelity is {as_read:.4f} as read, but would be {best:.4f} with {' and '.join(changes)}. "
         f"Nothing was changed. {_remedy(data, target, *found)}"

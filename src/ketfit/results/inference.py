@@ -270,7 +270,9 @@ class _Unconverged(Inference):
 class _TooLarge(_FromData):
     @property
     def goodness(self) -> GoodnessOfFit:
-        return GoodnessOfFit(None, reason="there are too many qubits")
+        return GoodnessOfFit(
+            None, reason="there are too many levels" if self.data.space.modes else "there are too many qubits"
+        )
 
 
 def has_dense_inference(data: Counts, solution: Solution) -> bool:

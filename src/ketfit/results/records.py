@@ -12,14 +12,16 @@ from ketfit.data.probing import is_unnamed
 from ketfit.data.provenance import Source
 from ketfit.errors import DataError, option
 from ketfit.estimators.neural.methods import Network
-from ketfit.models.state import Unavailable
+from ketfit.models.state import Unavailable, as_array
 from ketfit.results import cautions
 from ketfit.results.error_budget import ErrorBudget
 from ketfit.results.estimate import Estimate
+from ketfit.results.mode_fit import ModeFit
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
 from ketfit.results.unitary_fit import UnitaryFit
 from ketfit.statistics.goodness import GoodnessOfFit
+from ketfit.targets.states import target_for
 
 Record = dict[str, Any]
 
@@ -69,6 +71,13 @@ class Assessment:
 
     def z_phases(self) -> list[float] | None:
         return self.fit.z_phases(self.target).tolist() if self.up_to_z else None
+
+    def schmidt_number(self) -> int | None:
+        """What the fidelity proves of two subsystems, if the target is pure."""
+        if self.target is None or self.up_to_z or not isinstance(self.fit, StateFit) or len(self.fit.data.dims) != 2:
+            return None
+        is_pure = as_array(target_for(self.fit.data, self.target)).ndim == 1
+        return self.fit.schmidt_number(self.target) if is_pure else None
 
     def raw_fidelity(self) -> float | None:
         """With no apparatus applied. A fit does not keep the code of a `Network`, so that cannot be fitted again."""
@@ -134,6 +143,8 @@ class Assessment:
             "concurrence": _estimate(fit.concurrence() if is_pair else None),
             "chsh": _estimate(fit.chsh() if is_pair else None),
             "chsh_max": _estimate(fit.chsh_max() if is_pair else None),
+            "schmidt_number": self.schmidt_number(),
+            "modes": _modes(fit) if isinstance(fit, ModeFit) else None,
         }
 
     def _process_record(self, fit: ProcessFit) -> Record:
@@ -197,6 +208,26 @@ def data_record(data: Counts) -> Record:
         "apparatus": data.apparatus,
         "conventions": {"reverse": data.conventions.reverse or "none", "handedness": data.conventions.handedness},
     }
+
+
+def mode_quantities(fit: ModeFit, mode: int) -> dict[str, Estimate]:
+    real, imaginary = fit.amplitude(mode)
+    return {
+        "mean_photons": fit.mean_photons(mode),
+        "parity": fit.parity(mode),
+        "amplitude_real": real,
+        "amplitude_imag": imaginary,
+        "squeezing": fit.squeezing(mode),
+        "wigner_negativity": fit.wigner_negativity(mode),
+    }
+
+
+def _modes(fit: ModeFit) -> list[Record]:
+    return [
+        {name: estimate.as_dict() for name, estimate in mode_quantities(fit, mode).items()}
+        | {"photon_distribution": fit.photon_distribution(mode).tolist()}
+        for mode in range(fit.data.space.modes)
+    ]
 
 
 def _elements(fit: ProcessFit) -> Record | None:

@@ -39,6 +39,7 @@ from ketfit.targets.states import PURE, Target, function_in, target_for
 from ketfit.toolkits.incoming import pauli_sum
 
 _NONE_TURNED = "no qubit is turned away from Z"
+_ROUNDING = 1e-9
 _HERMITIAN = 1e-8  # relative to the largest entry
 
 
@@ -289,6 +290,18 @@ class StateFit(Fit):
         most = (min(self._size(side), len(self.rho) // self._size(side)) - 1) / 2
         quantity = Quantity(partial(metrics.signed_negativity, dims=dims, side=side), 0, most, kinks=(1,))
         return self._nonlinear(quantity, Reading(float(metrics.negativity(self.rho, dims, side))))
+
+    def schmidt_number(self, target: Target = "bell") -> int:
+        """For two subsystems: in at least how many dimensions the fidelity to a pure `target` proves them entangled.
+
+        A state of Schmidt number k has at most the sum of the target's k largest squared Schmidt coefficients: k/d for
+        "bell". The proof uses the lower end of the interval. It gives 1 if that proves nothing.
+        """
+        ket = as_array(self._target(target))
+        if len(self.data.dims) != 2 or ket.ndim != 1:
+            raise DataError("the Schmidt number needs two subsystems, and a pure target")
+        bounds = (np.linalg.svd(ket.reshape(self.data.dims), compute_uv=False) ** 2).cumsum()
+        return 1 + int((bounds[:-1] + _ROUNDING < (self.fidelity(target).low or 0)).sum())
 
     def chsh(self, theta: float = np.pi / 4, qubits: Sequence[int] | None = None) -> Estimate:
         """S(θ) = E(0, θ) + E(0, -θ) + E(2θ, θ) - E(2θ, -θ). Φ+ gives 3 cos θ - cos 3θ.

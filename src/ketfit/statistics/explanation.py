@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ketfit.estimators.gates.channel import ChannelMLE
+from ketfit.statistics.cut_off import TOO_FEW_BELOW, chance_of_enough_levels
 from ketfit.statistics.experiment import Experiment
 from ketfit.statistics.goodness import GoodnessOfFit, goodness_of_fit
 from ketfit.statistics.intervals import Intervals
@@ -20,6 +21,10 @@ _MOST_LEFT_OUT = 3  # more faulty settings than this are a fault of the whole
 def explained(plain: Intervals) -> tuple[GoodnessOfFit, Intervals]:
     """The goodness of fit with its causes, and the intervals that follow: without any setting that was faulty."""
     goodness = plain.goodness
+    data = plain.experiment.data
+    chance = chance_of_enough_levels(data, plain.experiment.rho) if data.space.modes else 1
+    if chance < TOO_FEW_BELOW:
+        return replace(goodness, p_value=min(chance, goodness.p_value or chance), causes=("levels",)), plain
     if goodness.dispersion == 1:
         return goodness, plain
     if not goodness.of_repeats and _loss_fits_better(plain.experiment, goodness):

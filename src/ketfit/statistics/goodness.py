@@ -78,7 +78,8 @@ class GoodnessOfFit:
     `causes` names what explains too high a deviance, as far as the residuals tell: "analysers" that are off by about
     `angle_error` degrees of a polariser, a "source" that varies by the share `rate_error`, "detectors" that differ by
     the share `efficiency_error`, a faulty "setting" that estimates have `left_out`, "loss", "leakage" or "other".
-    It is "model" where a target has refuted the model. Any one of the `suspects` would explain the whole misfit.
+    It is "model" where a target has refuted the model, and "levels" where a mode has too few. Any one of the `suspects`
+    would explain the whole misfit.
 
     >>> import ketfit as kf
     >>> kf.fit_state(kf.simulate("bell", noise=0.1)).goodness_of_fit().flagged

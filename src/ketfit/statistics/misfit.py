@@ -77,9 +77,8 @@ class Causes:
     def present(self) -> Array:
         """Which of the three can show in these data."""
         data = self.experiment.data
-        return np.array(
-            [max(data.space.outputs) <= _LARGEST_ANALYSER, self.shares_a_source or data.measurement.bases != "", True]
-        )
+        has_analysers = not data.space.modes and max(data.space.outputs) <= _LARGEST_ANALYSER
+        return np.array([has_analysers, self.shares_a_source or data.measurement.bases != "", True])
 
     @property
     def shares_a_source(self) -> bool:

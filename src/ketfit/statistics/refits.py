@@ -55,7 +55,8 @@ class Refits:
 def affordable_refits(data: Counts) -> int:
     """As many as take about a second at most, with those of the rival states."""
     size = data.measurement.dimension
-    if size > _ALWAYS_REFITTED and (size > _MOST_REFITTED or _is_even(data)):
+    has_linear_estimate = not data.space.modes  # that of a mode is drowned in noise
+    if has_linear_estimate and size > _ALWAYS_REFITTED and (size > _MOST_REFITTED or _is_even(data)):
         return _REFITTED_ROWS // size if size <= _LARGEST_REFITTED else 1
     matrices = 16 * size**2  # about what the solver holds for each
     return int(np.clip(_REFIT_ENTRIES // (data.measurement.rows + matrices), ENOUGH_REFITS, _MOST_REFITS))

@@ -16,7 +16,9 @@ from ketfit.limits import LISTED_QUBITS
 from ketfit.quantum.amplitudes import LogAmplitudes, checked_function, listed
 from ketfit.quantum.conventions import Conventions
 from ketfit.quantum.metrics import purity, reduced
+from ketfit.quantum.mode_states import MODE_STATES, is_mode_text, mode_state, within_levels
 from ketfit.quantum.mps import MPS, Chain
+from ketfit.quantum.qudits import is_level_sum, level_sum
 from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, named_chain, named_state, state_name
 from ketfit.targets.arrays import load_array
 from ketfit.targets.circuits import stabiliser_in
@@ -67,12 +69,15 @@ def as_pure(state: Array | MPS) -> MPS | None:
 
 def loaded_target(target: Target) -> Target:
     """With a file read, so that many fits, on any machine, need not read it again."""
-    is_file = isinstance(target, os.PathLike) or (isinstance(target, str) and not is_state_text(target))
+    is_named = isinstance(target, str) and (is_state_text(target) or is_mode_text(target) or is_level_sum(target))
+    is_file = isinstance(target, str | os.PathLike) and not is_named
     return chain_in(target) or resolve_state(target, None) if is_file else target
 
 
 def target_for(data: Counts, target: Target) -> Array | MPS:
     """`target` for the state behind `data`. Where those are a part, a target of the whole is reduced likewise."""
+    if data.space.modes:
+        return mode_target(target, data.factors)
     data.space.require_like(target)
     try:
         return _resolve(target, data.factors, data.conventions)
@@ -85,9 +90,23 @@ def target_for(data: Counts, target: Target) -> Array | MPS:
         raise
 
 
+def mode_target(target: Target, dims: tuple[int, ...]) -> Array:
+    """Its part within the cut-off, not scaled up. An array may have any number of levels."""
+    if is_mode_text(target):
+        return mode_state(target, dims)
+    if isinstance(target, str) and not os.path.isfile(target):
+        raise expected(
+            f"a state of a mode ({', '.join(MODE_STATES)}), with a comma between two modes, or a file", target
+        )
+    state = resolve_state(target, None)
+    if state.ndim == 2 and purity(state) > 1 - PURE:
+        state = np.linalg.eigh(state)[1][:, -1]
+    return within_levels(state, dims)
+
+
 def part_of_target(data: Counts, target: Target) -> Array | None:
     """The density matrix of the qubits that `data` were reduced to, if `target` can be a state of the whole."""
-    if data.subset is None:
+    if data.subset is None or data.qubits is None:
         return None
     qubits = data.subset.qubits
     dims = (2,) * data.subset.out_of
@@ -128,6 +147,8 @@ def resolve_state(target: Target, dims: Sequence[int] | None, conventions: Conve
 
     `dims` may be None for anything but a name or a label.
     """
+    if isinstance(target, str) and dims and set(dims) != {2} and is_level_sum(target):
+        return level_sum(target, dims)
     if isinstance(target, str) and is_state_text(target):
         assert dims is not None
         state = named_state(target, dims)

@@ -17,8 +17,10 @@ from ketfit.estimators.neural.methods import Network
 from ketfit.measurement.product import Product
 from ketfit.results import cautions
 from ketfit.results.inference import Refit
+from ketfit.results.mode_fit import ModeFit
 from ketfit.results.process_fit import ProcessFit
 from ketfit.results.state_fit import StateFit
+from ketfit.statistics.cut_off import with_chosen_levels
 from ketfit.training.trainer import Progress, checked_progress
 
 _LARGEST_ANGLE_ERROR = 20  # degrees; beyond that an analyser could be taken for another
@@ -67,7 +69,8 @@ def fit_of(data: Counts, method: Method, seed: int, solution: Solution, device: 
     if isinstance(method, ChannelMethod):
         return ProcessFit(data, method, seed, solution, refit_with(seed, device))
     kept = replace(method, build=None) if isinstance(method, Network) else method
-    return StateFit(data, kept, seed, solution, refit_with(seed, device))
+    kind = ModeFit if data.space.modes else StateFit
+    return kind(data, kept, seed, solution, refit_with(seed, device))
 
 
 def fitted(
@@ -103,7 +106,7 @@ def solved(data: Counts, method: Method, seed: int, device: str, progress: Progr
 
 
 def checked_data(data: object, process: bool | None = False) -> Counts:
-    """`process` says whether they must be of a process, or of a state; None takes both."""
+    """`process` says whether they must be of a process, or of a state; None takes both. Modes get their levels."""
     if isinstance(data, Sequences):
         raise DataError(f"these are gate sequences; use {verb('fit_gate_set')}")
     if not isinstance(data, Counts):
@@ -122,7 +125,7 @@ def checked_data(data: object, process: bool | None = False) -> Counts:
             f"expected a column of input states. Name it, as with {option('columns', {'input': 'HEADING'})}; or for "
             f"the counts of one state, use {verb('fit_state')}"
         )
-    return data
+    return with_chosen_levels(data)
 
 
 def with_angle_error(data: Counts, degrees: float) -> Counts:

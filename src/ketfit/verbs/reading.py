@@ -16,6 +16,7 @@ from ketfit.apparatus.parts import OPTIONAL_PARTS
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
 from ketfit.data.provenance import Source
+from ketfit.data.qudits import checked_dims
 from ketfit.data.sequences import Sequences
 from ketfit.errors import DataError, expected, for_user, listed, located, option, option_name, verb
 from ketfit.files.numpy_files import Archive, is_npz
@@ -67,6 +68,8 @@ def read(source: Any, *, reverse: str | None = None, handedness: str = "plus", *
             exclude_leakage: True leaves out shots with an outcome 2.
             plates: The wave plates in the order that the light meets them, as "qwp,hwp".
             window: The coincidence window in ns, to allow for accidentals from the singles.
+            dims: For qudits, how many levels each has, as (3, 3).
+            levels, vacuum, added_noise, contrast: For modes, as in `Counts.from_homodyne` and `Counts.from_parity`.
 
     Returns:
         `Counts`; or `Sequences`, for the data of gate set tomography.
@@ -155,6 +158,8 @@ def with_apparatus(data: Counts, **options: Any) -> Counts:
     _refuse_unknown(options, OPTIONAL_PARTS)
     if not isinstance(data, Counts):
         raise expected("Counts", type(data).__name__)
+    if data.space.modes and any(value is not None for value in options.values()):
+        raise DataError("modes take their efficiency, noise and contrast as they are read, and no other apparatus")
     for name, part in OPTIONAL_PARTS.items():
         value = options.get(name)
         if value is None or value is False:
@@ -252,6 +257,12 @@ def _all_finished(found: Found, options: ReadOptions, origin: dict[str, Any] | N
 
 
 def _finished(data: Counts, options: ReadOptions) -> Counts:
+    if data.space.modes:  # their reader has taken the shots and the efficiency
+        _refuse_unused(options)
+        return data
+    dims = options.given.get("dims")
+    if dims is not None and checked_dims(dims) not in (data.space.outputs, tuple(set(data.space.outputs))):
+        raise DataError(f"these data are of {data.space}, which {option('dims', dims)} contradicts")
     shots = options.use("shots")
     apparatus = {name: options.use(name) for name in OPTIONAL_PARTS}
     _refuse_unused(options)

@@ -1,17 +1,21 @@
 """`simulate`: data from a known state."""
 
 from collections.abc import Sequence
+from math import prod
 from numbers import Integral
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.photons import PHOTON_MEASUREMENTS, photon_counts, photon_source
+from ketfit.data.qudits import checked_dims
 from ketfit.data.simulation import (
     MOST_SHOTS,
     chain_shots,
     checked_shots,
+    design_of_qudits,
     draw,
     effects_design,
     generator,
@@ -19,9 +23,11 @@ from ketfit.data.simulation import (
     named_design,
     turned_bases,
 )
-from ketfit.errors import DataError, expected, number_between, one_of, option, option_name, whole_number
+from ketfit.errors import DataError, expected, for_user, number_between, one_of, option, option_name, whole_number
 from ketfit.limits import DENSE_QUBITS, require_memory, require_qubits
 from ketfit.quantum.chain_states import shallow_state
+from ketfit.quantum.gates import random_unitary
+from ketfit.quantum.mode_states import is_mode_text
 from ketfit.quantum.mps import MPS
 from ketfit.quantum.states import (
     add_noise,
@@ -42,6 +48,7 @@ def simulate(
     state: Target,
     qubits: int | None = None,
     *,
+    dims: ArrayLike | None = None,
     povm: str | Sequence[str] | Array = "pauli",
     bases: int | Sequence[str] | None = None,
     turned: int | None = None,
@@ -56,6 +63,8 @@ def simulate(
         state: Anything that can be a target; "haar" for `random_state(qubits, seed=seed)`; or "shallow" for
             `shallow_state(qubits, seed=seed)`.
         qubits: The size, for a state that comes in every size.
+        dims: For qudits, the levels of each. `povm` is then "unbiased", "pairs", "gell-mann", "pulses" or "time-bins";
+            by default unbiased bases, or pairs of levels where there are none.
         povm: "pauli", "pauli-4" or "tetrahedral", or a list with one of those for each qubit. "projectors" counts the
             6ⁿ projectors one at a time, with Poisson means shots × probability. "haar" measures along axes that are
             uniform on the Bloch sphere, in as many settings as `bases` says. An array of shape (outcomes, d, d)
@@ -81,13 +90,22 @@ def simulate(
     def bases_of(qubits: int) -> int | Sequence[str] | None:
         return bases if turned is None else turned_bases(qubits, bases, turned, rng)
 
-    if is_named(povm):
+    if dims is not None:
+        if qubits is not None or bases is not None:
+            raise DataError("with dims, qubits and bases have no effect")
+        design = design_of_qudits(dims, povm, shots)
+        rho = noisy_state(state, dims=dims, noise=noise, noise_model=noise_model, seed=seed)
+    elif is_mode_text(state):
+        raise DataError(f"{state} is a state of a mode; use {for_user('--povm homodyne', 'ketfit.simulate_mode')}")
+    elif is_named(povm):
         chain = long_chain(state, qubits, seed)
         if chain:
             return chain_shots(chain, checked_noise(noise, noise_model), povm, bases_of(len(chain)), shots, rng)
         rho = noisy_state(state, qubits, noise=noise, noise_model=noise_model, seed=seed)
         if len(rho).bit_count() != 1:
-            raise DataError(f"a state of dimension {len(rho)} is not made of qubits; give povm as an array of effects")
+            raise DataError(
+                f"a state of dimension {len(rho)} is not made of qubits; give dims, or povm as an array of effects"
+            )
         size = len(rho).bit_length() - 1
         design = named_design(povm, bases_of(size), size, shots, rng)
     elif bases is not None:
@@ -128,18 +146,26 @@ def simulate_photons(
 
 
 def noisy_state(
-    state: Target, qubits: int | None = None, *, noise: float = 0.0, noise_model: str = "white", seed: int = 0
+    state: Target,
+    qubits: int | None = None,
+    *,
+    dims: ArrayLike | None = None,
+    noise: float = 0.0,
+    noise_model: str = "white",
+    seed: int = 0,
 ) -> Array:
     """The density matrix that `simulate` measures.
 
     Args:
-        state, qubits, noise, noise_model, seed: As in `simulate`.
+        state, qubits, dims, noise, noise_model, seed: As in `simulate`.
 
     >>> import ketfit as kf
     >>> kf.noisy_state("H", noise=0.2).real
     array([[0.9, 0. ],
            [0. , 0.1]])
     """
+    if dims is not None:
+        return _noisy(_ideal(state, checked_dims(dims), seed), noise, noise_model)
     if qubits is None and isinstance(state, str) and (is_haar(state) or _is_shallow(state) or is_state_text(state)):
         qubits = implied_qubits(state) if is_state_text(state) else None
         if qubits is None:
@@ -178,8 +204,8 @@ def _is_shallow(state: Target) -> bool:
 
 
 def _ideal(state: Target, dims: tuple[int, ...] | None, seed: int) -> Array:
-    if is_haar(state) and dims and set(dims) == {2}:
-        return random_state(len(dims), seed=seed)
+    if is_haar(state) and dims:
+        return random_state(len(dims), seed=seed) if set(dims) == {2} else random_unitary(prod(dims), seed=seed)[:, 0]
     return resolve_state(shallow_state(len(dims), seed=seed) if dims and _is_shallow(state) else state, dims)
 
 

@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isqrt
+from math import isqrt, prod
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
-from ketfit.data.simulation import checked_shots, draw, effects_design, generator, is_named, named_design
+from ketfit.data.qudits import checked_dims
+from ketfit.data.simulation import (
+    checked_shots,
+    design_of_qudits,
+    draw,
+    effects_design,
+    generator,
+    is_named,
+    named_design,
+)
 from ketfit.errors import DataError, number_between, option, whole_number
 from ketfit.limits import require_memory, require_qubits
 from ketfit.quantum.channels import choi_ket, trace_output, transmissions, unitary_of_ket
@@ -18,12 +28,15 @@ from ketfit.quantum.gates import random_unitary
 from ketfit.quantum.states import add_noise, checked_noise, density_matrix, is_haar
 from ketfit.targets.gates import Gate, resolve_gate
 
+_USUAL_INPUTS = "HVDR"
+
 
 def simulate_process(
     gate: Gate,
     qubits: int | None = None,
     *,
-    inputs: str | Sequence[object] = "HVDR",
+    dims: ArrayLike | None = None,
+    inputs: str | Sequence[object] = _USUAL_INPUTS,
     povm: str | Sequence[str] | Array = "pauli",
     shots: int = 1000,
     noise: float = 0.0,
@@ -34,6 +47,7 @@ def simulate_process(
 
     Args:
         gate: Any gate, or "haar" for `random_unitary(2ⁿ, seed=seed)`.
+        dims: For qudits, as in `simulate`. Each is then sent in as every level j, and as every j + k and j + ik.
         inputs: A string of ket letters, each prepared on each qubit, or a list of states.
         povm: As in `simulate`. A lossy channel needs "projectors".
         qubits, shots, noise, noise_model, seed: As in `simulate`.
@@ -42,10 +56,14 @@ def simulate_process(
     >>> kf.simulate_process("h", shots=100).total
     1200.0
     """
-    choi = noisy_channel(gate, qubits, noise=noise, noise_model=noise_model, seed=seed)
+    choi = noisy_channel(gate, qubits, dims=dims, noise=noise, noise_model=noise_model, seed=seed)
     size = isqrt(len(choi))
     shots = checked_shots(shots)
     rng = generator(seed)
+    if dims is not None:
+        if qubits is not None or not isinstance(inputs, str) or inputs != _USUAL_INPUTS:
+            raise DataError("with dims, qubits and inputs have no effect")
+        return draw(design_of_qudits(dims, povm, shots, process=True), choi, rng, shots)
     count = size.bit_length() - 1
     if not is_named(povm):
         each = effects_design(povm, shots, of_qubits=isinstance(inputs, str) or qubits is not None)
@@ -62,18 +80,24 @@ def simulate_process(
 
 
 def noisy_channel(
-    gate: Gate, qubits: int | None = None, *, noise: float = 0.0, noise_model: str = "white", seed: int = 0
+    gate: Gate,
+    qubits: int | None = None,
+    *,
+    dims: ArrayLike | None = None,
+    noise: float = 0.0,
+    noise_model: str = "white",
+    seed: int = 0,
 ) -> Array:
     """The Choi matrix that `simulate_process` measures. A lossy one is scaled to pass its best input whole.
 
     Args:
-        gate, qubits, noise, noise_model, seed: As in `simulate_process`.
+        gate, qubits, dims, noise, noise_model, seed: As in `simulate_process`.
 
     >>> import ketfit as kf
     >>> kf.noisy_channel("i", noise=0.2).diagonal().real
     array([0.9, 0.1, 0.1, 0.9])
     """
-    state = _ideal(gate, qubits, seed)
+    state = _ideal(gate, qubits, seed) if dims is None else _of_size(gate, prod(checked_dims(dims)), seed)
     require_memory(100 * len(state) ** 2, "the gate's Choi matrix")
     size = isqrt(len(state))
     state = density_matrix(state)
@@ -125,8 +149,11 @@ def _ideal(gate: Gate, qubits: int | None, seed: int) -> Array:
     if qubits is not None:
         qubits = whole_number("qubits", qubits, 1)
         require_qubits(qubits)
-    if not is_haar(gate):
-        return resolve_gate(gate, None if qubits is None else (2**qubits, 2**qubits))
-    if qubits is None:
+        return _of_size(gate, 2**qubits, seed)
+    if is_haar(gate):
         raise DataError(f"a random gate comes in every size; say how many qubits, as with {option('qubits', 2)}")
-    return choi_ket(random_unitary(2**qubits, seed=seed)) / 2 ** (qubits / 2)
+    return resolve_gate(gate, None)
+
+
+def _of_size(gate: Gate, size: int, seed: int) -> Array:
+    return choi_ket(random_unitary(size, seed=seed)) / size**0.5 if is_haar(gate) else resolve_gate(gate, (size, size))

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from ketfit.formats.tables.units import unit_of
 
+MODE_ROLES = ("quadrature", "re", "im", "parity", "even", "odd", "photons")
 ROLES = (
     *("input", "projector", "basis", "outcome"),
     *("counts", "rate", "intensity", "time", "accidentals", "singles", "drift"),
     *("hwp", "qwp", "polariser", "angle", "phase"),
     *("pauli", "expectation", "shots"),
+    *MODE_ROLES,
 )
 
 # Each meaning with its other spellings.

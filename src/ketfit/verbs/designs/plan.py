@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+from numpy.typing import ArrayLike
+
+from ketfit.data.simulation import design_of_qudits
 from ketfit.errors import DataError, option, whole_number
+from ketfit.formats.qudit_writing import qudit_table
 from ketfit.formats.tables.plans import projector_table
 from ketfit.limits import require_qubits
 from ketfit.quantum.conventions import KET_LETTERS
@@ -12,8 +16,10 @@ _FEWEST = "HVDR"
 
 
 def plan(
-    qubits: int,
+    qubits: int | None = None,
     *,
+    dims: ArrayLike | None = None,
+    povm: str | None = None,
     process: bool = False,
     projectors: bool = False,
     plates: str | Sequence[str] | None = None,
@@ -25,6 +31,7 @@ def plan(
 
     Args:
         qubits: How many are measured.
+        dims, povm: For qudits in place of qubits, as in `simulate`.
         process: Repeat the table for each input state.
         projectors: List projectors one at a time.
         plates: "qwp,hwp" or "hwp,qwp", in the order that the light meets them before a polariser at H. It adds each
@@ -35,6 +42,12 @@ def plan(
     >>> kf.plan(1, projectors=True, minimal=True).splitlines()[1:]
     ['projector,counts', 'H,', 'V,', 'D,', 'R,']
     """
+    if dims is not None:
+        if qubits is not None or projectors or plates or minimal:
+            raise DataError("with dims, only povm and process have an effect")
+        return qudit_table(design_of_qudits(dims, povm, 1, process), None)
+    if povm is not None:
+        raise DataError("povm has an effect on a plan only with dims")
     qubits = whole_number("qubits", qubits, 1)
     require_qubits(qubits)
     letters = _FEWEST if minimal else KET_LETTERS

@@ -1,0 +1,78 @@
+"""The fitted state of one or two modes."""
+
+from collections.abc import Callable
+from math import log10
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ketfit.arrays import Array, numeric
+from ketfit.errors import expected, whole_number
+from ketfit.measurement.wigner import negative_volume, wigner
+from ketfit.quantum import metrics
+from ketfit.quantum.fock import lowering, squeezing_decibels
+from ketfit.results.estimate import Estimate
+from ketfit.results.state_fit import StateFit
+from ketfit.statistics.interval import Quantity
+
+
+class ModeFit(StateFit):
+    """What `fit_state` gives for modes. `rho` is in the Fock basis, and each `mode` below is 0 or 1.
+
+    >>> import ketfit as kf
+    >>> fit = kf.fit_state(kf.simulate_mode("fock(1)", "parity"))
+    >>> round(fit.mean_photons().value, 1), round(fit.parity().value)
+    (1.0, -1)
+    """
+
+    @property
+    def levels(self) -> int:
+        """How many Fock states each mode has in `rho`."""
+        return self.data.factors[0]
+
+    def mean_photons(self, mode: int = 0) -> Estimate:
+        """⟨a†a⟩."""
+        return self.expect(self._on(mode, np.diag(np.arange(self.levels))))
+
+    def photon_probability(self, photons: int, mode: int = 0) -> Estimate:
+        """The chance of so many photons."""
+        if whole_number("photons", photons) >= self.levels:
+            raise expected(f"fewer photons than the fit's {self.levels} levels", photons)
+        return self.expect(self._on(mode, np.diag(np.arange(self.levels) == photons)))
+
+    def photon_distribution(self, mode: int = 0) -> Array:
+        """Those chances as fitted, shape (levels,)."""
+        return self.reduced(mode).diagonal().real
+
+    def parity(self, mode: int = 0) -> Estimate:
+        """⟨(-1)^n⟩."""
+        return self.expect(self._on(mode, np.diag((-1.0) ** np.arange(self.levels))))
+
+    def amplitude(self, mode: int = 0) -> tuple[Estimate, Estimate]:
+        """The real and imaginary parts of ⟨a⟩."""
+        reach = self.levels**0.5
+        return self._parts(self._on(mode, lowering(self.levels)), (-reach, reach))
+
+    def squeezing(self, mode: int = 0) -> Estimate:
+        """By how many dB the narrowest quadrature's variance is below the vacuum's; negative if it is above."""
+        reach = 10 * log10(2 * self.levels)
+        return self._of_mode(squeezing_decibels, mode, -reach, reach)
+
+    def wigner_negativity(self, mode: int = 0) -> Estimate:
+        """The volume of the Wigner function's negative part, (∫|W| - 1)/2. It is 0.213 for one photon."""
+        return self._of_mode(negative_volume, mode, 0, self.levels**0.5 / 2)
+
+    def wigner(self, points: ArrayLike, mode: int = 0) -> Array:
+        """The fitted W(α) at complex `points`. It is 2/π at the vacuum's centre, and its integral is 1."""
+        return wigner(self.reduced(mode), numeric("points", points).astype(complex))
+
+    def _on(self, mode: int, operator: Array) -> Array:
+        return metrics.embedded(operator.astype(complex), self.data.factors, self._subsystems(mode))
+
+    def _of_mode(self, function: Callable[[Array], Array], mode: int, low: float, high: float) -> Estimate:
+        """Noise can only raise either quantity from a state that has none of it."""
+        chosen = self._subsystems(mode)
+        dims = self.data.factors
+        return self._nonlinear(
+            Quantity(lambda rho: function(metrics.reduced(rho, dims, chosen)), low, high, kinks=(1,))
+        )
