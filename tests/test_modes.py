@@ -210,8 +210,8 @@ def test_a_cut_off_that_is_too_small_is_flagged():
 
 def test_the_levels_reach_a_small_part_that_lies_far_out():
     rho = 0.93 * qutip.fock_dm(60, 0) + 0.07 * qutip.coherent_dm(60, 3.5j)
-    fit = kf.fit_state(kf.simulate_mode(rho, "parity", shots=5000))
-    assert fit.fidelity("coherent(3.5j)").fitted == pytest.approx(0.07, abs=0.015)
+    fitted = kf.fit_state(kf.simulate_mode(rho, "parity", shots=50_000)).fidelity("coherent(3.5j)").fitted
+    assert fitted == pytest.approx(0.07, abs=0.01)
 
 
 def test_the_scale_is_stated_or_taken_from_the_vacuum():

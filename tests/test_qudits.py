@@ -97,9 +97,8 @@ def test_a_pair_of_time_bins(tmp_path):
     for phases in product((0, 90), repeat=2):
         kets = [{"early": [1, 0], "middle": [1, np.exp(1j * np.radians(phase))], "late": [0, 1]} for phase in phases]
         for (first, left), (second, right) in product(kets[0].items(), kets[1].items()):
-            lines.append(
-                f"{phases[0]},{phases[1]},{first},{second},{round(SHOTS * abs(np.vdot(np.kron(left, right), ket)) ** 2)}"
-            )
+            count = round(SHOTS * abs(np.vdot(np.kron(left, right), ket)) ** 2)
+            lines.append(f"{phases[0]},{phases[1]},{first},{second},{count}")
     data = kf.read(table(tmp_path, "phase_a,phase_b,bin_a,bin_b,coincidences", lines))
     assert fidelity(data, ket) > 0.9999
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from math import prod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Measurement(LinearMap):
 
     dims: tuple[int, ...]
     rows: int
-    has_single_precision: ClassVar[bool] = False
+    has_single_precision = False
     """Whether its map is fast enough to gain from complex64."""
 
     @property
@@ -108,6 +108,11 @@ class Measurement(LinearMap):
     def has_cheap_gram(self) -> bool:
         """Whether Σ w_k |E_k⟫⟪E_k| is had faster through the map than from the effects as whole matrices."""
         return False
+
+    @property
+    def stiffness(self) -> float:
+        """About the information of one count on a change in ρ of unit norm, where 1 is that of whole bases."""
+        return 1.0
 
     def described(self) -> str:
         """What a summary should say of it, if anything."""

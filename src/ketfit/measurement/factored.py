@@ -49,6 +49,11 @@ class Site(LinearMap):
         """What a summary should say of it, if anything."""
         return ""
 
+    @property
+    def stiffness(self) -> float:
+        """As for a `Measurement`."""
+        return 1.0
+
     @cached_property
     def born(self) -> Array:
         """Shape (effects, size²), for packed matrices."""
@@ -97,6 +102,7 @@ class Factored(Measurement):
         self.rows = len(table)
         self._shape = tuple(map(len, sites))
         self._is_grid = self.rows == prod(self._shape)
+        self.has_single_precision = self._is_grid and len(sites) > 1 and all(isinstance(site, Qudit) for site in sites)
 
     @classmethod
     def of_settings(cls, sites: Sequence[Site], table: Array) -> tuple[Factored, Array]:
@@ -142,6 +148,10 @@ class Factored(Measurement):
 
     def described(self) -> str:
         return self.sites[0].described()
+
+    @property
+    def stiffness(self) -> float:
+        return prod(site.stiffness for site in self.sites)
 
     def matrices(self) -> Array:
         require_memory(32 * self.rows * self.dimension**2, f"{self.rows:,} effects as whole matrices")
@@ -191,9 +201,9 @@ class Factored(Measurement):
             grid = self.sites[0].forward(rho)
             return grid if self._is_grid else grid[..., self._places]
         tensor = self._coefficients(rho.reshape(-1, self.dimension, self.dimension))
-        for site in self.sites[:-1]:
-            tensor = site.born @ tensor.reshape(-1, site.size**2, tensor.shape[-1] // site.size**2)
-        last = self.sites[-1].born
+        *firsts, last = self._borns(tensor.dtype)
+        for born in firsts:
+            tensor = born @ tensor.reshape(-1, born.shape[1], tensor.shape[-1] // born.shape[1])
         if self._is_sparse:
             heads, tails = np.divmod(self._places, len(last))
             values = np.vecdot(tensor.reshape(-1, prod(self._shape[:-1]), last.shape[1])[:, heads], last[tails])
@@ -205,25 +215,28 @@ class Factored(Measurement):
     def adjoint(self, weights: Array) -> Array:
         weights = np.asarray(weights)
         batch = weights.reshape(-1, self.rows)
-        last = self.sites[-1]
+        *firsts, last = self._borns(np.result_type(weights, np.float32)) if len(self.sites) > 1 else [np.zeros(0)]
         if self._is_sparse:
             heads, tails = np.divmod(self._places, len(last))
             starts = np.flatnonzero(np.diff(heads, prepend=-1))
-            tensor = np.zeros((len(batch), prod(self._shape[:-1]), last.size**2))
-            tensor[:, heads[starts]] = np.add.reduceat(batch[:, :, None] * last.born[tails], starts, axis=1)
+            tensor = np.zeros((len(batch), prod(self._shape[:-1]), last.shape[1]))
+            tensor[:, heads[starts]] = np.add.reduceat(batch[:, :, None] * last[tails], starts, axis=1)
         else:
             grid = batch
             if not self._is_grid:
                 grid = np.zeros((len(batch), prod(self._shape)))
                 grid[:, self._places] = batch
             if len(self.sites) == 1:
-                return last.adjoint(grid.reshape(*weights.shape[:-1], -1))
-            tensor = grid.reshape(-1, len(last)) @ last.born
-        width = last.size**2
-        for site in self.sites[-2::-1]:
-            tensor = site.born.T @ tensor.reshape(-1, len(site), width)
-            width *= site.size**2
+                return self.sites[0].adjoint(grid.reshape(*weights.shape[:-1], -1))
+            tensor = grid.reshape(-1, len(last)) @ last
+        width = last.shape[1]
+        for born in firsts[::-1]:
+            tensor = born.T @ tensor.reshape(-1, len(born), width)
+            width *= born.shape[1]
         return self._matrices(tensor.reshape(len(batch), -1)).reshape(*weights.shape[:-1], self.dimension, -1)
+
+    def _borns(self, precision: np.dtype[Any]) -> list[Array]:
+        return [site.born.astype(precision, copy=False) for site in self.sites]
 
     @property
     def _columns(self) -> zip[tuple[Site, Array]]:
@@ -242,16 +255,13 @@ class Factored(Measurement):
 
         A packed entry is ((1 - i) X_ab + (1 + i) X_ba) / 2, which is linear in X, and so can be taken site by site.
         """
-        tensor = rho.reshape(len(rho), -1)[:, self._interleaving]
-        for before, size in zip(np.cumprod([1, *self.dims]) ** 2, self.dims, strict=False):
-            tensor = _packing(size) @ tensor.reshape(len(rho) * before, size**2, -1)
-        return np.ascontiguousarray(tensor.real).reshape(len(rho), -1)
+        tensor = rho.reshape(len(rho), -1).take(self._interleaving, axis=1)
+        tensor = _site_by_site(tensor, [_packing(size) for size in self.dims])
+        return np.ascontiguousarray(tensor.real)
 
     def _matrices(self, coefficients: Array) -> Array:
-        tensor = coefficients.astype(complex)
-        for before, size in zip(np.cumprod([1, *self.dims]) ** 2, self.dims, strict=False):
-            tensor = _packing(size).conj().T @ tensor.reshape(len(coefficients) * before, size**2, -1)
-        return tensor.reshape(len(coefficients), -1)[:, self._separating]
+        tensor = _site_by_site(coefficients, [_packing(size).conj().T for size in self.dims])
+        return tensor.take(self._separating, axis=1)
 
     @cached_property
     def _interleaving(self) -> Array:
@@ -293,6 +303,14 @@ class JointParity(Factored):
     @cached_property
     def _flipped(self) -> Factored:
         return Factored(self.sites, self.table ^ 1)
+
+
+def _site_by_site(vectors: Array, matrices: Sequence[Array]) -> Array:
+    """The Kronecker product of square `matrices` on each row of `vectors`, in their precision."""
+    tensor = vectors.astype(np.result_type(vectors, np.complex64), copy=False)
+    for matrix in matrices:  # each product moves its axis to the back, so that all are plain and large
+        tensor = tensor.reshape(len(vectors), len(matrix), -1).mT @ matrix.T.astype(tensor.dtype)
+    return tensor.reshape(len(vectors), -1)
 
 
 @cache

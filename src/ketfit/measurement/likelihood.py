@@ -32,6 +32,8 @@ class Likelihood(ABC):
     total: Array
     dimension: int
     has_single_precision: bool
+    stiffness = 1.0
+    """See `Measurement.stiffness`. It only guides the solver's steps."""
 
     @property
     def is_certain(self) -> bool:
@@ -74,6 +76,7 @@ class StateLikelihood(Likelihood):
     """
 
     def __init__(self, measurement: Measurement, counts: Array, coverage: Array | None) -> None:
+        self.stiffness = measurement.stiffness
         if measurement.rows * measurement.dimension**2 <= _ONE_MATRIX_ENTRIES:
             measurement = Matrices(measurement.matrices(), measurement.dims, measurement.setting)
         self.measurement = measurement
@@ -108,6 +111,9 @@ class StateLikelihood(Likelihood):
     def gradient(self, sigma: Array) -> Array:
         """I - W† R W / N."""
         identity = (self._in_single if sigma.dtype == np.complex64 else self._in_double)[2]
+        if self.stiffness < 1:
+            # The trace would be far stiffer than all else. With ln Tr σ for Tr σ, the cost does not depend on it.
+            identity = identity / trace(sigma)[:, None, None]
         return _taken_from(self.whitened(self._ratios(self.unwhitened(sigma))), identity)
 
     def gap(self, sigma: Array, least_slope: Array) -> Array:

@@ -6,20 +6,23 @@ So the map costs d² for each radius, and only d for each effect.
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import factorial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, trace
 from ketfit.limits import require_memory
 from ketfit.measurement.factored import Site
 from ketfit.quantum import fock
 
 _NODES = 5  # of Gauss's rule across a ring, which is exact to rounding for rings as thin as those of `data.modes`
 _FLOOR = 1e-13  # of a probability: above rounding, so that a stray sample far out is unlikely, and not impossible
+# Loss blurs the fine details of a state. These stiffnesses took the fewest steps on cat, Fock and thermal states.
+_SOFTENING = 6  # the power of the efficiency
+_SOFTEST = 0.04
 _SAME_RADIUS = 11  # decimals
 _SPARE = 7  # standard deviations of a displaced state's photon number, beyond which its weight is lost in rounding
 
@@ -93,20 +96,28 @@ class Mode(Site):
 
     @cached_property
     def _plan(self) -> tuple[tuple[Array, Array], Array, Array, Array]:
-        """The places of ρ[n, n + k]; radial[n + k, n] as (k, radial, n); each radial effect's angular factors, as
-        (radial, 2k, most effects); and each effect's slot among those.
+        """Effects that share a radial one are taken in groups of one width.
+
+        It gives the places of ρ[n, n + k]; each group's radial[n + k, n], as (k, groups, n); its angular factors, as
+        (groups, 2k, width); and each effect's slot among the groups.
         """
         k, n = np.indices((self.size,) * 2)
         column = (n + k).clip(max=self.size - 1)
         radial, cell = self._places
         require_memory(64 * (radial.max() + 1) * self.size**2, f"the effects of {self.size} levels")
-        diagonals = (self._floored()[:, column, n] * (n + k < self.size)).swapaxes(0, 1)
+        sharing = np.bincount(radial)
+        width = int(np.median(sharing[radial]))
+        groups = -(-sharing // width)
         order = np.argsort(radial, kind="stable")
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order)) - np.searchsorted(radial[order], radial[order])
-        turns = np.zeros((diagonals.shape[1], 2 * self.size, rank.max() + 1))
-        turns[radial, :, rank] = (self._angular().conj() * np.where(k[:, 0] > 0, 2, 1)).view(float)[cell]
-        return (n, column), np.ascontiguousarray(diagonals), turns, radial * turns.shape[2] + rank
+        slots = (groups.cumsum() - groups)[radial] * width + rank
+
+        diagonals = np.repeat(self._floored()[:, column, n] * (n + k < self.size), groups, axis=0)
+        turns = np.zeros((groups.sum(), 2 * self.size, width))
+        both_sides = np.where(np.arange(self.size) > 0, 2, 1)  # of the main diagonal
+        turns[slots // width, :, slots % width] = (self._angular().conj() * both_sides).view(float)[cell]
+        return (n, column), np.ascontiguousarray(diagonals.swapaxes(0, 1)), turns, slots
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +137,10 @@ class Homodyne(Mode):
     def outcome_name(self, effect: int) -> str:
         edge = self.outcome[effect]
         return f"x below {self.points[edge]:.3g}" if edge < len(self.points) else f"x above {self.points[-1]:.3g}"
+
+    @property
+    def stiffness(self) -> float:
+        return max(_SOFTEST, (self.efficiency / (1 + 2 * self.noise)) ** _SOFTENING / 2)
 
     def _radial(self) -> Array:
         gain = 1 + 2 * self.noise  # added noise is more loss, followed by amplification
@@ -155,6 +170,10 @@ class Heterodyne(Mode):
     def outcome_name(self, effect: int) -> str:
         ring, sector = divmod(effect, len(self.angles))
         return f"radius {self.points[ring]:.3g}, angle {self.angles[sector]:.3g}"
+
+    @property
+    def stiffness(self) -> float:
+        return _SOFTEST
 
     def _radial(self) -> Array:
         """The density at β is D(β/√η) ρ_thermal D† / πη, with (1 + noise)/η - 1 thermal photons."""
@@ -227,7 +246,30 @@ class Parity(_Displaced):
 
     def _radial(self) -> Array:
         parity = self.contrast * fock.displaced_power(self.points, 1 - 2 * self.efficiency, self.size)
-        return ((np.eye(self.size) + np.stack([parity, -parity], axis=1)) / 2).reshape(-1, self.size, self.size)
+        signed = np.stack([parity, -parity][: self.outcomes], axis=1)
+        return ((np.eye(self.size) + signed) / 2).reshape(-1, self.size, self.size)
+
+    def forward(self, rho: Array) -> Array:
+        """The odd outcome is the rest, which halves the work."""
+        even = Mode.forward(self._even, rho)
+        whole = trace(rho)[..., None] * (1 + 2 * _FLOOR)
+        return np.stack([even, whole - even], axis=-1).reshape(*even.shape[:-1], -1)
+
+    def adjoint(self, weights: Array) -> Array:
+        even = weights[..., ::2]
+        odd = weights[..., 1::2]
+        whole = odd.sum(axis=-1)[..., None, None] * (1 + 2 * _FLOOR) * np.eye(self.size)
+        return Mode.adjoint(self._even, even - odd) + whole
+
+    @property
+    def stiffness(self) -> float:
+        """The square of a change in the parity has the integral π/4, and the points share the counts evenly."""
+        area = 1 + float(self.points.max()) ** 2
+        return self.contrast**2 * np.pi / 4 / area
+
+    @cached_property
+    def _even(self) -> Parity:
+        return replace(self, outcomes=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -116,7 +116,8 @@ def maximise(
         slopes, axes = eigh(likelihood.gradient(sigma))
         least_slope = slopes[:, 0]
         gap = likelihood.gap(sigma, least_slope)
-        point = _Point(factor, slopes, axes, gap_per_count=(-least_slope).clip(min=ROUNDING))
+        slopes = slopes / likelihood.stiffness
+        point = _Point(factor, slopes, axes, gap_per_count=(-slopes[:, 0]).clip(min=ROUNDING))
         distance = tolerance[active] / gap
         careful = slow_rounds >= _CAREFUL_AFTER
         if careful:
@@ -175,9 +176,11 @@ def _round(
         columns, point.axes, np.abs(point.slopes).astype(real), weights.astype(real), gap.astype(real)
     )
 
+    slope_unit = unit / likelihood.stiffness
+
     def objective(position: Array) -> tuple[None, Array]:
         factor = _factor_at(position, origin, axes, unit)
-        return None, _slope_at(likelihood.gradient(gram(factor)), factor, onto_axes, unit)
+        return None, _slope_at(likelihood.gradient(gram(factor)), factor, onto_axes, slope_unit)
 
     wanted = _CAREFUL_MEMORY if careful else _USUAL_MEMORY
     if on_host(start):
