@@ -180,7 +180,7 @@ def _on_scale(samples: Array, vacuum: object, usual: float) -> tuple[Array, tupl
         return samples, ()
     given = numeric("vacuum", vacuum)
     if given.size <= samples.shape[1]:
-        offset = 0
+        offset: Array | float = 0
         variance = np.array(
             [number_between("the vacuum's variance", each, 1e-30, 1e30) for each in given.ravel().tolist()]
         )

@@ -53,7 +53,8 @@ def heterodyne_bins(
     sectors = ceil(_SECTORS_FOR_EACH_RADIUS * fineness * reach / np.sqrt(1 + noise))
     ring = (radii * (rings / reach)).clip(max=rings).astype(np.intp)
     sector = np.floor(np.angle(samples) * (sectors / (2 * np.pi))).astype(np.intp) % sectors
-    mode = Heterodyne(levels, np.linspace(0, reach, rings + 1), (np.arange(sectors) + 0.5) * 2 * np.pi / sectors, efficiency, noise)
+    angles = (np.arange(sectors) + 0.5) * 2 * np.pi / sectors
+    mode = Heterodyne(levels, np.linspace(0, reach, rings + 1), angles, efficiency, noise)
     return mode, np.where(ring < rings, ring * sectors + sector, rings * sectors)
 
 

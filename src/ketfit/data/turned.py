@@ -49,7 +49,7 @@ class TurnedShots:
         rng = np.random.default_rng(seed)
         shots = np.rint(seen.counts).astype(int) * (turned <= _most_turned(len(born)))
         is_plain = turned == 0
-        share = _MOST_UNTURNED / max(1, len(born) * is_plain.sum())
+        share = _MOST_UNTURNED / max(1, len(born) * int(is_plain.sum()))
         if share < 1:
             shots[is_plain] = rng.binomial(shots[is_plain], share)
         rows, shots, run = _in_runs(is_turned, shots, rng)

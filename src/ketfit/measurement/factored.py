@@ -135,7 +135,7 @@ class Factored(Measurement):
         return other
 
     @cached_property
-    def setting(self) -> Array:  # type: ignore[override]
+    def setting(self) -> Array:
         return unique_rows(np.stack([site.setting[column] for site, column in self._columns], axis=1))[1]
 
     @property
@@ -185,7 +185,7 @@ class Factored(Measurement):
         return self.with_sites([_like(site, depolarised(site.effects, (site.size,), [share])) for site, share in pairs])
 
     @cached_property
-    def exact_dual(self) -> LinearMap | None:  # type: ignore[override]
+    def exact_dual(self) -> LinearMap | None:
         """Not for modes, whose weakest directions would drown the rest in noise."""
         if not self._is_grid or not all(isinstance(site, Qudit) for site in self.sites):
             return None
@@ -219,7 +219,7 @@ class Factored(Measurement):
         if self._is_sparse:
             heads, tails = np.divmod(self._places, len(last))
             starts = np.flatnonzero(np.diff(heads, prepend=-1))
-            tensor = np.zeros((len(batch), prod(self._shape[:-1]), last.shape[1]))
+            tensor: Array = np.zeros((len(batch), prod(self._shape[:-1]), last.shape[1]))
             tensor[:, heads[starts]] = np.add.reduceat(batch[:, :, None] * last[tails], starts, axis=1)
         else:
             grid = batch

@@ -23,6 +23,7 @@ _FLOOR = 1e-13  # of a probability: above rounding, so that a stray sample far o
 # Loss blurs the fine details of a state. These stiffnesses took the fewest steps on cat, Fock and thermal states.
 _SOFTENING = 6  # the power of the efficiency
 _SOFTEST = 0.04
+_MOST_DARK = 100  # counts in one shot
 _SAME_RADIUS = 11  # decimals
 _SPARE = 7  # standard deviations of a displaced state's photon number, beyond which its weight is lost in rounding
 
@@ -284,8 +285,11 @@ class PhotonCounts(_Displaced):
         rows = max(photons, self.size)
         require_memory(24 * len(self.points) * rows * self.size * self.outcomes, "the effects of these photon counts")
         moved = fock.displacement(-self.points, rows, self.size)
-        dark = [np.exp(-self.noise) * self.noise**count / factorial(count) for count in range(min(self.outcomes, 100))]
-        added = sum(chance * np.eye(self.outcomes - 1, k=-count) for count, chance in enumerate(dark))
+        dark = [
+            np.exp(-self.noise) * self.noise**count / factorial(count)
+            for count in range(min(self.outcomes, _MOST_DARK))
+        ]
+        added: Array = np.sum([chance * np.eye(self.outcomes - 1, k=-count) for count, chance in enumerate(dark)], 0)
         response = added @ fock.binomial_table(self.outcomes - 1, rows, self.efficiency)
         counted = (moved[:, None].mT * response[:, None]) @ moved[:, None]
         rest = np.eye(self.size) - counted.sum(axis=1, keepdims=True)

@@ -52,7 +52,9 @@ def _factored(description: Mapping[str, Any], arrays: Mapping[str, Array], dims:
         prefix = f"site{number}_"
         own = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
         if "kind" in values:
-            fields = {name: value for name, value in values.items() if name != "kind"} | own | {"size": size}
+            fields: dict[str, Any] = (
+                {name: value for name, value in values.items() if name != "kind"} | own | {"size": size}
+            )
             sites.append(MODE_KINDS[values["kind"]](**fields))
         else:
             effects = _effects(own, int(own["sizes"].sum()), size)

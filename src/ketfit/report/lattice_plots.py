@@ -1,5 +1,7 @@
 """A state of many qubits, drawn on its layout."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -55,18 +57,19 @@ def plot_lattice(
     edges = np.argwhere(np.triu(lattice.links))
     shown = values[tuple(edges.T)] if around is None else values[around]
     limit = np.abs(shown).max(initial=_LEAST_SCALE)
-    scale = {"cmap": "RdBu_r", "norm": Normalize(-limit, limit)}
+    scale: dict[str, Any] = {"cmap": "RdBu_r", "norm": Normalize(-limit, limit)}
     title = f"Connected {pauli.upper() * 2} correlations"
 
     ax = axes(ax, (5.4, 4.4))
+    x, y = places.T
     area = min(300, _DOT_AREA / len(places))
     ax.add_collection(LineCollection(list(places[edges]), colors="0.8", linewidths=6 if around is None else 1))
     if around is None:
         coloured = ax.add_collection(LineCollection(list(places[edges]), array=shown, linewidths=5, **scale))
-        ax.scatter(*places.T, area / 2, "0.3", zorder=3)
+        ax.scatter(x, y, area / 2, "0.3", zorder=3)
     else:
-        coloured = ax.scatter(*places.T, 2 * area, shown, edgecolors="0.5", zorder=3, **scale)
-        ax.scatter(*places[around], area, "black", marker="x", zorder=4)
+        coloured = ax.scatter(x, y, 2 * area, shown, edgecolors="0.5", zorder=3, **scale)
+        ax.scatter(x[around], y[around], area, "black", marker="x", zorder=4)
     ax.figure.colorbar(coloured, ax=ax, shrink=0.85)
     ax.set(title=title + (" of neighbours" if around is None else f" with qubit {around}"), xticks=[], yticks=[])
     ax.set_aspect("equal", "datalim")

@@ -1,6 +1,6 @@
 """The figures that papers print, at the width of a journal's column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -64,7 +64,11 @@ def plot_bars(
         raise DataError(f"bars show a matrix of up to {_MOST_BARS} rows; try the heat map, or the Pauli expectations")
     name, matrix, labels = labelled_matrix(fit)
     ideal = np.zeros_like(matrix) if target is None else target_matrix(fit, target)
-    parts = {"real": (f"Re {name}", np.real), "imag": (f"Im {name}", np.imag), "abs": (f"|{name}|", np.abs)}
+    parts: dict[str, tuple[str, Callable[[Array], Array]]] = {
+        "real": (f"Re {name}", np.real),
+        "imag": (f"Im {name}", np.imag),
+        "abs": (f"|{name}|", np.abs),
+    }
     if part is None and ax is None:
         is_stacked = len(matrix) > 4  # side by side, the labels would run together
         figure = Figure((COLUMN, 5.2 if is_stacked else 1.75))

@@ -219,7 +219,7 @@ class GateSetFit(Displayed, Applicable):
         They get as much white noise as makes them positive.
         """
         effects = to_matrix(self._errors.centre.effects)
-        deficit = max(0.0, -np.linalg.eigvalsh(effects).min())
+        deficit = max(0.0, -float(np.linalg.eigvalsh(effects).min()))
         if deficit > _MOST_NEGATIVE:
             raise DataError("this gate set's effects are far from positive, so it cannot be applied")
         return (effects + deficit * np.eye(len(effects))) / (1 + deficit * len(effects))

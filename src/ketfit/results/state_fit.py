@@ -269,9 +269,10 @@ class StateFit(Fit):
             errors = to_pauli(draws if own else metrics.reduced(draws, self.data.factors, [chosen]))[:, 1:]
             correlation = np.corrcoef(errors.T) if errors.std(axis=0).all() else correlation
         # Each component has the error of its own interval, which allows for positivity and for any misfit.
-        scales = np.array([max(each.high - each.value, each.value - each.low) / Z for each in found])  # type: ignore[operator]
+        low, centre, high = np.array([(each.low, each.value, each.high) for each in found], float).T
+        scales = np.maximum(high - centre, centre - low) / Z
         values, vectors = np.linalg.eigh(correlation * np.outer(scales, scales))
-        return np.array(list(map(float, found))), vectors * np.sqrt(values.clip(min=0))
+        return centre, vectors * np.sqrt(values.clip(min=0))
 
     def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
         """Wootters' concurrence. In a larger state, `qubits` names the pair."""

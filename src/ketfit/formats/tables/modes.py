@@ -14,13 +14,13 @@ from ketfit.errors import DataError, expected, listed, located, option
 from ketfit.files.numpy_files import is_npy, is_npz
 from ketfit.files.reading import FilePath, decode, read_bytes
 from ketfit.formats.options import ReadOptions
-from ketfit.formats.part_values import loaded_value
 from ketfit.formats.tables.columns import column_of, columns_of, has_role
 from ketfit.formats.tables.headings import MODE_ROLES, Heading, Role, arms_in
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.phases import phases_in
 from ketfit.formats.tables.sheet import Sheet, find_sheet
 from ketfit.limits import require_memory
+from ketfit.targets.arrays import load_array
 
 _WORDS = {
     "phase": "phase phases theta θ phi φ angle",
@@ -142,7 +142,8 @@ def _vacuum_in(path: FilePath, options: ReadOptions) -> Any:
         text = "" if is_npy(content) or is_npz(content) else decode(content)
         sheet = mode_sheet(text, lambda _: False)
         if sheet is None:
-            return loaded_value("vacuum", path)
+            samples = load_array(path, ("vacuum",), as_ket=False).squeeze()
+            return samples if samples.imag.any() else samples.real
         columns = columns_of(sheet, "quadrature")
         return _squeezed(numbers(sheet, columns, options, small=True)) if columns else _points(sheet, options)
 
@@ -177,7 +178,7 @@ def _read_parity(sheet: Sheet, options: ReadOptions) -> Counts:
         raise DataError("expected one column of parity, or the counts of both even and odd", line=sheet.header_line)
     parities = numbers(sheet, [column], options, small=True)[:, 0]
     own = _column(sheet, "shots", options)
-    shots = options.use("shots") if own is None else own
+    shots: Any = options.use("shots") if own is None else own
     if shots is None and (np.abs(parities) == 1).all():  # each row is one shot, or as many as it says
         shots = _column(sheet, "counts", options) if has_role(sheet.roles, "counts") else 1
     return Counts.from_parity(points, parities, shots, **_stated(options, "contrast"))

@@ -80,6 +80,7 @@ class _Drawn(WavefunctionState, SampledKet):
         kets = self._given_the_rest(bits, turned.tolist())
         for place, qubit in enumerate(turned):
             bras = basis_effects(BASIS_LETTERS[bases[0, qubit]]).bras
+            assert bras is not None
             kets = bras @ kets.reshape(2**place, 2, -1)
         sums = (np.abs(kets.reshape(-1, len(bits))) ** 2).cumsum(axis=0)
         bits[:, turned] = patterns(len(turned))[(sums < rng.random(len(bits)) * sums[-1]).sum(axis=0)]

@@ -108,9 +108,9 @@ class Axes(Settings):
             yield Program((), [0], tuple((("rz", -phi), ("ry", -theta)) for theta, phi in setting))
 
     def data(self, circuit: Array, bits: Array, counts: Array, options: ReadOptions) -> Counts:
-        theta, phi = np.moveaxis(self.angles, 2, 0)
+        theta, phi = np.array(self.angles).transpose(2, 0, 1)
         cosine, sine, phase = np.cos(theta / 2), np.sin(theta / 2), np.exp(-1j * phi)
-        turns = np.moveaxis([[cosine, sine * phase], [-sine, cosine * phase]], (0, 1), (2, 3))
+        turns = np.array([[cosine, sine * phase], [-sine, cosine * phase]]).transpose(2, 3, 0, 1)
         return assemble(Rotations(turns, circuit, bits).columns(options.conventions), Amounts(counts), options)
 
     def table(self, shots: Sequence[int] | None) -> str:
@@ -121,7 +121,8 @@ class Axes(Settings):
             for place, name in enumerate(("theta", "phi"))
         }
         blank = [""] * len(degrees)
-        return "# Repeat each row for each outcome that was seen.\n" + csv_text(columns | {"outcome": blank, "counts": blank})
+        columns |= {"outcome": blank, "counts": blank}
+        return "# Repeat each row for each outcome that was seen.\n" + csv_text(columns)
 
 
 @dataclass(frozen=True)
