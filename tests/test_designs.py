@@ -231,3 +231,33 @@ def measured(circuit):
 def test_bad_input_is_refused(work, message):
     with pytest.raises(kf.DataError, match=message):
         work()
+
+
+@pytest.mark.parametrize("toolkit", ["qiskit", "cirq"])
+def test_the_circuit_as_a_target_follows_the_designs_order(toolkit):
+    import cirq
+    from qiskit import QuantumCircuit
+    from qiskit.primitives import StatevectorSampler
+
+    def run(design, circuit):
+        circuits = design.circuits(circuit)
+        if toolkit == "cirq":
+            return design.read(cirq.Simulator(seed=1).run_batch(circuits, repetitions=300))
+        return design.read(StatevectorSampler(seed=np.random.default_rng(1)).run(circuits, shots=300))
+
+    if toolkit == "cirq":
+        line = cirq.LineQubit.range(4)
+        gate = cirq.Circuit(cirq.rx(0.9)(line[3]), cirq.CNOT(line[3], line[1]), cirq.H(line[1]))
+        larger = gate + cirq.Circuit(cirq.CNOT(line[3], line[0]))
+    else:
+        gate = QuantumCircuit(4)
+        gate.rx(0.9, 3)
+        gate.cx(3, 1)
+        gate.h(1)
+        larger = gate.copy()
+        larger.cx(3, 0)
+    process = kf.fit_process(run(kf.Design.process([3, 1]), gate))
+    assert process.fidelity(gate).fitted > 0.97
+    assert process.error_budget(gate).infidelity.fitted < 0.03
+    assert kf.fit_state(run(kf.Design.state([3, 1]), larger)).fidelity(larger).fitted > 0.97
+    assert kf.estimate(run(kf.Design.fidelity(gate, [3, 1]), gate)).fidelity(gate).value > 0.95

@@ -266,3 +266,37 @@ def test_the_command_goes_from_a_table_to_a_report_that_speaks_of_no_qubits(kind
     assert record["modes"][0]["amplitude_imag"]["value"] == pytest.approx(-0.3, abs=0.05)
     assert "Wigner" in report.read_text()
     assert "qubit" not in report.read_text()
+
+
+def test_a_state_that_the_grid_misses_gets_no_values():
+    points = grid(1.5, 15)
+    means = 0.7 * np.exp(-2 * np.abs(points - 0.3) ** 2) + 0.3 * np.exp(-2 * np.abs(points - 3.5j) ** 2)
+    for seed in range(3):
+        even = np.random.default_rng(seed).binomial(1000, (1 + means) / 2)
+        fit = kf.fit_state(kf.Counts.from_parity(points, even / 500 - 1, 1000))
+        assert fit.mean_photons().value is None
+        assert any("outside the grid" in warning for warning in fit.warnings)
+    assert fit.fidelity("coherent(3.5j)").high > 0.3
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: kf.Counts.from_homodyne(*coherent_samples(8, 3000)), "more than the 64 levels"),
+        (lambda: kf.Counts.from_homodyne(np.arange(3000) % 180, coherent_samples(0, 3000)[1]), "degrees"),
+        (lambda: kf.Counts.from_parity(grid(3, 15), (1 + coherent_parities(grid(3, 15))) / 2), "2P - 1"),
+    ],
+)
+def test_data_on_another_scale_are_refused(build, message):
+    with pytest.raises(kf.DataError, match=message):
+        build()
+
+
+@pytest.mark.parametrize("header", ["", "quadrature", "time,Voltage (V)"])
+def test_a_file_of_the_vacuum_may_have_a_header(header, tmp_path):
+    phases, x = coherent_samples(ALPHA, 2000)
+    vacuum = 0.25 * coherent_samples(0, 2000, 3)[1]
+    write_table(tmp_path / "vacuum.csv", header, *[np.arange(2000)] * header.count(","), vacuum)
+    table = write_table(tmp_path / "data.csv", "LO phase,Voltage (V)", phases, 0.25 * x)
+    expected = kf.Counts.from_homodyne(phases, 0.25 * x, vacuum=vacuum).counts
+    assert np.array_equal(kf.read(table, vacuum=tmp_path / "vacuum.csv").counts, expected)

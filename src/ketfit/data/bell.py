@@ -83,7 +83,8 @@ def _chsh_at(theta: float, data: Counts, rows: Array, angles: Array) -> tuple[fl
     terms = ((1, 0, theta), (1, 0, -theta), (1, 2 * theta, theta), (-1, 2 * theta, -theta))
     for sign, a, b in terms:
         corners = np.array([(a, b), (a + np.pi, b + np.pi), (a, b + np.pi), (a + np.pi, b)])
-        cosines: Array = np.cos(angles - corners[:, None])
+        apart: Array = angles - corners[:, None]
+        cosines: Array = np.cos(apart)
         matches = np.greater(cosines, cos(2 * _SAME_ANGLE)).all(axis=2)
         has_every_corner = matches.any(axis=1).all()
         if not has_every_corner or not (matches @ counts).any():

@@ -273,7 +273,7 @@ class Counts:
         cls,
         displacements: ArrayLike,
         parities: ArrayLike,
-        shots: ArrayLike | None,
+        shots: ArrayLike | None = None,
         levels: int | None = None,
         *,
         contrast: float = 1.0,
@@ -477,6 +477,7 @@ class Counts:
     def __str__(self) -> str:
         amount = f"{self.total:,.0f} counts" if self.shot_noise else f"values summing to {self.total:,.6g}"
         if self.space.modes:
+            amount = amount if self.shot_noise else "values with no shots"
             settings = f" in {self.settings:,} settings" * (self.settings > 1)
             return f"{self.space}, {amount}{settings} ({self.setup.nominal.measurement.described()})"
         return f"{self.space}, {amount} in {self.noise.describe(self.settings)}"
@@ -581,7 +582,8 @@ class Counts:
             raise DataError(f"cannot reduce these counts to some of the qubits: {error.reason}") from None
         noise = Multinomial(measurement, shot_noise=self.shot_noise)
         numbers, out_of = self.subset or (range(count), count)
-        provenance = replace(self.provenance, subset=Subset(tuple(numbers[q] for q in chosen), out_of))
+        wires = tuple(self.provenance.wires[q] for q in chosen) if self.provenance.wires else ()
+        provenance = replace(self.provenance, subset=Subset(tuple(numbers[q] for q in chosen), out_of), wires=wires)
         space = Space(measurement.dims, len(inputs), cut_off=self.space.cut_off)
         setup = Setup(space, noise, parts, self.setup.angle_error)
         return Counts(setup, counts, provenance, self.repeats).with_notes(*filter(None, [note]))

@@ -9,7 +9,7 @@ import numpy as np
 from ketfit.arrays import Array, numeric, require_all, unique_rows
 from ketfit.data.quadratures import first_levels, heterodyne_bins, homodyne_bins
 from ketfit.data.tally import are_whole, checked_counts
-from ketfit.errors import DataError, expected, number_between, option_name, whole_number
+from ketfit.errors import DataError, expected, number_between, option, option_name, whole_number
 from ketfit.measurement.factored import Factored, JointParity
 from ketfit.measurement.mode import Mode, Parity, PhotonCounts, Points
 from ketfit.measurement.noise.multinomial import Multinomial
@@ -25,6 +25,11 @@ _LEAST_VACUUM = 100  # samples
 _LARGEST_RADIUS = 15  # a state of MOST_LEVELS has ended long before
 _MOST_PHOTONS = 500  # as an outcome
 _OVERSHOOT = 1e-6  # of a parity beyond 1, by rounding
+_LEAST_DEGREES = 45
+_WIDE = 1.5  # in |α|, from the centre of a grid. Beyond it, and
+_OUTER = 0.8  # beyond this share of the points,
+_LEAST_FAR = 12  # so many
+_OFFSET = 0.2  # cannot nearly all have a larger parity than this
 _CLEAR_SHARE = 0.2  # of the largest parity,
 _CLEAR_SIGMAS = 4  # and so many deviations of the shot noise
 
@@ -63,6 +68,8 @@ def homodyne_data(phases: object, quadratures: object, counts: object, vacuum: o
             "expected a phase for each quadrature, of shape (samples,) or for two modes (samples, 2); "
             f"got {angles.shape} and {x.shape}"
         )
+    if np.abs(angles).max() >= _LEAST_DEGREES and (angles == angles.round()).all():
+        raise DataError("expected phases in radians, and these look like degrees")
     x, notes = _on_scale(x.reshape(len(x), -1), vacuum, 0.5 + detector.noise)
     weights = _weights(counts, len(x))
     pairs = zip(angles.reshape(x.shape).T, x.T, strict=True)
@@ -91,6 +98,7 @@ def parity_data(
     means = numeric("parities", parities, real=True).astype(float)
     points = _points(displacements, means.shape)
     counts = _even_and_odd(means, shots)
+    _refuse_chances(points[:, 0], means.ravel())
     own = number_between("contrast", contrast, 0.01, 1)
     is_clear = _stands_out(means.ravel(), None if shots is None else counts.sum(axis=1))
     modes = []
@@ -106,6 +114,17 @@ def parity_data(
     if len(modes) > 1:
         return _joint_parity(modes, settings, counts, detector)
     return _assembled([(modes[0], (2 * settings[0][:, None] + [0, 1]).ravel())], counts.ravel(), detector)
+
+
+def _refuse_chances(points: Array, means: Array) -> None:
+    """No state has a parity well above zero all around a wide grid."""
+    distances = np.abs(points - points.mean())
+    is_far = distances > max(_WIDE, np.quantile(distances, _OUTER))
+    if is_far.sum() >= _LEAST_FAR and np.quantile(means[is_far], 1 - _OUTER) > _OFFSET:
+        raise DataError(
+            f"the parities far from the centre are near {np.median(means[is_far]):.2f}, where any state gives about 0. "
+            "If they are chances P of an even outcome, give 2P - 1; if they have an offset, take it off"
+        )
 
 
 def _stands_out(means: Array, shots: Array | None) -> Array:
@@ -139,6 +158,13 @@ def photon_data(displacements: object, counts: object, shots: object, detector: 
     return _assembled(found, padded.ravel(), detector)
 
 
+def too_bright(most: int) -> str:
+    return (
+        f"this state needs more than the {most} levels that the data may choose. Check the scale. If that is right, "
+        f"move the data nearer to the origin of phase space, or state up to {MOST_LEVELS} with {option('levels', ...)}"
+    )
+
+
 def with_levels(setup: Setup, levels: int, cut_off: CutOff) -> Setup:
     """The same experiment, with another cut-off for each mode."""
     measurement = setup.nominal.measurement
@@ -162,7 +188,10 @@ def _assembled(
 
 def _mode_data(measurement: Factored, counts: Array, detector: Detector) -> ModeData:
     noise = Multinomial(measurement, shot_noise=are_whole(counts))
-    levels = detector.levels or min(max(measurement.dims), MOST_CHOSEN[len(measurement.dims)])
+    levels = detector.levels or max(measurement.dims)
+    most = MOST_CHOSEN[len(measurement.dims)]
+    if detector.levels is None and levels > most:
+        raise DataError(too_bright(most))
     cut_off = CutOff.OPEN if detector.levels is None else CutOff.STATED
     return ModeData(with_levels(Setup(Space(measurement.dims), noise), levels, cut_off), counts)
 

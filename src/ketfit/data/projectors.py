@@ -19,7 +19,8 @@ from ketfit.data.tally import (
     tally_rows,
 )
 from ketfit.errors import DataError, expected, option, whole_number
-from ketfit.limits import require_memory, require_qubits
+from ketfit.limits import require_qubits
+from ketfit.measurement.kets import Kets
 from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.noise.multinomial import Multinomial
 from ketfit.measurement.noise.poisson import Poisson
@@ -84,8 +85,7 @@ def projector_tally(
     space.require_like(items)
     factors = _qubit_factors(kets, space.factors)
     if factors is None:
-        require_memory(32 * len(kets) * kets.shape[1] ** 2, f"{len(kets):,} entangled projectors")
-        return Tally(Poisson(Matrices(projector(kets), space.factors), exposure), values, space.divided)
+        return Tally(Poisson(Kets(kets, space.factors), exposure), values, space.divided)
     tally = tally_rows(*distinct_effects(list(projector(factors).swapaxes(0, 1))), values, exposure, pooling)
     # The levels themselves factor in any system. Superpositions that all factor were made on qubits.
     return tally._replace(divided=space.divided or bool(np.count_nonzero(kets) > len(kets)))

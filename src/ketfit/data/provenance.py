@@ -33,3 +33,5 @@ class Provenance:
     simulated: bool = False
     outcomes: tuple[str, ...] = ()
     """The names of a detector's outcomes, in order, if a table gave only those."""
+    wires: tuple[int, ...] = ()
+    """Which qubits of a circuit a design measured, if it named them."""

@@ -77,7 +77,8 @@ def compared(
         found = _of_timed_rows(row, run, counts, time[in_play], is_whole)
     else:
         found = _of_settings(row, run, counts, np.unique(measurement.setting[row_numbers], return_inverse=True)[1])
-    terms = 2 * counts * np.log(np.where(counts > 0, counts / found.means, 1))
+    ratios: Array = np.where(counts > 0, counts / found.means, 1)
+    terms = 2 * counts * np.log(ratios)
     totals = np.bincount(run, counts)
     deviance = np.bincount(run, terms) + 2 * (found.run_means - totals)
     chance = _PER_OUTCOME * found.outcomes + _DEVIATIONS * np.sqrt(2 * found.outcomes) + _ALLOWANCE

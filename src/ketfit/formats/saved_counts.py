@@ -129,4 +129,5 @@ def unpack_provenance(description: Description) -> Provenance:
         None if subset is None else Subset(tuple(map(int, subset[0])), int(subset[1])),
         bool(description["simulated"]),
         tuple(map(str, description.get("outcomes", ()))),
+        tuple(map(int, description.get("wires", ()))),
     )

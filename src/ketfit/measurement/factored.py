@@ -206,7 +206,9 @@ class Factored(Measurement):
             tensor = born @ tensor.reshape(-1, born.shape[1], tensor.shape[-1] // born.shape[1])
         if self._is_sparse:
             heads, tails = np.divmod(self._places, len(last))
-            values = np.vecdot(tensor.reshape(-1, prod(self._shape[:-1]), last.shape[1])[:, heads], last[tails])
+            partial: Array = tensor.reshape(-1, prod(self._shape[:-1]), last.shape[1])[:, heads]
+            own: Array = last[tails]
+            values = np.vecdot(partial, own)
         else:
             values = (tensor.reshape(-1, last.shape[1]) @ last.T).reshape(-1, prod(self._shape))
             values = values if self._is_grid else values[:, self._places]

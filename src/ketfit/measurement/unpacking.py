@@ -9,6 +9,7 @@ import numpy as np
 from ketfit.arrays import Array, dagger, shaped
 from ketfit.measurement.base import Measurement
 from ketfit.measurement.factored import Factored, JointParity, Qudit, Site
+from ketfit.measurement.kets import Kets
 from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.mode import MODE_KINDS
 from ketfit.measurement.optics import PlateAngles
@@ -22,6 +23,8 @@ def unpack_measurement(
     description: Mapping[str, Any], arrays: Mapping[str, Array], dims: tuple[int, ...]
 ) -> Measurement:
     """Raises KeyError or ValueError if the parts do not belong together."""
+    if "kets" in arrays:
+        return Kets(shaped(arrays, "kets", (len(arrays["kets"]), prod(dims))), dims)
     if "sites" in description:
         return _factored(description, arrays, dims)
     if "qubits" not in description:

@@ -82,7 +82,10 @@ def behind_loss(effects: Array, efficiency: float) -> Array:
     kraus = np.sqrt(binomial_table(levels, levels, 1 - efficiency))
     found = np.zeros_like(effects)
     for lost, row in enumerate(kraus):
-        found[..., lost:, lost:] += np.outer(row[lost:], row[lost:]) * effects[..., : levels - lost, : levels - lost]
+        weights: Array = np.outer(row[lost:], row[lost:])
+        left: Array = effects[..., : levels - lost, : levels - lost]
+        weighted: Array = weights * left
+        found[..., lost:, lost:] += weighted
     return found
 
 

@@ -55,7 +55,7 @@ def plot_photons(
     """
     chances = [fit.photon_probability(photons, mode) for photons in range(fit.levels)]
     ax = axes(ax, (COLUMN, 0.7 * COLUMN))
-    ax.bar(range(fit.levels), list(map(float, chances)), color=BLUE)
+    ax.bar(range(fit.levels), [each.fitted if each.value is None else each.value for each in chances], color=BLUE)
     lows, highs = np.array([(each.low, each.high) for each in chances], float).T
     ax.vlines(range(fit.levels), lows, highs, color="black", linewidth=0.8)
     ax.locator_params(axis="x", integer=True)

@@ -7,16 +7,9 @@ import numpy as np
 from ketfit.report.text import Fields
 from ketfit.results.estimate import Estimate
 from ketfit.results.mode_fit import ModeFit
-from ketfit.results.records import mode_quantities
+from ketfit.results.records import SWEPT_OF_MODES, mode_quantities
 
-_TITLES = {
-    "mean_photons": "Mean photons",
-    "parity": "Parity",
-    "amplitude_real": "Re ⟨a⟩",
-    "amplitude_imag": "Im ⟨a⟩",
-    "squeezing": "Squeezing (dB)",
-    "wigner_negativity": "Wigner negativity",
-}
+_TITLES = SWEPT_OF_MODES | {"parity": "Parity", "amplitude_real": "Re ⟨a⟩", "amplitude_imag": "Im ⟨a⟩"}
 _SHOWN = 0.93  # of the photon distribution
 _MARGIN = 0.6  # in |α|, around that
 _ROWS = 21

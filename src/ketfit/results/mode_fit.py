@@ -1,19 +1,23 @@
 """The fitted state of one or two modes."""
 
 from collections.abc import Callable
+from functools import cached_property
 from math import log10
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, numeric
-from ketfit.errors import expected, whole_number
+from ketfit.errors import expected, option, whole_number
 from ketfit.measurement.wigner import negative_volume, wigner
+from ketfit.models.state import Reading
 from ketfit.quantum import metrics
 from ketfit.quantum.fock import lowering, squeezing_decibels
 from ketfit.results.estimate import Estimate
 from ketfit.results.state_fit import StateFit
-from ketfit.statistics.interval import Quantity
+from ketfit.statistics.beyond_grid import share_beyond_grid
+from ketfit.statistics.interval import UNDETERMINED, Interval, IntervalSource, Quantity
+from ketfit.targets.states import Target
 
 
 class ModeFit(StateFit):
@@ -29,6 +33,24 @@ class ModeFit(StateFit):
     def levels(self) -> int:
         """How many Fock states each mode has in `rho`."""
         return self.data.factors[0]
+
+    @cached_property
+    def is_determined(self) -> bool:
+        return not self._beyond_grid and super().is_determined
+
+    def fidelity(self, target: Target, *, up_to_z: bool = False) -> Estimate:
+        """As for any state. The target is whole, and not cut off. Any part beyond a grid widens the interval."""
+        own = super().fidelity(target, up_to_z=up_to_z)
+        if not self._beyond_grid:
+            return own
+        inside = StateFit(self.data, self.method, self.seed, self.solution, self.refit, self.statistics).fidelity(
+            target
+        )
+        # Amplitudes add, so a share w can move the root of a fidelity by √w.
+        low, high = np.sqrt([inside.low or 0, 1 if inside.high is None else inside.high])
+        reach = self._beyond_grid**0.5
+        interval = Interval(None, max(0.0, low - reach) ** 2, min(1.0, high + reach) ** 2, UNDETERMINED)
+        return Estimate.of(own.fitted, (0, 1), interval, determined=False)
 
     def mean_photons(self, mode: int = 0) -> Estimate:
         """⟨a†a⟩."""
@@ -65,6 +87,28 @@ class ModeFit(StateFit):
     def wigner(self, points: ArrayLike, mode: int = 0) -> Array:
         """The fitted W(α) at complex `points`. It is 2/π at the vacuum's centre, and its integral is 1."""
         return wigner(self.reduced(mode), numeric("points", points).astype(complex))
+
+    @cached_property
+    def _beyond_grid(self) -> float:
+        return share_beyond_grid(self.data, self.rho)
+
+    def _estimate(
+        self,
+        found: Array | float | Reading,
+        limits: tuple[float, float],
+        work: Callable[[IntervalSource], Interval],
+        is_measured: Callable[[], bool] = lambda: False,
+    ) -> Estimate:
+        own = super()._estimate(found, limits, work, is_measured)
+        return own.preferring(lambda: Interval(reason=UNDETERMINED) if self._beyond_grid else None)
+
+    def _own_caution(self) -> str | None:
+        if not self._beyond_grid:
+            return super()._own_caution()
+        return (
+            f"Up to {self._beyond_grid:.0%} of the state may lie anywhere outside the grid, so nothing has a value. "
+            f"Measure a wider grid; or if the vacuum gives a parity below 1, state that with {option('contrast', ...)}."
+        )
 
     def _on(self, mode: int, operator: Array) -> Array:
         return metrics.embedded(operator.astype(complex), self.data.factors, self._subsystems(mode))

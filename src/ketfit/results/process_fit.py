@@ -21,6 +21,7 @@ from ketfit.statistics.interval import Quantity
 from ketfit.statistics.survival import survival
 from ketfit.targets.gates import Gate, is_on_lowest_levels, resolve_gate
 from ketfit.targets.states import Target, resolve_state
+from ketfit.toolkits.wires import rewired
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -257,6 +258,11 @@ class ProcessFit(Fit):
     def _target(self, gate: Gate) -> Array:
         if gate is None:
             raise DataError("expected the gate to compare with")
+        gate, others = rewired(gate, self.data.provenance.wires)
+        if others:
+            raise DataError(
+                "this circuit acts on qubits that were not measured too; give the gate on the measured ones"
+            )
         self.data.space.require_like(gate)
         return resolve_gate(gate, (self.dimension, self.data.space.output_size), self.solution.state.matrix)
 

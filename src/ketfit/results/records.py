@@ -25,6 +25,13 @@ from ketfit.targets.states import target_for
 
 Record = dict[str, Any]
 
+SWEPT_OF_MODES = {
+    "mean_photons": "Mean photons",
+    "squeezing": "Squeezing (dB)",
+    "wigner_negativity": "Wigner negativity",
+}
+"""What a sweep of one mode has columns for."""
+
 _ELEMENTS_UP_TO = 16  # rows, or two qubits
 _MATRIX_UP_TO = 64  # rows; a larger one belongs in a saved fit
 
@@ -129,6 +136,7 @@ class Assessment:
     def _state_record(self, fit: StateFit) -> Record:
         is_pair = fit.data.qubits == 2
         is_single = fit.data.qubits == 1
+        modes = _modes(fit) if isinstance(fit, ModeFit) else []
         return self._fit_record(fit) | {
             "shadow_overlap": _estimate(available(fit.shadow_overlap)),
             "rho": matrix_record(fit.rho) if fit.has_matrix else None,
@@ -144,7 +152,8 @@ class Assessment:
             "chsh": _estimate(fit.chsh() if is_pair else None),
             "chsh_max": _estimate(fit.chsh_max() if is_pair else None),
             "schmidt_number": self.schmidt_number(),
-            "modes": _modes(fit) if isinstance(fit, ModeFit) else None,
+            "modes": modes or None,
+            **{name: modes[0][name] if len(modes) == 1 else None for name in SWEPT_OF_MODES},
         }
 
     def _process_record(self, fit: ProcessFit) -> Record:

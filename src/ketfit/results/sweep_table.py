@@ -14,7 +14,7 @@ from ketfit.files.outputs import TABLE, replacing
 from ketfit.files.reading import FilePath
 from ketfit.files.text import csv_text, json_line
 from ketfit.results.process_fit import ProcessFit
-from ketfit.results.records import Assessment, Record
+from ketfit.results.records import SWEPT_OF_MODES, Assessment, Record
 from ketfit.results.state_fit import StateFit
 from ketfit.targets.states import loaded_target
 
@@ -28,6 +28,7 @@ QUANTITIES = {
     "concurrence": "Concurrence",
     "chsh_max": "Best CHSH",
     **{f"bloch_{letter.lower()}": f"⟨{letter}⟩" for letter in "XYZ"},
+    **SWEPT_OF_MODES,
 }
 _TEXT_COLUMNS = ("label", "subset", "method", "saved", "warnings", "error")
 _JOB_FITS = 16  # enough work to repay sending them to a worker

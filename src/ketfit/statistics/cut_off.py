@@ -6,7 +6,8 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.data.modes import MOST_CHOSEN
+from ketfit.data.modes import MOST_CHOSEN, too_bright
+from ketfit.errors import DataError
 from ketfit.limits import MODE_INTERVAL_DIMENSION
 from ketfit.quantum.fock import MOST_LEVELS
 from ketfit.quantum.mode_states import within_levels
@@ -23,12 +24,14 @@ _START_NOISE = 0.01  # gives the further levels something to grow from
 _LEAST_SCATTER = 1e-10  # of values that are not counts, in the deviance of each row
 
 
-class _Fitted(NamedTuple):
+class Fitted(NamedTuple):
+    """Data of modes, with their likeliest state."""
+
     data: Counts
     rho: Array
 
     @classmethod
-    def near(cls, data: Counts, rho: Array) -> _Fitted:
+    def near(cls, data: Counts, rho: Array) -> Fitted:
         size = data.measurement.dimension
         start = within_levels(rho, data.factors) + _START_NOISE / size * np.eye(size)
         return cls(data, climbed(data.likelihood, start[None])[0])
@@ -41,20 +44,30 @@ class _Fitted(NamedTuple):
     def deviance(self) -> float:
         return float(deviance_terms(self.data.counts, self.data.means(self.rho)).sum())
 
-    def with_levels(self, levels: int) -> _Fitted:
-        return _Fitted.near(self.data.with_levels(levels), self.rho)
+    def with_levels(self, levels: int) -> Fitted:
+        return Fitted.near(self.data.with_levels(levels), self.rho)
 
-    def chance_of_gain(self, larger: _Fitted) -> float:
+    @property
+    def rank(self) -> int:
+        return int((np.linalg.eigvalsh(self.rho) > _OCCUPIED).sum())
+
+    @property
+    def parameters(self) -> int:
+        return self.rank * (2 * len(self.rho) - self.rank)
+
+    def chance_of_gain(self, larger: Fitted) -> float:
         """That of so much less deviance, if this cut-off were enough. Each new amplitude has two parameters."""
-        rank = int((np.linalg.eigvalsh(larger.rho) > _OCCUPIED).sum())
-        parameters = 2 * rank * (len(larger.rho) - len(self.rho))
-        gain = max(0.0, self.deviance - larger.deviance)
-        return upper_tail(gain, parameters, _VARIANCE * parameters)
+        return chance_of_gain(self.deviance - larger.deviance, 2 * larger.rank * (len(larger.rho) - len(self.rho)))
 
     @property
     def misfits(self) -> bool:
         expected = float(mean_deviances(self.data.means(self.rho)).sum()) - self.data.settings
         return upper_tail(self.deviance, expected, _VARIANCE * expected) < _WORTH_LEVELS
+
+
+def chance_of_gain(deviance: float, parameters: int) -> float:
+    """That so many needless parameters take so much off a deviance."""
+    return upper_tail(max(0.0, deviance), parameters, _VARIANCE * parameters)
 
 
 def with_chosen_levels(data: Counts) -> Counts:
@@ -63,7 +76,7 @@ def with_chosen_levels(data: Counts) -> Counts:
         return data
     modes = data.space.modes
     most = MOST_CHOSEN[modes]
-    fit = _Fitted.near(_as_counts(data), np.zeros((2**modes,) * 2))
+    fit = Fitted.near(as_counts(data), np.zeros((2**modes,) * 2))
     while fit.levels < most:
         larger = fit.with_levels(min(most, _next_levels(fit.data)))
         if fit.chance_of_gain(larger) > _WORTH_LEVELS:
@@ -76,6 +89,8 @@ def with_chosen_levels(data: Counts) -> Counts:
                 )
             larger = further
         fit = larger
+    if fit.misfits and chance_of_enough_levels(data.with_levels(most), fit.rho) < TOO_FEW_BELOW:
+        raise DataError(too_bright(most))
     return data.with_levels(most)
 
 
@@ -85,7 +100,7 @@ def chance_of_enough_levels(data: Counts, rho: Array) -> float:
     is_settled = data.space.cut_off is CutOff.CHOSEN and levels < MOST_CHOSEN[data.space.modes]
     if is_settled or levels >= MOST_LEVELS:
         return 1.0
-    fit = _Fitted(_as_counts(data), rho)
+    fit = Fitted(as_counts(data), rho)
     return fit.chance_of_gain(fit.with_levels(min(MOST_LEVELS, _next_levels(data))))
 
 
@@ -95,12 +110,12 @@ def _next_levels(data: Counts) -> int:
     return levels + (max(_LEAST_STEP, round(levels**0.5)) if data.space.modes == 1 else _LEAST_STEP)
 
 
-def _as_counts(data: Counts) -> Counts:
+def as_counts(data: Counts) -> Counts:
     """Values that are not counts, scaled up until they scatter as counts would about a fit with levels to spare."""
     if data.shot_noise:
         return data
     modes = data.space.modes
     exact = data.with_counts(data.counts * (data.settings / data.total / _LEAST_SCATTER))
     roomy = exact.with_levels(min(MOST_CHOSEN[modes], 2 * _next_levels(data)))
-    deviance = _Fitted.near(roomy, np.zeros((2**modes,) * 2)).deviance
+    deviance = Fitted.near(roomy, np.zeros((2**modes,) * 2)).deviance
     return exact.with_counts(exact.counts * min(1, (len(data.counts) - data.settings) / deviance))

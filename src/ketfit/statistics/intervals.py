@@ -1,6 +1,6 @@
 """95% intervals for the true state's quantities. They rest on the data alone, whichever method made the fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +44,8 @@ class Intervals:
             return None
         of_fit = self._of_fit.dispersion
         found = find_misfit(self.causes) if of_fit > 1 else None
+        if found is not None and self.experiment.data.space.modes:
+            found = replace(found, trust=0.0)  # a wrong scale or loss is no noise, and so has no bias to take off
         if found is not None and self.goodness.dispersion == of_fit:
             return found
         return (found or Misfit()).at_least(self.goodness.dispersion - 1)

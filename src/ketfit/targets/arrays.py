@@ -32,7 +32,7 @@ def named_array(path: FilePath, usual: tuple[str, ...], as_ket: bool) -> tuple[s
         return named[1].decode() if named else "", load_npy(content)
     if is_npz(content):
         return _from_archive(Archive(content), usual)
-    return "", _from_text(decode(content), Path(path), as_ket)
+    return "", numbers_in_text(decode(content), Path(path), as_ket)
 
 
 def _from_archive(archive: Archive, usual: tuple[str, ...]) -> tuple[str, Array]:
@@ -48,7 +48,7 @@ def _from_archive(archive: Archive, usual: tuple[str, ...]) -> tuple[str, Array]
     return "choi" if is_process else names[0], archive[names[0]]
 
 
-def _from_text(text: str, path: Path, as_ket: bool) -> Array:
+def numbers_in_text(text: str, path: Path, as_ket: bool) -> Array:
     text = re.sub(r"(?<=[\d.])[ij]", "j", re.sub(r"[,;]", " ", text))
     if not re.search(r"(?m)^[^#\n]*\d", text):
         raise DataError("expected rows of numbers, got no numbers")

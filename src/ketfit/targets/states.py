@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ketfit.arrays import Array
+from ketfit.arrays import Array, gram
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, expected, located
 from ketfit.files.numpy_files import Archive, is_npz
@@ -23,6 +23,7 @@ from ketfit.quantum.states import STATE_NAMES, checked_state, is_state_text, nam
 from ketfit.targets.arrays import load_array
 from ketfit.targets.circuits import stabiliser_in
 from ketfit.toolkits.incoming import toolkit_of
+from ketfit.toolkits.wires import rewired
 
 PURE = 1e-12  # a purity this near to 1 is that of a ket
 _KET_QUBITS = 12
@@ -78,6 +79,7 @@ def target_for(data: Counts, target: Target) -> Array | MPS:
     """`target` for the state behind `data`. Where those are a part, a target of the whole is reduced likewise."""
     if data.space.modes:
         return mode_target(target, data.factors)
+    target = state_on_wires(target, data.provenance.wires)
     data.space.require_like(target)
     try:
         return _resolve(target, data.factors, data.conventions)
@@ -88,6 +90,16 @@ def target_for(data: Counts, target: Target) -> Array | MPS:
         if data.subset and data.subset.out_of != len(data.factors):
             error.reason += f". The target may describe the chosen qubits, or all {data.subset.out_of}"
         raise
+
+
+def state_on_wires(target: Target, wires: Sequence[int]) -> Target:
+    """For a circuit, what it leaves on the qubits that a design measured."""
+    circuit, others = rewired(target, wires)
+    if not others:
+        return circuit
+    whole = resolve_state(circuit, (2,) * (len(wires) + others))
+    kept = 2 ** len(wires)
+    return gram(whole.reshape(kept, -1)) if whole.ndim == 1 else reduced(whole, (kept, 2**others), [0])
 
 
 def mode_target(target: Target, dims: tuple[int, ...]) -> Array:

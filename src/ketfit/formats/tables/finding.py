@@ -44,6 +44,7 @@ def require_table(text: str, options: ReadOptions) -> Sheet:
     if sheet is None:
         number, line = next(((n, line) for n, line in enumerate(text.split("\n", 100), 1) if line.strip()), (1, ""))
         wanted = "a header such as projector,counts or basis,outcome,counts or basis,00,01,10,11"
+        wanted += " or phase,quadrature"
         raise DataError(f"expected {wanted}, got {quoted(line) if line else 'an empty file'}", line=number)
     apply_names(sheet, options.use("columns") or {}, options.use("ignore"))
     return sheet

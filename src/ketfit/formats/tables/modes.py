@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,17 @@ from ketfit.errors import DataError, expected, listed, located, option
 from ketfit.files.numpy_files import is_npy, is_npz
 from ketfit.files.reading import FilePath, decode, read_bytes
 from ketfit.formats.options import ReadOptions
-from ketfit.formats.tables.columns import column_of, columns_of, has_role
+from ketfit.formats.tables.columns import apply_names, column_of, columns_of, has_role, mentions
 from ketfit.formats.tables.headings import MODE_ROLES, Heading, Role, arms_in
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.phases import phases_in
 from ketfit.formats.tables.sheet import Sheet, find_sheet
 from ketfit.limits import require_memory
-from ketfit.targets.arrays import load_array
+from ketfit.targets.arrays import load_array, numbers_in_text
 
 _WORDS = {
     "phase": "phase phases theta θ phi φ angle",
-    "quadrature": "quadrature quadratures quad x q",
+    "quadrature": "quadrature quadratures quad x q voltage volts",
     "re": "re real i",
     "im": "im imag imaginary q",
     "parity": "parity",
@@ -49,6 +50,7 @@ _FILLERS = {
     "counts",
 }
 _CORNER = re.compile(r"(re|im)[^\\/]*[\\/]\s*(re|im).*")
+_ONE_HEADING = re.compile(r"\A\s*[^\W\d][^,;\t\n]*\n")
 _MOST_PHOTONS = 500
 
 
@@ -106,7 +108,9 @@ def _roles(headings: Sequence[Heading]) -> list[Role | None]:
     """Q is a quadrature beside a phase, and an imaginary part beside I."""
     has_phase = any(set(_WORDS["phase"].split()) & set(each.words) for each in headings)
     meanings = {word: role for role, words in _WORDS.items() for word in words.split()}
-    meanings["q"] = "quadrature" if has_phase else "im"
+    if not has_phase:
+        del meanings["x"]
+        meanings["q"] = "im"
     roles = []
     for each in headings:
         words = [word for word in each.words if word not in _FILLERS]
@@ -140,10 +144,13 @@ def _vacuum_in(path: FilePath, options: ReadOptions) -> Any:
     options.companions.append(content)
     with located(path):
         text = "" if is_npy(content) or is_npz(content) else decode(content)
-        sheet = mode_sheet(text, lambda _: False)
+        named = {role: name for role, name in options.given.get("columns", {}).items() if role in MODE_ROLES}
+        sheet = mode_sheet(text, lambda headings: has_role(_roles(headings), "quadrature") or mentions(named, headings))
         if sheet is None:
-            samples = load_array(path, ("vacuum",), as_ket=False).squeeze()
+            bare = _ONE_HEADING.sub("", text)
+            samples = (numbers_in_text(bare, Path(path), False) if text else load_array(path, ("vacuum",))).squeeze()
             return samples if samples.imag.any() else samples.real
+        apply_names(sheet, named, None)
         columns = columns_of(sheet, "quadrature")
         return _squeezed(numbers(sheet, columns, options, small=True)) if columns else _points(sheet, options)
 
@@ -178,10 +185,10 @@ def _read_parity(sheet: Sheet, options: ReadOptions) -> Counts:
         raise DataError("expected one column of parity, or the counts of both even and odd", line=sheet.header_line)
     parities = numbers(sheet, [column], options, small=True)[:, 0]
     own = _column(sheet, "shots", options)
-    shots: Any = options.use("shots") if own is None else own
-    if shots is None and (np.abs(parities) == 1).all():  # each row is one shot, or as many as it says
-        shots = _column(sheet, "counts", options) if has_role(sheet.roles, "counts") else 1
-    return Counts.from_parity(points, parities, shots, **_stated(options, "contrast"))
+    stated: Any = options.use("shots") if own is None else own
+    if stated is None and (np.abs(parities) == 1).all():  # each row is one shot, or as many as it says
+        stated = _column(sheet, "counts", options) if has_role(sheet.roles, "counts") else 1
+    return Counts.from_parity(points, parities, stated, **_stated(options, "contrast"))
 
 
 def _read_photons(sheet: Sheet, options: ReadOptions) -> Counts:

@@ -12,7 +12,8 @@ from ketfit.formats.tables.sheet import Sheet
 from ketfit.formats.tables.units import unit_of
 
 _MOST_RADIANS = 7  # a little over a turn
-_DEGREES = (90, 361)  # where the largest lies, if they are degrees
+_ROUND_STEP = 0.25
+_DEGREES = (45, 360)  # where the largest lies, if they are degrees
 
 
 def phases_in(sheet: Sheet, columns: Sequence[int], options: ReadOptions) -> tuple[Array, tuple[str, ...]]:
@@ -28,8 +29,9 @@ def phases_in(sheet: Sheet, columns: Sequence[int], options: ReadOptions) -> tup
     if unit is None and largest <= _MOST_RADIANS:
         return values, ()
     name = sheet.header[columns[0]]
-    if unit is None and _DEGREES[0] <= largest <= _DEGREES[1]:
-        return np.radians(values), (f"The phases reach {largest:g}, so they were taken as degrees.",)
+    are_round = (values % _ROUND_STEP == 0).all()  # a long ramp in radians may reach as far
+    if unit is None and are_round and _DEGREES[0] <= largest <= _DEGREES[1]:
+        return np.radians(values), (f"The phases are round numbers up to {largest:g}, so they were taken as degrees.",)
     with sheet.at(None, columns[0]):
         raise DataError(
             f"{quoted(name)} reaches {largest:g}, so its unit is not clear. Add (rad) or (deg) to the heading"

@@ -23,7 +23,7 @@ from ketfit.limits import MAX_QUBITS, require_memory, require_qubits
 from ketfit.quantum.conventions import Conventions, words
 from ketfit.results.storage import write_archive
 from ketfit.targets.gates import Gate
-from ketfit.targets.states import Target
+from ketfit.targets.states import Target, state_on_wires
 from ketfit.toolkits.circuits import Program, builder_for
 from ketfit.toolkits.samples import Samples, samples_in
 from ketfit.verbs.designs.reading import calibration_counts, in_order, mirrored, whichever_fits
@@ -126,6 +126,7 @@ class Design:
         With a `precision`, the half-width of the 95% interval, it also has `shots`. They depend on what is
         `expected`: a fidelity, a state, or the fit of a first round.
         """
+        target = target if qubits is None else state_on_wires(target, _wires(_checked(qubits)[0]))
         chain = pure_target(target, None if qubits is None else _checked(qubits)[1])
         bases, shots = fidelity_bases(chain, precision, expected, settings, whole_number("seed", seed))
         return cls(Bases(bases), _checked(len(chain) if qubits is None else qubits)[0], bool(readout), shots)
@@ -237,9 +238,10 @@ class Design:
         counts = np.concatenate([each.counts for each in own]).astype(float)
         # A basis that was drawn twice is one setting, and single shots repeat by their nature.
         data = self.settings.data(circuit, bits, counts, ReadOptions(Conventions("none"), {"pool": True}))
-        if not self.readout or isinstance(data, Sequences):
+        if isinstance(data, Sequences):
             return data
-        return Readout.added_to(data, calibration_counts(found[len(own) :]))
+        data = data.with_provenance(wires=_wires(self.qubits))
+        return Readout.added_to(data, calibration_counts(found[len(own) :])) if self.readout else data
 
 
 def _checked(qubits: Qubits) -> tuple[int | tuple[int, ...], int]:
@@ -250,6 +252,10 @@ def _checked(qubits: Qubits) -> tuple[int | tuple[int, ...], int]:
     size = whole_number("qubits", qubits, 1)
     require_qubits(size)
     return size, size
+
+
+def _wires(qubits: int | tuple[int, ...]) -> tuple[int, ...]:
+    return qubits if isinstance(qubits, tuple) else ()
 
 
 def _every(letters: str, size: int) -> list[str]:
