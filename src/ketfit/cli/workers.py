@@ -8,6 +8,7 @@ from threading import Thread
 from ketfit.cli.common import BAD_INPUT
 from ketfit.errors import DataError, whole_number
 from ketfit.executors import Executor
+from ketfit.threads import share_cores
 
 
 @contextmanager
@@ -24,6 +25,7 @@ def _processes(workers: int) -> Iterator[Executor]:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
+    share_cores(workers)
     with ProcessPoolExecutor(workers, get_context("spawn"), _end_with_parent) as pool:
         yield pool
 

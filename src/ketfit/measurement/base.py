@@ -46,8 +46,11 @@ class Measurement(LinearMap):
 
     dims: tuple[int, ...]
     rows: int
-    has_single_precision = False
-    """Whether its map is fast enough to gain from complex64."""
+
+    @property
+    def has_single_precision(self) -> bool:
+        """Whether its map takes complex64 as it is, and gains from that."""
+        return False
 
     @property
     def dimension(self) -> int:

@@ -102,7 +102,6 @@ class Factored(Measurement):
         self.rows = len(table)
         self._shape = tuple(map(len, sites))
         self._is_grid = self.rows == prod(self._shape)
-        self.has_single_precision = self._is_grid and len(sites) > 1 and all(isinstance(site, Qudit) for site in sites)
 
     @classmethod
     def of_settings(cls, sites: Sequence[Site], table: Array) -> tuple[Factored, Array]:
@@ -141,6 +140,10 @@ class Factored(Measurement):
     @property
     def workspace(self) -> int:
         return 48 * self.rows * (1 if self._is_grid else _SPARSE)
+
+    @property
+    def has_single_precision(self) -> bool:
+        return self._is_grid and len(self.sites) > 1 and all(isinstance(site, Qudit) for site in self.sites)
 
     @property
     def has_cheap_gram(self) -> bool:

@@ -21,6 +21,8 @@ _GRAM_ENTRIES = 64**2  # of a matrix, up to which the Gram matrix is diagonalise
 _GRAM_BATCH = 2**22  # probabilities at a time
 _FAINT = 1e-9  # an eigenvalue of the Gram matrix this far below the largest: a billion shots would not see it
 _SOLVED = 1e-26  # the squared residual over the first: double precision gives no less
+_ROUGHLY_SOLVED = 1e-11
+_ROUGH_STEPS = 60
 _DIVERGED = 1e8  # the squared residual over the least so far
 _OPEN = 1e-6  # the share of an operator that may lie outside the measured span by rounding
 
@@ -54,6 +56,12 @@ class Frame:
         return Matrices(unpacked((np.linalg.pinv(design, rtol=1e-10) * roots).T), measurement.dims)
 
     @cached_property
+    def rough_dual(self) -> LinearMap:
+        """`dual` to about four digits, which is all that an error bar needs, where that is much faster."""
+        is_slow = isinstance(self.dual, _IterativeDual) and not self._has_diagonal_gram
+        return _RoughDual(self) if is_slow and self.measurement.has_single_precision else self.dual
+
+    @cached_property
     def is_complete(self) -> bool:
         """Whether the settings determine every matrix."""
         if self.weights is None and isinstance(self.measurement, Grid):
@@ -74,7 +82,7 @@ class Frame:
         return values if self.weights is None else values * (self.weights > 0)
 
     def weighted(self, values: Array) -> Array:
-        return values if self.weights is None else values * self.weights
+        return values if self.weights is None else values * self.weights.astype(values.dtype, copy=False)
 
     def unmeasured_part(self, matrix: Array) -> Array:
         """What inversion loses of Hermitian matrices (..., d, d): their part outside the span of the effects."""
@@ -148,22 +156,25 @@ class _IterativeDual(_NormalDual):
     def _precondition(self, matrix: Array) -> Array:
         if self._inverse_diagonal is None:
             return matrix
-        return from_pauli(to_pauli(matrix) * self._inverse_diagonal)
+        return from_pauli(to_pauli(matrix) * self._inverse_diagonal.astype(matrix.real.dtype, copy=False))
 
     def _solve(self, right_side: Array) -> Array:
         if right_side.ndim > 2:
             return np.array([self._solve(matrix) for matrix in right_side])
-        residual = right_side.astype(complex)
+        return self._descended(right_side.astype(complex), _SOLVED, _MAX_ITERATIONS)[0]
+
+    def _descended(self, residual: Array, goal: float, steps: int) -> tuple[Array, bool]:
+        """In the precision of the first `residual`; and whether its square fell by the factor `goal`."""
         solution = np.zeros_like(residual)
         best = np.zeros_like(residual)
         direction = self._precondition(residual)
         size = least = first = float(expectation(residual, direction))
-        for _ in range(_MAX_ITERATIONS):
+        for _ in range(steps):
             # The residual grows without bound where the right side lies outside the measured span.
-            if not _SOLVED * first < size < _DIVERGED * least:
+            if not goal * first < size < _DIVERGED * least:
                 break
             image = self._gram_times(direction)
-            curvature = expectation(direction, image)
+            curvature = float(expectation(direction, image))
             if curvature <= 0:
                 break
             solution = solution + size / curvature * direction
@@ -175,4 +186,15 @@ class _IterativeDual(_NormalDual):
             if size < least:
                 best = solution
                 least = size
-        return best
+        return best, least <= goal * first
+
+
+class _RoughDual(_IterativeDual):
+    """In single precision. Where that converges slowly, some direction is weak, and the exact solution is needed."""
+
+    def _solve(self, right_side: Array) -> Array:
+        scale = np.abs(right_side).max()
+        if right_side.ndim > 2 or not scale:
+            return super()._solve(right_side)
+        solution, is_solved = self._descended((right_side / scale).astype(np.complex64), _ROUGHLY_SOLVED, _ROUGH_STEPS)
+        return scale * solution.astype(complex) if is_solved else super()._solve(right_side)

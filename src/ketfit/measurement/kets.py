@@ -19,8 +19,6 @@ _BLOCK_ENTRIES = 2**14  # of the kets: a block and its products stay in the proc
 class Kets(Measurement):
     """Row k has the effect |v⟩⟨v| for the unit ket v = `kets[k]`, and is a setting of its own."""
 
-    has_single_precision = True
-
     def __init__(self, kets: Array, dims: tuple[int, ...]) -> None:
         self.kets = frozen(np.ascontiguousarray(kets, complex))
         self.dims = dims
@@ -29,6 +27,10 @@ class Kets(Measurement):
     @cached_property
     def setting(self) -> Array:
         return np.arange(self.rows)
+
+    @property
+    def has_single_precision(self) -> bool:
+        return True
 
     @property
     def workspace(self) -> int:
@@ -61,6 +63,8 @@ class Kets(Measurement):
         return np.sum([_adjoint(weights[..., rows], kets[rows]) for rows in self._blocks], axis=0)
 
     def sweep(self, rho: Array, weigh: Weigh) -> Array:
+        if not on_host(rho):
+            return super().sweep(rho, weigh)
         kets = self._like(rho)
         total = np.zeros(rho.shape, kets.dtype)
         for rows in self._blocks:

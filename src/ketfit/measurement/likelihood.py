@@ -20,6 +20,7 @@ from ketfit.quantum.metrics import expectation, hermitian_part
 _ONE_MATRIX_ENTRIES = 216 * 64  # up to here, three qubits in Pauli bases, one matrix product beats the factored map
 ROUNDING = 1e-14  # per count: no smaller gap can be told from zero
 _FLOOR = {4: 1e-12, 8: 1e-18}  # by bytes per number: below the rounding error of a probability
+_MILD_WHITENING = 3  # its largest gain, up to which single precision loses less than a digit to it
 UNSEEN = 1e-13  # an eigenvalue of H this far below the largest is a direction that no effect sees
 
 
@@ -84,7 +85,8 @@ class StateLikelihood(Likelihood):
         self.coverage = coverage
         self.total = counts.sum(axis=-1, dtype=float)
         self.whitening = None if coverage is None else _whitening(coverage)
-        self.has_single_precision = measurement.has_single_precision and self.whitening is None
+        is_even = self.whitening is None or np.linalg.norm(self.whitening, axis=0).max() < _MILD_WHITENING
+        self.has_single_precision = measurement.has_single_precision and bool(is_even)
         self.dimension = measurement.dimension if self.whitening is None else self.whitening.shape[1]
 
     def select(self, chosen: Array) -> Self:
@@ -190,11 +192,13 @@ def _taken_from(pull: Array, identity: Array) -> Array:
 
 @compiled
 def _whitened(pull: Array, whitening: Array) -> Array:
+    whitening = whitening.astype(np.result_type(pull.dtype, np.complex64))
     return dagger(whitening) @ pull @ whitening
 
 
 @compiled
 def _unwhitened(sigma: Array, whitening: Array) -> Array:
+    whitening = whitening.astype(np.result_type(sigma.dtype, np.complex64))
     return whitening @ sigma @ dagger(whitening)
 
 

@@ -16,6 +16,7 @@ from ketfit.measurement.qubit import STANDARD_EFFECTS, QubitEffects
 from ketfit.measurement.split_rows import SplitRows, product_rows
 from ketfit.quantum.kronecker import Kronecker, interleaved
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
+from ketfit.threads import on_every_core
 
 _BLOCK_ROWS = 6**6  # a block's probabilities stay in the processor's cache
 _SMALL_GRID = 6**5  # costs next to nothing, however few of its rows were measured
@@ -117,13 +118,15 @@ class Grid(Product):
     The map is applied a factor at a time, so it costs a few operations a row.
     """
 
-    has_single_precision = True
-
     def __init__(self, qubits: Sequence[QubitEffects]) -> None:
         super().__init__(qubits)
         self.rows = prod(self.shape)
         last = len(qubits) - 1
         self._split = next((q for q in range(last) if prod(self.shape[q:]) <= _BLOCK_ROWS), last)
+
+    @property
+    def has_single_precision(self) -> bool:
+        return True
 
     @cached_property
     def _born(self) -> Kronecker:
@@ -218,9 +221,12 @@ class Grid(Product):
             return super().sweep(rho, weigh)
         outer, inner = self._halves
         blocks = outer.apply(to_pauli(rho), inner.columns).reshape(*rho.shape[:-2], outer.rows, -1)
-        for block in range(outer.rows):
+
+        def swept(block: int) -> None:
             rows = slice(block * inner.rows, (block + 1) * inner.rows)
             blocks[..., block, :] = inner.transpose(weigh(inner.apply(blocks[..., block, :]), rows))
+
+        on_every_core(swept, outer.rows)
         return from_pauli(outer.transpose(blocks.reshape(*rho.shape[:-2], -1), inner.columns))
 
 
@@ -294,6 +300,10 @@ class Rows(Product):
         grid = Grid(self.qubits)
         require_memory(4 * grid.workspace, "a table of all outcomes")
         return Relaid(grid, grid.find(self.table))
+
+    @property
+    def has_single_precision(self) -> bool:
+        return self._born.shares_nothing
 
     @cached_property
     def _born(self) -> SplitRows:

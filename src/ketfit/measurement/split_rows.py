@@ -1,6 +1,7 @@
 """Chosen rows of a Kronecker product, as a linear map."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from ketfit.devices import compiled, on_host
 
 _CHUNK_ENTRIES = 2**17
 """The size of the working arrays, 2 MiB if complex. It trades staying in the cache against Python's overhead."""
+
+_BLOCK_ENTRIES = 2**14
+"""The same for rows that share nothing, whose halves are multiplied as they lie."""
 
 
 class SplitRows:
@@ -22,11 +26,15 @@ class SplitRows:
         split = (len(factors) + 1) // 2
         self._left, self._which_left = _distinct_products(factors[:split], table[:, :split])
         self._right, self._which_right = _distinct_products(factors[split:], table[:, split:])
+        self.shares_nothing = len(self._left) == len(table) and not np.iscomplexobj(self._left)
 
     def apply(self, x: Array) -> Array:
         """Shape (..., columns) to (..., rows)."""
         if not on_host(x):
             return _apply_at_once(x, self._left, self._which_left, self._right, self._which_right)
+        if self.shares_nothing and not np.iscomplexobj(x):
+            square = x.reshape(*x.shape[:-1], self._left.shape[1], -1)
+            return np.concatenate([np.vecdot(left @ square, right) for _, left, right in self._blocks(x)], axis=-1)
         partial = self._left @ x.reshape(*x.shape[:-1], self._left.shape[1], -1)
         pieces = [np.vecdot(right, partial[..., which, :]) for _, which, right in self._chunks(x)]
         return np.concatenate(pieces, axis=-1)
@@ -35,6 +43,9 @@ class SplitRows:
         """The conjugate transpose of `apply`."""
         if not on_host(y):
             return _adjoint_at_once(y, self._left, self._which_left, self._right, self._which_right)
+        if self.shares_nothing:
+            squares = (left.T @ (y[..., rows, None] * right) for rows, left, right in self._blocks(y))
+            return reduce(np.add, squares).reshape(*y.shape[:-1], -1)
         partial = np.zeros((*y.shape[:-1], len(self._left), self._right.shape[1]), self._left.dtype)
         for rows, which, right in self._chunks(y):
             # The table is sorted, so the rows that share a left half are neighbours.
@@ -43,6 +54,22 @@ class SplitRows:
             starts = np.searchsorted(which, np.arange(first, end))
             partial[..., first:end, :] += np.add.reduceat(y[..., rows, None] * right, starts, axis=-2)
         return (self._left.conj().T @ partial).reshape(*y.shape[:-1], -1)
+
+    def _blocks(self, values: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """Runs of rows that stay in the cache, with both halves of each in the precision of `values`."""
+        left, right = self._single_halves if values.dtype == np.float32 else self._halves
+        step = max(1, _BLOCK_ENTRIES // left.shape[1])
+        for start in range(0, len(left), step):
+            rows = slice(start, start + step)
+            yield rows, left[rows], right[rows]
+
+    @cached_property
+    def _halves(self) -> tuple[Array, Array]:
+        return self._left, self._right[self._which_right]
+
+    @cached_property
+    def _single_halves(self) -> tuple[Array, Array]:
+        return self._left.astype(np.float32), self._right[self._which_right].astype(np.float32)
 
     def _chunks(self, batch: Array) -> Iterator[tuple[slice, Array, Array]]:
         """Runs of rows, each with the left half that its rows have, and their right vectors, conjugated."""

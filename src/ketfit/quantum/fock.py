@@ -108,3 +108,14 @@ def squeezing_decibels(rho: Array) -> Array:
     mean, square, photons = (np.einsum("...ij,ji->...", rho, operator) for operator in (a, a @ a, a.T @ a))
     variance = 0.5 + photons.real - np.abs(mean) ** 2 - np.abs(square - mean**2)
     return -10 * np.log10(2 * variance.clip(min=_LEAST_VARIANCE))
+
+
+def narrowest_square(rho: Array) -> Array:
+    """(x_θ - ⟨x_θ⟩)² at the angle where its mean is least."""
+    a = lowering(len(rho) + 1)  # the further level makes the square exact
+    mean = np.trace(rho @ a[:-1, :-1])
+    square = np.trace(rho @ (a @ a)[:-1, :-1])
+    angle = (np.angle(square - mean**2) + np.pi) / 2
+    turned = (a - mean * np.eye(len(a))) * np.exp(-1j * angle)
+    x = (turned + turned.conj().T) / np.sqrt(2)
+    return (x @ x)[:-1, :-1]

@@ -12,7 +12,7 @@ from ketfit.errors import expected, option, whole_number
 from ketfit.measurement.wigner import negative_volume, wigner
 from ketfit.models.state import Reading
 from ketfit.quantum import metrics
-from ketfit.quantum.fock import lowering, squeezing_decibels
+from ketfit.quantum.fock import lowering, narrowest_square, squeezing_decibels
 from ketfit.results.estimate import Estimate
 from ketfit.results.state_fit import StateFit
 from ketfit.statistics.beyond_grid import share_beyond_grid
@@ -78,7 +78,18 @@ class ModeFit(StateFit):
     def squeezing(self, mode: int = 0) -> Estimate:
         """By how many dB the narrowest quadrature's variance is below the vacuum's; negative if it is above."""
         reach = 10 * log10(2 * self.levels)
-        return self._of_mode(squeezing_decibels, mode, -reach, reach)
+        own = self._of_mode(squeezing_decibels, mode, -reach, reach)
+        variance = self.expect(self._on(mode, narrowest_square(self.reduced(mode))))
+        along = variance.mapped(lambda value: min(reach, -10 * log10(max(2 * value, 1 / self.levels**2))))
+
+        def both() -> Interval | None:
+            """Noise in the high levels biases the first. The variance at one angle is linear, and has no such bias."""
+            if own.low is None or own.high is None or along.low is None or along.high is None or own.value is None:
+                return None
+            value = own.value if along.low <= own.value <= along.high else along.value
+            return own.interval._replace(value=value, low=min(own.low, along.low), high=max(own.high, along.high))
+
+        return own.preferring(both)
 
     def wigner_negativity(self, mode: int = 0) -> Estimate:
         """The volume of the Wigner function's negative part, (∫|W| - 1)/2. It is 0.213 for one photon."""

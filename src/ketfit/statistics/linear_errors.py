@@ -70,7 +70,7 @@ class LinearErrors:
         """The same estimate from other `counts` of this experiment, shape (batch, rows)."""
         frequencies = self.experiment.data.noise.frequencies(counts)
         rates = frequencies @ self._rate_weights
-        return frequencies @ self.experiment.frame.dual.forward(observable) / np.where(rates > 0, rates, np.inf)
+        return frequencies @ self.experiment.frame.rough_dual.forward(observable) / np.where(rates > 0, rates, np.inf)
 
     def purity(self) -> Moments:
         """Tr ρ² of the linear estimate is too large by the trace of its covariance Σ, and varies by 4 ρΣρ + 2 Tr Σ²."""
@@ -104,7 +104,7 @@ class LinearErrors:
             noise -= data.measurement.per_row(centres) * data.counts
             noise *= data.measurement.per_row(np.sqrt(np.divide(shots, others, np.ones(len(shots)), where=others > 0)))
         changes = noise + sum(each.draw(count, rng) for each in experiment.scatter)
-        errors = experiment.frame.dual.adjoint(changes * self._per_count)
+        errors = experiment.frame.rough_dual.adjoint(changes * self._per_count)
         return errors - trace(errors)[:, None, None] * experiment.rho
 
     def _second_order_variance(self) -> float:
@@ -125,14 +125,14 @@ class LinearErrors:
 
     def _influence(self, observable: Array) -> Array:
         """How far one more count in each row moves the estimate of Tr(Oρ), shape (..., rows)."""
-        weights = self.experiment.frame.dual.forward(observable)
+        weights = self.experiment.frame.rough_dual.forward(observable)
         weights = self.experiment.data.noise.centred(weights, self._shares)
         weights *= self._per_count
         return weights
 
     @cached_property
     def _rate_weights(self) -> Array:
-        return self.experiment.frame.dual.forward(np.eye(len(self.matrix)))
+        return self.experiment.frame.rough_dual.forward(np.eye(len(self.matrix)))
 
     @cached_property
     def _per_count(self) -> Array:
