@@ -262,3 +262,32 @@ def test_progress_is_reported_and_ends_complete():
     shares = []
     kf.fit_state(kf.simulate("haar", 4, noise=0.1), progress=lambda share, text: shares.append(share))
     assert shares == sorted(shares) and len(shares) > 1 and shares[-1] == 1
+
+
+@pytest.mark.parametrize("is_product", [False, True])
+def test_many_kets_give_the_fit_and_the_errors_of_their_matrices(is_product, tmp_path):
+    rng = np.random.default_rng(0)
+    parts = rng.normal(size=(2500, 5, 4)).view(complex)
+    kets = np.einsum("ka,kb,kc,kd,ke->kabcde", *parts.swapaxes(0, 1)).reshape(-1, 32)
+    kets = kets if is_product else rng.normal(size=(2500, 64)).view(complex)
+    kets /= np.linalg.norm(kets, axis=1, keepdims=True)
+    state = kf.random_state(5)
+    counts = rng.poisson(3000 * np.abs(kets.conj() @ state) ** 2 + 10)
+    data = kf.Counts.from_projectors(kets, counts)
+    fit = kf.fit_state(data)
+    whole = kf.Counts.from_effects(kets[:, :, None] * kets[:, None].conj(), counts)
+    assert fit.converged
+    assert whole.log_likelihood(fit.rho) == pytest.approx(kf.fit_state(whole).log_likelihood, abs=0.5)
+    exact = data.frame.dual.forward(fit.rho)
+    assert np.abs(data.frame.rough_dual.forward(fit.rho) - exact).max() < 0.01 * np.abs(exact).max()
+    fit.save(tmp_path / "fit.npz")
+    assert kf.load(tmp_path / "fit.npz").log_likelihood == pytest.approx(fit.log_likelihood)
+
+
+def test_a_fit_does_not_depend_on_the_number_of_threads(monkeypatch):
+    data = kf.simulate("haar", 8, noise=0.1, shots=50)
+    fits = []
+    for threads in (1, 2):
+        monkeypatch.setattr("ketfit.threads.thread_count", lambda threads=threads: threads)
+        fits.append(kf.fit_state(data.with_counts(data.counts), kf.MLE(tolerance=1000)))
+    assert np.array_equal(fits[0].rho, fits[1].rho)
