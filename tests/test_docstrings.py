@@ -16,6 +16,7 @@ NEVER_CONSTRUCTED = {
     "Calibration",
     "Comparison",
     "ConvergenceWarning",
+    "ModeFit",
     "DataError",
     "Design",
     "DetectorFit",

@@ -282,12 +282,3 @@ def test_many_kets_give_the_fit_and_the_errors_of_their_matrices(is_product, tmp
     assert np.abs(data.frame.rough_dual.forward(fit.rho) - exact).max() < 0.01 * np.abs(exact).max()
     fit.save(tmp_path / "fit.npz")
     assert kf.load(tmp_path / "fit.npz").log_likelihood == pytest.approx(fit.log_likelihood)
-
-
-def test_a_fit_does_not_depend_on_the_number_of_threads(monkeypatch):
-    data = kf.simulate("haar", 8, noise=0.1, shots=50)
-    fits = []
-    for threads in (1, 2):
-        monkeypatch.setattr("ketfit.threads.thread_count", lambda threads=threads: threads)
-        fits.append(kf.fit_state(data.with_counts(data.counts), kf.MLE(tolerance=1000)))
-    assert np.array_equal(fits[0].rho, fits[1].rho)

@@ -200,12 +200,13 @@ def test_a_sampled_machine_agrees_with_its_listed_form(tmp_path, monkeypatch, me
     assert sampled.probabilities(data.measurement) == pytest.approx(data.measurement.forward(listed.rho), rel=0.05)
 
 
-def test_contrastive_divergence_takes_over_beyond_enumeration(tmp_path):
+@pytest.mark.parametrize(("method", "training"), [(kf.RBMPositive(hidden=24), "cd"), ("rbm-positive", None)])
+def test_sampling_takes_over_beyond_enumeration(method, training, tmp_path):
     """Neighbours agree with probability 0.8, so ⟨ZZ⟩ = 0.6, and ⟨X⟩ = 0.64 away from the ends."""
     bits = (np.random.default_rng(5).random((5000, 24)) < [0.5] + [0.2] * 23).cumsum(axis=1) % 2
-    kf.fit_state(kf.Counts.from_shots("Z" * 24, bits), "rbm-positive").save(tmp_path / "fit.npz")
+    kf.fit_state(kf.Counts.from_shots("Z" * 24, bits), method).save(tmp_path / "fit.npz")
     fit = kf.load(tmp_path / "fit.npz")
-    assert fit.converged and fit.solution.sizes["training"] == "cd"
+    assert fit.converged and fit.solution.sizes.get("training") == training
     pair, flip = fit.expect("I" * 9 + "ZZ" + "I" * 13), fit.expect("I" * 9 + "X" + "I" * 14)
     assert (pair.fitted, flip.fitted) == pytest.approx((0.6, 0.64), abs=0.06) and 0 < pair.sampling_error < 0.02
     assert (np.diff(fit.sample(shots=2000), axis=1) != 0).mean() == pytest.approx(0.2, abs=0.02)

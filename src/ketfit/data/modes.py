@@ -30,6 +30,7 @@ _WIDE = 1.5  # in |α|, from the centre of a grid. Beyond it, and
 _OUTER = 0.8  # beyond this share of the points,
 _LEAST_FAR = 12  # so many
 _OFFSET = 0.2  # cannot nearly all have a larger parity than this
+_BULK = 0.7  # of the points that stand out lie within the radius that gives the first guess. They have
 _CLEAR_SHARE = 0.2  # of the largest parity,
 _CLEAR_SIGMAS = 4  # and so many deviations of the shot noise
 
@@ -105,9 +106,7 @@ def parity_data(
     settings = []
     for column in points.T:
         distinct = Points.of(column)
-        photons = (
-            np.average(np.abs(column[is_clear]) ** 2, weights=means.ravel()[is_clear] ** 2) if is_clear.any() else 0
-        )
+        photons = float(np.quantile(np.abs(column[is_clear]) ** 2, _BULK)) if is_clear.any() else 0
         levels = first_levels(photons)
         modes.append(Parity(levels, distinct.radii, distinct.angles, detector.efficiency, 0.0, distinct.radius, 2, own))
         settings.append(distinct.setting)

@@ -16,7 +16,6 @@ from ketfit.measurement.qubit import STANDARD_EFFECTS, QubitEffects
 from ketfit.measurement.split_rows import SplitRows, product_rows
 from ketfit.quantum.kronecker import Kronecker, interleaved
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
-from ketfit.threads import on_every_core
 
 _BLOCK_ROWS = 6**6  # a block's probabilities stay in the processor's cache
 _SMALL_GRID = 6**5  # costs next to nothing, however few of its rows were measured
@@ -221,12 +220,9 @@ class Grid(Product):
             return super().sweep(rho, weigh)
         outer, inner = self._halves
         blocks = outer.apply(to_pauli(rho), inner.columns).reshape(*rho.shape[:-2], outer.rows, -1)
-
-        def swept(block: int) -> None:
+        for block in range(outer.rows):
             rows = slice(block * inner.rows, (block + 1) * inner.rows)
             blocks[..., block, :] = inner.transpose(weigh(inner.apply(blocks[..., block, :]), rows))
-
-        on_every_core(swept, outer.rows)
         return from_pauli(outer.transpose(blocks.reshape(*rho.shape[:-2], -1), inner.columns))
 
 

@@ -8,9 +8,9 @@ from ketfit.arrays import Array
 from ketfit.measurement.mode import Parity, Points
 
 _BEYOND = 2.5  # in |α|, past √levels: W has fallen by e^(-12) there
-_RINGS = 9  # for each unit of |α|, times the fourth root of the levels. That gives the negative volume to about 0.001
+_RINGS = 22  # for each unit of |α|, times the fourth root of the levels. That gives the negative volume to about 0.001
 _LEAST_LEVELS = 9  # for which the grid is made
-_SECTORS = 6  # for each level
+_SECTORS = 5  # for each level
 _AT_ONCE = 2048  # points
 
 

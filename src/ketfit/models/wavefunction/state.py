@@ -9,6 +9,7 @@ from ketfit.arrays import Array, frozen
 from ketfit.data.turned import MOST_TOGETHER
 from ketfit.limits import LISTED_QUBITS
 from ketfit.measurement.base import Measurement
+from ketfit.measurement.product import Grid
 from ketfit.measurement.qubit import BASIS_LETTERS, basis_effects
 from ketfit.models.sampled import GROUPS, SampledKet
 from ketfit.models.state import FactorState, State, Unavailable
@@ -45,7 +46,8 @@ class _Listed(WavefunctionState, FactorState):
         return {"factor": self.factor}
 
     def probabilities(self, measurement: Measurement) -> Array:
-        if not self.has_matrix:
+        is_one_basis = isinstance(measurement, Grid) and measurement.rows == measurement.dimension
+        if not self.has_matrix and not is_one_basis:
             raise Unavailable("at this size a wave function predicts only a few qubits, given the others")
         return super().probabilities(measurement)
 
