@@ -300,3 +300,15 @@ def test_a_file_of_the_vacuum_may_have_a_header(header, tmp_path):
     table = write_table(tmp_path / "data.csv", "LO phase,Voltage (V)", phases, 0.25 * x)
     expected = kf.Counts.from_homodyne(phases, 0.25 * x, vacuum=vacuum).counts
     assert np.array_equal(kf.read(table, vacuum=tmp_path / "vacuum.csv").counts, expected)
+
+
+def test_named_arrays_give_the_same_counts(tmp_path):
+    path = tmp_path / "mode.npz"
+    phases, x = coherent_samples(ALPHA, 2000)
+    np.savez(path, phase=phases, quadrature=x)
+    assert np.array_equal(kf.read(path).counts, kf.Counts.from_homodyne(phases, x).counts)
+    points = grid(2, 9)
+    np.savez(path, displacements=points, parities=coherent_parities(points), shots=400)
+    assert abs(amplitude(kf.fit_state(kf.read(path))) - ALPHA) < 0.15
+    np.savez(path, samples=ALPHA + np.random.default_rng(0).normal(0, 0.5**0.5, 4000).view(complex))
+    assert abs(amplitude(kf.fit_state(kf.read(path, levels=8))) - ALPHA) < 0.1

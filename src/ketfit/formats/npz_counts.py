@@ -16,6 +16,7 @@ from ketfit.files.numpy_files import Archive, is_npy, is_npz, load_npy
 from ketfit.formats.assembly import Amounts, assemble, from_outcomes
 from ketfit.formats.base import Content, Format
 from ketfit.formats.iq import read_points
+from ketfit.formats.npz_modes import read_mode_arrays
 from ketfit.formats.options import ReadOptions
 from ketfit.formats.tables.headings import heading
 from ketfit.formats.tables.units import unit_of
@@ -30,7 +31,7 @@ def read_npy(array: Array, options: ReadOptions) -> Counts:
 
 def read_npz(arrays: Mapping[str, Array], options: ReadOptions) -> Counts:
     archive = _Tracked(arrays, options.use("ignore") or ())
-    data = _read_arrays(archive, options)
+    data = read_mode_arrays(archive, options) or _read_arrays(archive, options)
     data = data.with_shot_noise(False) if "shot_noise" in archive and not archive["shot_noise"].any() else data
     unused = [name for name in archive if name not in archive.used and name != "simulated"]
     if unused and "counts" in archive:

@@ -94,7 +94,7 @@ def read_modes(sheet: Sheet, options: ReadOptions) -> Counts:
             line=sheet.header_line,
         )
     else:
-        data = Counts.from_heterodyne(_points(sheet, options), **_stated(options, "added_noise", "vacuum"))
+        data = Counts.from_heterodyne(_points(sheet, options), **detector_options(options, "added_noise", "vacuum"))
     return data.with_notes(*[f"Columns that were not used: {listed(sheet.unused())}."] * bool(sheet.unused()))
 
 
@@ -122,7 +122,7 @@ def _roles(headings: Sequence[Heading]) -> list[Role | None]:
     return roles
 
 
-def _stated(options: ReadOptions, *names: str) -> dict[str, Any]:
+def detector_options(options: ReadOptions, *names: str) -> dict[str, Any]:
     """Those of the options that were given, with the ones that every measurement of a mode takes."""
     values = {name: options.use(name) for name in ("levels", "efficiency", *names)}
     if values.get("vacuum") is not None:
@@ -168,7 +168,7 @@ def _read_homodyne(sheet: Sheet, options: ReadOptions) -> Counts:
     phases, notes = phases_in(sheet, of_phases, options)
     x = numbers(sheet, columns, options, small=True)
     counts = _column(sheet, "counts", options)
-    stated = _stated(options, "added_noise", "vacuum")
+    stated = detector_options(options, "added_noise", "vacuum")
     return Counts.from_homodyne(_squeezed(phases), _squeezed(x), counts=counts, **stated).with_notes(*notes)
 
 
@@ -179,7 +179,9 @@ def _read_parity(sheet: Sheet, options: ReadOptions) -> Counts:
     if even is not None and odd is not None:
         seen = even + odd > 0
         shots = (even + odd)[seen]
-        return Counts.from_parity(points[seen], (even - odd)[seen] / shots, shots, **_stated(options, "contrast"))
+        return Counts.from_parity(
+            points[seen], (even - odd)[seen] / shots, shots, **detector_options(options, "contrast")
+        )
     column = column_of(sheet, "parity")
     if column is None:
         raise DataError("expected one column of parity, or the counts of both even and odd", line=sheet.header_line)
@@ -188,7 +190,7 @@ def _read_parity(sheet: Sheet, options: ReadOptions) -> Counts:
     stated: Any = options.use("shots") if own is None else own
     if stated is None and (np.abs(parities) == 1).all():  # each row is one shot, or as many as it says
         stated = _column(sheet, "counts", options) if has_role(sheet.roles, "counts") else 1
-    return Counts.from_parity(points, parities, stated, **_stated(options, "contrast"))
+    return Counts.from_parity(points, parities, stated, **detector_options(options, "contrast"))
 
 
 def _read_photons(sheet: Sheet, options: ReadOptions) -> Counts:
@@ -211,7 +213,7 @@ def _read_photons(sheet: Sheet, options: ReadOptions) -> Counts:
     np.add.at(table, (point.ravel(), *photons.T.astype(int)), 1 if counts is None else counts)
     own = _column(sheet, "shots", options)
     shots = options.use("shots") if own is None else own[np.unique(point, return_index=True)[1]]
-    return Counts.from_photon_counts(distinct, table, shots, **_stated(options, "added_noise"))
+    return Counts.from_photon_counts(distinct, table, shots, **detector_options(options, "added_noise"))
 
 
 def _is_grid(corner: Heading) -> bool:
@@ -231,7 +233,7 @@ def _read_grid(sheet: Sheet, options: ReadOptions) -> Counts:
     values = numbers(sheet, range(len(sheet.header)), options, small=True)
     down = values[:, :1]
     points = down + 1j * np.array(across) if sheet.headings[0].name.startswith("re") else across + 1j * down
-    return Counts.from_parity(points, values[:, 1:], options.use("shots"), **_stated(options, "contrast"))
+    return Counts.from_parity(points, values[:, 1:], options.use("shots"), **detector_options(options, "contrast"))
 
 
 def _points(sheet: Sheet, options: ReadOptions) -> Array:
