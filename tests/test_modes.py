@@ -312,3 +312,14 @@ def test_named_arrays_give_the_same_counts(tmp_path):
     assert abs(amplitude(kf.fit_state(kf.read(path))) - ALPHA) < 0.15
     np.savez(path, samples=ALPHA + np.random.default_rng(0).normal(0, 0.5**0.5, 4000).view(complex))
     assert abs(amplitude(kf.fit_state(kf.read(path, levels=8))) - ALPHA) < 0.1
+
+
+def test_states_beyond_the_cut_off_are_far_and_two_data_sets_are_compared():
+    first, again, other = (
+        kf.Counts.from_homodyne(*coherent_samples(alpha, 3000, seed)) for seed, alpha in enumerate((0.3, 0.3, 1.2j))
+    )
+    fit = kf.fit_state(first)
+    assert fit.trace_distance("coherent(4)").fitted > 0.99
+    assert fit.trace_distance("fock(80)").fitted == pytest.approx(1)
+    assert not kf.difference(first, again).differs
+    assert kf.difference(fit, other).differs

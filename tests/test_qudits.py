@@ -180,3 +180,15 @@ def test_the_command_goes_from_a_table_to_a_report(tmp_path):
 def test_faults_are_named(row, options, message, tmp_path):
     with pytest.raises(kf.DataError, match=message):
         kf.read(table(tmp_path, "basis,outcome,counts", [row]), **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# basis X = diagonal\n# ket H = horizontal\n# dims: two photons\nbasis,0,1\nX,60,40\nZ,80,20",
+        "mirror,basis,0,1\nM1,X,60,40\nM1,Z,80,20",
+        "theta (deg),phi (deg),0,1,parity,voltage\n90,0,60,40,0.2,5\n0,0,80,20,0.6,5",
+    ],
+)
+def test_a_table_of_qubits_may_have_the_words_of_qudits_and_modes(text, write):
+    assert kf.fit_state(kf.read(write(text))).expect("X").fitted == pytest.approx(0.2, abs=1e-3)

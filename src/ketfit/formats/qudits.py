@@ -19,6 +19,7 @@ from ketfit.measurement.noise.multinomial import Multinomial
 
 DEFINITION = re.compile(r'(?im)^"?#\s*(?:(dims)\s*[:=]|(ket|basis)\s+([^\s=]+)\s*=)(.*)$')
 """A comment such as `# dims: 3 3`, `# ket a = 1 0 i` or `# basis A = a b c`."""
+_NUMBERS = re.compile(r'(?=\D*\d)[-+\d\s.,;"eijx×]+', re.IGNORECASE)
 _BETWEEN = re.compile(r"[\s,;⊗]+")
 _GLUED = re.compile(r"[a-z]\d*|\d", re.IGNORECASE)
 _BRACKETS = re.compile(r"[|⟩>]")
@@ -47,9 +48,13 @@ class Definitions(NamedTuple):
 
     @classmethod
     def in_comments(cls, text: str, options: ReadOptions) -> Definitions:
+        """A comment that has words in place of the numbers is only a remark. So is a basis of no known kets."""
         found = DEFINITION.findall(text)
-        kets, bases = ({name: rest for _, own, name, rest in found if own.lower() == kind} for kind in ("ket", "basis"))
-        dims = next((" ".join(_entries(rest)) for is_dims, *_, rest in found if is_dims), None)
+        numeric = [each for each in found if _NUMBERS.fullmatch(each[-1])]
+        dims = next((" ".join(_entries(rest)) for is_dims, *_, rest in numeric if is_dims), None)
+        kets = {name: rest for _, kind, name, rest in numeric if kind.lower() == "ket"}
+        is_of_qudits = kets or dims or "dims" in options.given
+        bases = {name: rest for _, kind, name, rest in found if kind.lower() == "basis" and is_of_qudits}
         return cls.of(dims, kets, bases, options)
 
     @property

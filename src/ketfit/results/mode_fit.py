@@ -1,23 +1,25 @@
 """The fitted state of one or two modes."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
 from math import log10
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ketfit.arrays import Array, numeric
-from ketfit.errors import expected, option, whole_number
+from ketfit.data.modes import MOST_CHOSEN
+from ketfit.errors import DataError, expected, option, whole_number
 from ketfit.measurement.wigner import negative_volume, wigner
 from ketfit.models.state import Reading
 from ketfit.quantum import metrics
 from ketfit.quantum.fock import lowering, narrowest_square, squeezing_decibels
+from ketfit.quantum.states import density_matrix
 from ketfit.results.estimate import Estimate
 from ketfit.results.state_fit import StateFit
 from ketfit.statistics.beyond_grid import share_beyond_grid
 from ketfit.statistics.interval import UNDETERMINED, Interval, IntervalSource, Quantity
-from ketfit.targets.states import Target
+from ketfit.targets.states import Target, mode_target
 
 
 class ModeFit(StateFit):
@@ -51,6 +53,19 @@ class ModeFit(StateFit):
         reach = self._beyond_grid**0.5
         interval = Interval(None, max(0.0, low - reach) ** 2, min(1.0, high + reach) ** 2, UNDETERMINED)
         return Estimate.of(own.fitted, (0, 1), interval, determined=False)
+
+    def trace_distance(self, target: Target) -> Estimate:
+        """½ Tr|ρ - σ|, with the part of the target that lies beyond the cut-off."""
+        modes = self.data.space.modes
+        roomy = (max(self.levels, MOST_CHOSEN[modes]),) * modes
+        whole = density_matrix(mode_target(target, roomy))
+        beyond = 1 - whole.trace().real
+        embedding = reduce(np.kron, [np.eye(levels, self.levels) for levels in roomy])
+
+        def distance(rho: Array) -> Array:
+            return metrics.trace_distance(embedding @ rho @ embedding.T, whole) + beyond / 2
+
+        return self._nonlinear(Quantity(distance, 0, 1, kinks=(1,), target=embedding.T @ whole @ embedding))
 
     def mean_photons(self, mode: int = 0) -> Estimate:
         """⟨a†a⟩."""
@@ -120,6 +135,12 @@ class ModeFit(StateFit):
             f"Up to {self._beyond_grid:.0%} of the state may lie anywhere outside the grid, so nothing has a value. "
             f"Measure a wider grid; or if the vacuum gives a parity below 1, state that with {option('contrast', ...)}."
         )
+
+    def _subsystems(self, qubits: Sequence[int] | int | None) -> list[int]:
+        try:
+            return super()._subsystems(qubits)
+        except DataError as error:
+            raise DataError(error.reason.replace("qubit", "mode")) from None
 
     def _on(self, mode: int, operator: Array) -> Array:
         return metrics.embedded(operator.astype(complex), self.data.factors, self._subsystems(mode))

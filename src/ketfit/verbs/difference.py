@@ -6,6 +6,7 @@ from ketfit.limits import DENSE_QUBITS
 from ketfit.quantum.metrics import trace_distance
 from ketfit.results.difference import Difference
 from ketfit.results.fit import Fit
+from ketfit.statistics.cut_off import with_chosen_levels
 from ketfit.statistics.goodness import FLAG_BELOW
 from ketfit.statistics.intervals import Intervals
 from ketfit.statistics.sameness import leakage_p_value, likelihood_ratio
@@ -30,8 +31,10 @@ def difference(first: Counts | Fit, second: Counts | Fit, *, seed: int = 0) -> D
     False
     """
     seed = whole_number("seed", seed)
+    if _data_of(first).space.modes and _data_of(second).space.modes:
+        first, second = _with_like_levels(_data_of(first), _data_of(second))
     spaces = [_data_of(each).space for each in (first, second)]
-    if len({(space.factors, space.inputs) for space in spaces}) > 1:
+    if len({(space.factors, space.inputs, space.modes) for space in spaces}) > 1:
         raise DataError(f"expected two data sets of one kind of system, got {spaces[0]} and {spaces[1]}")
     fits = [_fitted(each, seed) for each in (first, second)]
     both = [_intervals(fit) for fit in fits]
@@ -68,6 +71,11 @@ def _data_of(given: object) -> Counts:
             f"sets, or take their overlap with {verb('estimate')}"
         )
     return data
+
+
+def _with_like_levels(first: Counts, second: Counts) -> tuple[Counts, Counts]:
+    levels = max(with_chosen_levels(each).factors[0] for each in (first, second))
+    return first.with_levels(levels), second.with_levels(levels)
 
 
 def _fitted(given: Counts | Fit, seed: int) -> Fit:

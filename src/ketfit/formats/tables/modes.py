@@ -15,7 +15,15 @@ from ketfit.errors import DataError, expected, listed, located, option
 from ketfit.files.numpy_files import is_npy, is_npz
 from ketfit.files.reading import FilePath, decode, read_bytes
 from ketfit.formats.options import ReadOptions
-from ketfit.formats.tables.columns import apply_names, column_of, columns_of, has_role, mentions
+from ketfit.formats.tables.columns import (
+    VALUES,
+    apply_names,
+    column_of,
+    columns_of,
+    has_role,
+    mentions,
+    outcome_headings,
+)
 from ketfit.formats.tables.headings import MODE_ROLES, Heading, Role, arms_in
 from ketfit.formats.tables.numbers import numbers
 from ketfit.formats.tables.phases import phases_in
@@ -51,6 +59,7 @@ _FILLERS = {
 }
 _CORNER = re.compile(r"(re|im)[^\\/]*[\\/]\s*(re|im).*")
 _ONE_HEADING = re.compile(r"\A\s*[^\W\d][^,;\t\n]*\n")
+_OF_QUBITS = ("basis", "projector", "outcome", "input", "pauli", "hwp", "qwp", "polariser")
 _MOST_PHOTONS = 500
 
 
@@ -61,9 +70,9 @@ def mode_sheet(text: str, is_named: Callable[[list[Heading]], bool]) -> Sheet | 
         roles = _roles(headings)
         is_homodyne = has_role(roles, "phase") and has_role(roles, "quadrature")
         has_points = has_role(roles, "re") and has_role(roles, "im")
-        is_of_qubits = has_role(roles, "basis", "projector", "outcome")
-        is_own = is_homodyne or has_points or has_role(roles, "parity", "wigner") or _is_grid(headings[0])
-        return (is_own and not is_of_qubits) or is_named(headings)
+        is_of_qubits = has_role(roles, *_OF_QUBITS) or bool(outcome_headings(headings))
+        is_own = is_homodyne or has_points or has_role(roles, "parity", "wigner")
+        return (is_own and not is_of_qubits) or _is_grid(headings[0]) or is_named(headings)
 
     sheet = find_sheet(text, is_header, lambda _: False)
     if sheet is not None:
@@ -111,6 +120,8 @@ def _roles(headings: Sequence[Heading]) -> list[Role | None]:
     if not has_phase:
         del meanings["x"]
         meanings["q"] = "im"
+    if has_role([each.role for each in headings], *VALUES):  # beside counts, a voltage is only a remark
+        del meanings["voltage"], meanings["volts"]
     roles = []
     for each in headings:
         words = [word for word in each.words if word not in _FILLERS]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MAY_BE_SEQUENCES = re.compile("sequence|circuit", re.IGNORECASE)
 _MAY_BE_TIME_BINS = re.compile("middle", re.IGNORECASE)
 _MAY_BE_MODES = re.compile(r"quad|parity|wigner|phase|theta|phi|angle|[θφ]|(?<![a-z])(?:im|q(?![a-z]))", re.IGNORECASE)
-_OF_QUDITS = re.compile(r"(?ims)\bbas[ie]s\b.*?^(?:M\d+|[XY]01)(?: ?M\d+| [XYZ]\d*)*[,;\t]")
+_OF_QUDITS = re.compile(r"(?ims)^bas[ie]s\b.*?^(?:M\d+|[XY]01)(?: ?M\d+| [XYZ]\d*)*[,;\t]")
 _HEADER_WITHIN = 10_000  # characters
 _DEFINITIONS_WITHIN = 1_000_000
 
