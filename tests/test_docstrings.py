@@ -39,7 +39,7 @@ PUBLIC = {
     # `from_tally` is what the other constructors and the readers end in.
     **{
         f"Counts.{name}": getattr(kf.Counts, name)
-        for name in vars(kf.Counts)
+        for name in dir(kf.Counts)
         if name.startswith("from_") and name != "from_tally"
     },
 }

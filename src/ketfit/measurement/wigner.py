@@ -11,6 +11,7 @@ _BEYOND = 2.5  # in |α|, past √levels: W has fallen by e^(-12) there
 _RINGS = 22  # for each unit of |α|, times the fourth root of the levels. That gives the negative volume to about 0.001
 _LEAST_LEVELS = 9  # for which the grid is made
 _SECTORS = 5  # for each level
+_CLEARLY_NEGATIVE = 0.03  # a twentieth of the most that W can be
 _AT_ONCE = 2048  # points
 
 
@@ -27,6 +28,17 @@ def negative_volume(rho: Array) -> Array:
     """The integral of -W where W is below zero, for matrices (..., d, d)."""
     parity, areas = _polar_grid(rho.shape[-1])
     return (-_values(parity, rho)).clip(min=0) @ areas
+
+
+def clear_negative_part(rho: Array) -> Array | None:
+    """The operator whose mean is the integral of -W over where this state's W is clearly negative, if anywhere.
+
+    For any state, that mean is at most its negative volume.
+    """
+    parity, areas = _polar_grid(len(rho))
+    values = _values(parity, rho)
+    weights = 2 / np.pi * areas * (values < -_CLEARLY_NEGATIVE)
+    return parity.adjoint(np.outer(weights, [-1, 1]).ravel()) if weights.any() else None
 
 
 def _values(parity: Parity, rho: Array) -> Array:

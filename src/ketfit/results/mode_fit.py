@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ketfit.arrays import Array, numeric
 from ketfit.data.modes import MOST_CHOSEN
 from ketfit.errors import DataError, expected, option, whole_number
-from ketfit.measurement.wigner import negative_volume, wigner
+from ketfit.measurement.wigner import clear_negative_part, negative_volume, wigner
 from ketfit.models.state import Reading
 from ketfit.quantum import metrics
 from ketfit.quantum.fock import lowering, narrowest_square, squeezing_decibels
@@ -108,7 +108,17 @@ class ModeFit(StateFit):
 
     def wigner_negativity(self, mode: int = 0) -> Estimate:
         """The volume of the Wigner function's negative part, (∫|W| - 1)/2. It is 0.213 for one photon."""
-        return self._of_mode(negative_volume, mode, 0, self.levels**0.5 / 2)
+        own = self._of_mode(negative_volume, mode, 0, self.levels**0.5 / 2)
+
+        def down_to_the_clear_part() -> Interval | None:
+            """Faint ripples may be noise, of which refits show only a part."""
+            operator = clear_negative_part(self.reduced(mode))
+            least = None if operator is None else self.expect(self._on(mode, operator)).low
+            if least is None or own.low is None or own.value is None:
+                return None
+            return own.interval._replace(value=own.value, low=min(own.low, least))
+
+        return own.preferring(down_to_the_clear_part)
 
     def wigner(self, points: ArrayLike, mode: int = 0) -> Array:
         """The fitted W(α) at complex `points`. It is 2/π at the vacuum's centre, and its integral is 1."""
