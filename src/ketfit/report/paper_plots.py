@@ -112,7 +112,7 @@ def _bars(ax: Any, heights: Array, ideal: Array, labels: Sequence[str], limits: 
         ax.add_collection(Line3DCollection(edges, colors="black", linewidths=0.8 / size**0.5, zorder=5))
     ticks = sorted({*range(0, size, -(-size // _MOST_LABELS)), size - 1}) if size > 2 * _MOST_LABELS else range(size)
     is_crowded = len(ticks) > 4
-    for axis, angle in ((ax.xaxis, 60), (ax.yaxis, -25)):
+    for axis, angle in ((ax.xaxis, -25), (ax.yaxis, 60)):  # across each axis, not along it
         axis.set_ticks(ticks, [labels[tick] for tick in ticks], rotation=angle * is_crowded, parse_math=False)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.set_pane_color("white")
