@@ -23,7 +23,7 @@ MOST_CHOSEN = {1: 64, 2: 12}
 _FINENESS = {1: 1.0, 2: 0.5}  # the bins of two modes multiply
 _LEAST_VACUUM = 100  # samples
 _LARGEST_RADIUS = 15  # a state of MOST_LEVELS has ended long before
-_MOST_PHOTONS = 500  # as an outcome
+MOST_PHOTONS = 500  # as an outcome
 _OVERSHOOT = 1e-6  # of a parity beyond 1, by rounding
 _LEAST_DEGREES = 45
 _WIDE = 1.5  # in |α|, from the centre of a grid. Beyond it, and
@@ -138,8 +138,8 @@ def photon_data(displacements: object, counts: object, shots: object, detector: 
     modes = 2 if table.ndim == len(shape) + 1 and shape[-1:] == (2,) and table.shape[: len(shape)] != shape else 1
     points = _points(displacements, table.shape[:-modes])
     table = table.reshape(len(points), *table.shape[-modes:])
-    if max(table.shape[1:]) > _MOST_PHOTONS:
-        raise DataError(f"expected counts of up to {_MOST_PHOTONS} photons")
+    if max(table.shape[1:]) > MOST_PHOTONS:
+        raise DataError(f"expected counts of up to {MOST_PHOTONS} photons")
     padded = np.pad(table, [(0, 0), *[(0, 1)] * modes])
     if shots is not None:
         if modes > 1:
@@ -207,6 +207,7 @@ def _on_scale(samples: Array, vacuum: object, usual: float) -> tuple[Array, tupl
     if vacuum is None:
         return samples, ()
     given = numeric("vacuum", vacuum)
+    notes: tuple[str, ...] = ()
     if given.size <= samples.shape[1]:
         offset: Array | float = 0
         variance = np.array(
@@ -221,8 +222,8 @@ def _on_scale(samples: Array, vacuum: object, usual: float) -> tuple[Array, tupl
         error = np.sqrt((1 if np.iscomplexobj(given) else 2) / len(given))
         note = f"The scale comes from {len(given):,} samples of the vacuum. "
         note += f"Intervals leave out its error, {error:.2%} in a variance."
-        return (samples - offset) * np.sqrt(usual / variance), (note,)
-    return (samples - offset) * np.sqrt(usual / variance), ()
+        notes = (note,)
+    return (samples - offset) * np.sqrt(usual / variance), notes
 
 
 def _points(displacements: object, shape: tuple[int, ...]) -> Array:

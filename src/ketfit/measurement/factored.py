@@ -14,6 +14,7 @@ from ketfit.errors import DataError
 from ketfit.limits import require_memory
 from ketfit.measurement.base import LinearMap, Measurement
 from ketfit.quantum.hermitian import packed, unpacked
+from ketfit.quantum.kronecker import interleaved
 from ketfit.quantum.metrics import depolarised
 
 _SPARSE = 8  # times the rows: a grid that is larger is not formed whole
@@ -271,8 +272,7 @@ class Factored(Measurement):
     @cached_property
     def _interleaving(self) -> Array:
         """From a matrix's entries to the order in which each site's row and column are neighbours."""
-        count = len(self.dims)
-        axes = [axis for site in range(count) for axis in (site, count + site)]
+        axes = interleaved(len(self.dims))
         return np.arange(self.dimension**2).reshape(self.dims * 2).transpose(axes).ravel()
 
     @cached_property

@@ -11,6 +11,7 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.data.modes import MOST_PHOTONS
 from ketfit.errors import DataError, expected, listed, located, option
 from ketfit.files.numpy_files import is_npy, is_npz
 from ketfit.files.reading import FilePath, decode, read_bytes
@@ -60,7 +61,6 @@ _FILLERS = {
 _CORNER = re.compile(r"(re|im)[^\\/]*[\\/]\s*(re|im).*")
 _ONE_HEADING = re.compile(r"\A\s*[^\W\d][^,;\t\n]*\n")
 _OF_QUBITS = ("basis", "projector", "outcome", "input", "pauli", "hwp", "qwp", "polariser")
-_MOST_PHOTONS = 500
 
 
 def mode_sheet(text: str, is_named: Callable[[list[Heading]], bool]) -> Sheet | None:
@@ -209,9 +209,7 @@ def _read_photons(sheet: Sheet, options: ReadOptions) -> Counts:
     columns = columns_of(sheet, "photons")
     photons = numbers(sheet, columns, options)
     for column, own in zip(columns, photons.T, strict=True):
-        sheet.require(
-            np.isin(own, np.arange(_MOST_PHOTONS)), column, f"a whole number of photons below {_MOST_PHOTONS}"
-        )
+        sheet.require(np.isin(own, np.arange(MOST_PHOTONS)), column, f"a whole number of photons below {MOST_PHOTONS}")
     if len(columns) != points[0].size:
         raise DataError("expected a column of photons for each mode", line=sheet.header_line)
     distinct, point = np.unique(points, axis=0, return_inverse=True)

@@ -27,9 +27,9 @@ def has_table(text: str, options: ReadOptions) -> bool:
     from ketfit.formats.tables.finding import locate_table
     from ketfit.formats.tables.sequences import sequence_sheet
 
-    return any(each is not None for each in (locate_table(text, options), sequence_sheet(text))) or bool(
-        _beyond_qubits(text, options)
-    )
+    if locate_table(text, options) is not None or sequence_sheet(text) is not None:
+        return True
+    return bool(_beyond_qubits(text, options))
 
 
 def chosen_sheet(workbook: bytes, options: ReadOptions) -> str:
