@@ -1,6 +1,8 @@
 """Small array helpers that every layer uses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from ketfit.errors import DataError, expected, whole_number
 from ketfit.toolkits.incoming import plain
 
 Array = NDArray[Any]
+
+_CACHED_NUMBERS = 2**16  # so many stay in the processor's cache
 
 
 def namespace(*arrays: object) -> Any:
@@ -75,6 +79,15 @@ def require_all(valid: Array, name: str, values: Array, what: str) -> None:
         raise expected(f"{name}{place} to be {what}", values[index].item())
 
 
+def has_whole_numbers(values: Array) -> bool:
+    """A few at a time, since a table may fill much of the memory."""
+    if values.dtype.kind != "f":
+        return True
+    flat = values.ravel()
+    pieces = (flat[start : start + _CACHED_NUMBERS] for start in range(0, len(flat), _CACHED_NUMBERS))
+    return all((piece == piece.round()).all() for piece in pieces)
+
+
 def checked_subsystems(qubits: object, count: int) -> list[int]:
     """A user's choice of one or more of `count` qubits."""
     chosen = [whole_number("each qubit", qubit) for qubit in numeric("qubits", qubits).ravel().tolist()]
@@ -87,6 +100,27 @@ def in_chunks(function: Callable[[Array], Any], table: Array, size: int) -> Arra
     """function(table), for one that works row by row. All chunks have one `size`, which JAX compiles once."""
     chunks = (table.take(np.arange(start, start + size), axis=0, mode="wrap") for start in range(0, len(table), size))
     return np.concatenate([function(chunk) for chunk in chunks])[: len(table)]
+
+
+def transposed(values: Array, shape: Sequence[int], order: Sequence[int]) -> Array:
+    """A copy of a batch of tensors of this `shape`, with their axes in `order`. The result is (batch, entries).
+
+    NumPy is slow at many short axes. So in a large tensor the last axes of the result are gathered by one list of places.
+    """
+    entries = prod(shape)
+    if entries <= _CACHED_NUMBERS:
+        return values.reshape(-1, *shape).transpose(0, *(axis + 1 for axis in order)).reshape(-1, entries)
+    steps = [np.arange(shape[axis]) * prod(shape[axis + 1 :]) for axis in order]
+    split = next(first for first in range(1, len(steps) + 1) if prod(map(len, steps[first:])) <= _CACHED_NUMBERS)
+    starts, places = (
+        reduce(np.add.outer, part, np.zeros(1, np.intp)).ravel() for part in (steps[:split], steps[split:])
+    )
+    tensors = values.reshape(-1, entries)
+    result = np.empty((len(tensors), len(starts), len(places)), values.dtype)
+    for tensor, blocks in zip(tensors, result, strict=True):
+        for start, block in zip(starts, blocks, strict=True):
+            tensor[start:].take(places, out=block, mode="wrap")
+    return result.reshape(-1, entries)
 
 
 def from_spectrum(values: Array, vectors: Array) -> Array:

@@ -31,6 +31,7 @@ from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.quantum.space import Space
 from ketfit.toolkits.incoming import plain, subsystems
 
+_SAME = 1e-9  # in every entry, by which a projector is a named one but for rounding
 _NEAR = 0.15  # in the largest entry of a projector: about 9° on a polariser
 _TYPED = 1e-6  # how far a matrix may be from what it should be, relative to its size
 
@@ -192,7 +193,10 @@ def distinct_effects(columns: Sequence[Array]) -> Columns:
     places = []
     for column in columns:
         entries = np.ascontiguousarray(column).reshape(-1, 4).view(float).round(11) + 0.0
-        _, first, place = np.unique(entries, axis=0, return_index=True, return_inverse=True)
+        # The first entry alone tells random kets apart, and sorts far faster than whole rows.
+        _, first, place = np.unique(entries[:, 0], return_index=True, return_inverse=True)
+        if (entries != entries[first][place]).any():
+            _, first, place = np.unique(entries, axis=0, return_index=True, return_inverse=True)
         qubits.append(QubitEffects(column[first], _names(column[first]), (1,) * len(first)))
         places.append(place)
     return qubits, np.stack(places, axis=1)
@@ -200,14 +204,15 @@ def distinct_effects(columns: Sequence[Array]) -> Columns:
 
 def _names(effects: Array) -> tuple[str, ...]:
     """For reports: a ket's letter, or in brackets the letter that it is near, or its Bloch vector."""
-    distances = np.abs(effects[:, None] - label_effects(KET_LETTERS).effects).max(axis=(2, 3))
-    letters = (KET_LETTERS[k] for k in distances.argmin(axis=1))
-    blochs = to_pauli(effects)[:, 1:].tolist()
-    return tuple(
-        letter
-        if distance < 1e-9
-        else f"[≈{letter}]"
-        if distance < _NEAR
-        else "[{:z.2f} {:z.2f} {:z.2f}]".format(*bloch)
-        for letter, distance, bloch in zip(letters, distances.min(axis=1), blochs, strict=True)
-    )
+    named = label_effects(KET_LETTERS).effects
+    blochs = to_pauli(effects)[:, 1:]
+    nearest = (blochs @ to_pauli(named)[:, 1:].T).argmax(axis=1)
+    distances = np.abs(effects - named[nearest]).max(axis=(1, 2))
+    # Thousands of random kets have only some two hundred components to format.
+    hundredths, which = np.unique((100 * blochs).round(), return_inverse=True)
+    words = np.array([f"{each / 100:z.2f}" for each in hundredths], object)
+    names = [f"[{x} {y} {z}]" for x, y, z in words[which].tolist()]
+    for row in np.flatnonzero(distances < _NEAR):
+        letter = KET_LETTERS[nearest[row]]
+        names[row] = letter if distances[row] < _SAME else f"[≈{letter}]"
+    return tuple(names)

@@ -1,7 +1,6 @@
 """Counts drawn from a known state."""
 
 from collections.abc import Iterable, Sequence
-from math import prod
 from typing import TypeGuard
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from ketfit.arrays import Array, numeric, unique_rows
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import basis_letters, outcome_tally
+from ketfit.data.pieces import drawn_in_pieces
 from ketfit.data.provenance import Provenance
 from ketfit.data.qudits import QUDIT_POVMS, checked_dims, qudit_design
 from ketfit.data.rotations import Rotations, haar_turns
-from ketfit.data.tally import Tally, letter_codes, tally_rows
+from ketfit.data.tally import Tally, checked_counts, letter_codes, tally_rows
 from ketfit.errors import DataError, expected, one_of, whole_number
 from ketfit.limits import require_memory
 from ketfit.measurement.noise.multinomial import Multinomial
@@ -65,9 +65,9 @@ def named_design(
     if bases is None:
         grid = Grid([basis_effects(each) for each in letters])
         require_memory(5 * grid.workspace, f"simulating every basis of {qubits} qubits", "Ask for fewer bases")
-        table = np.zeros((prod(map(len, letters)), grid.rows // prod(map(len, letters))))
-        table[:, 0] = shots
-        return simulated(Tally(Multinomial(grid), grid.from_table(table)))
+        firsts = np.zeros(grid.shape)
+        firsts[np.ix_(*(qubit.first for qubit in grid.qubits))] = shots
+        return simulated(Tally(Multinomial(grid), firsts.ravel()))
     codes, repeats = chosen_bases(letters, bases, rng)
     return simulated(outcome_tally(codes, np.zeros_like(codes), repeats * float(shots), Conventions())).tabulated
 
@@ -188,12 +188,16 @@ def draw(design: Counts, rho: Array, rng: np.random.Generator, rate: float | Non
 
     A `rate` gives rows that are counted one at a time the means rate × time × probability instead.
     """
-    noise = design.noise
-    probabilities = design.measurement.forward(rho)
-    totals = (
-        design.counts if rate is None or noise.fixes_totals else rate * noise.exposures(design.counts) * probabilities
-    )
-    counts = noise.draw(probabilities, totals, rng)
+
+    def counts_of(piece: Counts) -> Array:
+        noise = piece.noise
+        probabilities = piece.measurement.forward(rho)
+        is_free = rate is not None and not noise.fixes_totals
+        totals = rate * noise.exposures(piece.counts) * probabilities if is_free else piece.counts
+        return noise.draw(probabilities, totals, rng)
+
+    counts = drawn_in_pieces(design, counts_of)
+    counts = counts if counts.dtype.kind == "f" else checked_counts(counts)
     if not counts.any():
         raise DataError("no event was drawn; ask for more shots")
     return design.with_counts(counts).with_provenance(simulated=True, source=None, notes=())

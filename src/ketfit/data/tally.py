@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ketfit.arrays import Array, numeric, require_all
+from ketfit.arrays import Array, has_whole_numbers, numeric, require_all
 from ketfit.data.repeats import Pooling, Repeats, compared
 from ketfit.errors import DataError
 from ketfit.limits import MAX_COUNT
@@ -17,6 +17,7 @@ from ketfit.measurement.product import row_places
 from ketfit.measurement.qubit import QubitEffects
 
 _LARGE_TABLE = 2**20  # from here on, halving the memory is worth a conversion
+_EXACT_IN_SINGLE = np.float64(2**24)  # whole numbers below this
 
 Columns = tuple[list[QubitEffects], Array]
 """Each qubit's effects, and a table (rows, qubits) of which one each row has."""
@@ -47,10 +48,8 @@ def checked_counts(counts: object) -> Array:
         require_all(values <= MAX_COUNT, "counts", values, f"at most {MAX_COUNT:g}")
     if largest == 0:
         raise DataError("expected some counts, but all are zero")
-    compact = (
-        values.size > _LARGE_TABLE and values.dtype.kind != "f" and int(largest) < 2**24
-    )  # what float32 holds exactly
-    return values.astype(np.float32 if compact else float)
+    is_compact = values.size > _LARGE_TABLE and largest < _EXACT_IN_SINGLE and has_whole_numbers(values)
+    return values.astype(np.float32 if is_compact else float)
 
 
 def checked_column(counts: object, rows: int, each: str) -> Array:
@@ -94,7 +93,7 @@ def tally_at(
 
 def are_whole(counts: Array) -> bool:
     """Whether `checked_counts` could be numbers of events."""
-    return counts.dtype == np.float32 or bool((counts == counts.round()).all())
+    return counts.dtype == np.float32 or has_whole_numbers(counts)
 
 
 def joined(before: Columns | None, after: Columns) -> Columns:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,6 +14,9 @@ from ketfit.errors import DataError
 Weigh = Callable[[Array, slice], Array]
 """From the probabilities of some rows, which it may overwrite, to those rows' weights."""
 
+
+PROBABILITY_FLOOR = {4: 1e-12, 8: 1e-18}
+"""By bytes per number: below the rounding error of a probability."""
 
 _TINY = 1e-300  # keeps 0/0 at 0
 
@@ -39,6 +42,19 @@ class LinearMap(ABC):
     def sweep(self, rho: Array, weigh: Weigh) -> Array:
         """adjoint(weigh(forward(ρ))), which a subclass may run on a few rows at a time."""
         return self.adjoint(weigh(self.forward(rho), slice(None)))
+
+    def ratio_sweep(self, counts: Array) -> Callable[[Array], Array]:
+        """The sweep ρ → Σ n_k E_k / p_k in NumPy's memory, for `counts` of shape (batch, rows)."""
+        by_size = {counts.itemsize: counts}
+
+        def divide(probabilities: Array, rows: slice) -> Array:
+            size = probabilities.itemsize
+            if size not in by_size:
+                by_size[size] = counts.astype(probabilities.dtype)
+            probabilities.clip(PROBABILITY_FLOOR[size], np.inf, out=probabilities)  # faster than np.maximum
+            return np.divide(by_size[size][:, rows], probabilities, out=probabilities)
+
+        return partial(self.sweep, weigh=divide)
 
 
 class Measurement(LinearMap):
@@ -108,6 +124,11 @@ class Measurement(LinearMap):
         return 0
 
     @property
+    def has_dear_rows(self) -> bool:
+        """Whether its rows share no work, so that each takes about d² multiplications."""
+        return False
+
+    @property
     def has_cheap_gram(self) -> bool:
         """Whether Σ w_k |E_k⟫⟪E_k| is had faster through the map than from the effects as whole matrices."""
         return False
@@ -140,6 +161,19 @@ class Measurement(LinearMap):
     def faster(self) -> Relaid | None:
         """A form with more rows whose map costs less, if there is one."""
         return None
+
+    @property
+    def pieces(self) -> Sequence[Measurement]:
+        """Sets of whole settings, for a table so large that it is best worked through a piece at a time; or none."""
+        return []
+
+    def share_of(self, values: Array) -> Array:
+        """For a piece: its own rows among `values` (..., rows of the whole), as floats."""
+        return values
+
+    def put_share(self, values: Array, own: Array) -> None:
+        """The inverse of `share_of`, in place."""
+        values[...] = own
 
     def per_setting(self, values: Array) -> Array:
         """The sum of `values` over each setting: shape (..., rows) to (..., settings)."""

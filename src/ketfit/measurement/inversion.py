@@ -21,8 +21,9 @@ _GRAM_ENTRIES = 64**2  # of a matrix, up to which the Gram matrix is diagonalise
 _GRAM_BATCH = 2**22  # probabilities at a time
 _FAINT = 1e-9  # an eigenvalue of the Gram matrix this far below the largest: a billion shots would not see it
 _SOLVED = 1e-26  # the squared residual over the first: double precision gives no less
-_ROUGHLY_SOLVED = 1e-9  # the same in single precision, which gets so many steps:
-_ROUGH_STEPS = 60
+_SOLVED_IN_SINGLE = 1e-12  # the same in single precision. One unseen direction passes that with a chance of 1e-6 d
+_QUICK_STEPS = 80  # reach it for a condition number of up to about 100
+_ROUGHLY_SOLVED = 1e-5  # leaves an error bar within a per cent
 _DIVERGED = 1e8  # the squared residual over the least so far
 _OPEN = 1e-6  # the share of an operator that may lie outside the measured span by rounding
 
@@ -57,16 +58,25 @@ class Frame:
 
     @cached_property
     def rough_dual(self) -> LinearMap:
-        """`dual` to about four digits, which is all that an error bar needs, where that is much faster."""
+        """`dual` to two or three digits, which is all that an error bar needs, where that is much faster."""
+        return self._rough_dual if self._rough_dual and self.is_well_conditioned else self.dual
+
+    @cached_property
+    def is_well_conditioned(self) -> bool:
+        """Whether a few steps in single precision have shown that no direction is unseen, or even weak."""
+        return self._rough_dual is not None and self._rough_dual.solves(self._random_matrix())
+
+    @cached_property
+    def _rough_dual(self) -> _RoughDual | None:
         is_slow = isinstance(self.dual, _IterativeDual) and not self._has_diagonal_gram
-        return _RoughDual(self) if is_slow and self.measurement.has_single_precision else self.dual
+        return _RoughDual(self) if is_slow and self.measurement.has_single_precision else None
 
     @cached_property
     def is_complete(self) -> bool:
         """Whether the settings determine every matrix."""
         if self.weights is None and isinstance(self.measurement, Grid):
             return all(np.linalg.matrix_rank(qubit.born, rtol=_FLAT) == 4 for qubit in self.measurement.qubits)
-        return bool(np.abs(self._unseen).max() < _OPEN)
+        return self.is_well_conditioned or bool(np.abs(self._unseen).max() < _OPEN)
 
     def determines(self, observable: Array) -> bool:
         """Whether `observable` is a combination of the measured effects."""
@@ -91,8 +101,19 @@ class Frame:
     @cached_property
     def _unseen(self) -> Array:
         """What inversion loses of a random matrix: something along every direction that is not measured."""
+        return self.unmeasured_part(self._random_matrix())
+
+    def _random_matrix(self) -> Array:
         shape = (self.measurement.dimension, 2 * self.measurement.dimension)
-        return self.unmeasured_part(hermitian_part(np.random.default_rng(0).normal(size=shape).view(complex)))
+        return hermitian_part(np.random.default_rng(0).normal(size=shape).view(complex))
+
+    @cached_property
+    def inverse_diagonal(self) -> Array | None:
+        """Of the Gram matrix in the Pauli basis, if that is cheap; with zeros for what is not measured."""
+        diagonal = self.measurement.gram_diagonal(self.weighted(np.ones(self.measurement.rows)))
+        if diagonal is None:
+            return None
+        return np.divide(1, diagonal, np.zeros_like(diagonal), where=diagonal > 1e-14 * diagonal[0])
 
     @property
     def _has_diagonal_gram(self) -> bool:
@@ -114,7 +135,12 @@ class _NormalDual(LinearMap):
         return self._solve(self._measurement.adjoint(self._frame.weighted(weights)))
 
     def _gram_times(self, matrix: Array) -> Array:
-        return self._measurement.adjoint(self._frame.weighted(self._measurement.forward(matrix)))
+        weights = self._frame.weights
+
+        def weigh(values: Array, rows: slice) -> Array:
+            return values if weights is None else values * weights[rows].astype(values.dtype, copy=False)
+
+        return self._measurement.sweep(matrix, weigh)
 
     @abstractmethod
     def _solve(self, right_side: Array) -> Array: ...
@@ -145,18 +171,11 @@ class _IterativeDual(_NormalDual):
     tetrahedral bases have no other entries, so one step solves those.
     """
 
-    def __init__(self, frame: Frame) -> None:
-        super().__init__(frame)
-        self._inverse_diagonal = None
-        diagonal = frame.measurement.gram_diagonal(frame.weighted(np.ones(frame.measurement.rows)))
-        if diagonal is not None:
-            measured = diagonal > 1e-14 * diagonal[0]
-            self._inverse_diagonal = np.divide(1, diagonal, np.zeros_like(diagonal), where=measured)
-
     def _precondition(self, matrix: Array) -> Array:
-        if self._inverse_diagonal is None:
+        inverse = self._frame.inverse_diagonal
+        if inverse is None:
             return matrix
-        return from_pauli(to_pauli(matrix) * self._inverse_diagonal.astype(matrix.real.dtype, copy=False))
+        return from_pauli(to_pauli(matrix) * inverse.astype(matrix.real.dtype, copy=False))
 
     def _solve(self, right_side: Array) -> Array:
         if right_side.ndim > 2:
@@ -190,11 +209,19 @@ class _IterativeDual(_NormalDual):
 
 
 class _RoughDual(_IterativeDual):
-    """In single precision. Where that converges slowly, some direction is weak, and the exact solution is needed."""
+    """In single precision, and only for a frame that `is_well_conditioned`."""
+
+    def solves(self, right_side: Array) -> bool:
+        """A random `right_side` has a share of every direction, so one that is weak would hold this up."""
+        inverse = self._frame.inverse_diagonal
+        sees_every_string = inverse is None or bool(inverse.all())
+        return (
+            sees_every_string and self._descended(right_side.astype(np.complex64), _SOLVED_IN_SINGLE, _QUICK_STEPS)[1]
+        )
 
     def _solve(self, right_side: Array) -> Array:
         scale = np.abs(right_side).max()
         if right_side.ndim > 2 or not scale:
             return super()._solve(right_side)
-        solution, is_solved = self._descended((right_side / scale).astype(np.complex64), _ROUGHLY_SOLVED, _ROUGH_STEPS)
-        return scale * solution.astype(complex) if is_solved else super()._solve(right_side)
+        solution = self._descended((right_side / scale).astype(np.complex64), _ROUGHLY_SOLVED, _QUICK_STEPS)[0]
+        return scale * solution.astype(complex)

@@ -13,7 +13,7 @@ from ketfit.measurement.base import Measurement, Weigh
 from ketfit.measurement.matrices import Matrices
 from ketfit.quantum.conventions import projector
 
-_BLOCK_ENTRIES = 2**14  # of the kets: a block and its products stay in the processor's cache
+_BLOCK_ENTRIES = 2**16  # of the kets: a block stays in the processor's cache, and is worth more than one thread
 
 
 class Kets(Measurement):
@@ -30,6 +30,10 @@ class Kets(Measurement):
 
     @property
     def has_single_precision(self) -> bool:
+        return True
+
+    @property
+    def has_dear_rows(self) -> bool:
         return True
 
     @property

@@ -4,22 +4,23 @@ A noise model hands out the one that belongs to it.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ketfit.arrays import Array, dagger, frozen, namespace, trace
 from ketfit.devices import compiled, on_host
-from ketfit.measurement.base import Measurement
+from ketfit.limits import MAX_EVENTS
+from ketfit.measurement.base import PROBABILITY_FLOOR, Measurement
 from ketfit.measurement.factor_cost import Cost, FactorCost
 from ketfit.measurement.matrices import Matrices
 from ketfit.quantum.metrics import expectation, hermitian_part
 
 _ONE_MATRIX_ENTRIES = 216 * 64  # up to here, three qubits in Pauli bases, one matrix product beats the factored map
 ROUNDING = 1e-14  # per count: no smaller gap can be told from zero
-_FLOOR = {4: 1e-12, 8: 1e-18}  # by bytes per number: below the rounding error of a probability
 _MILD_WHITENING = 3  # its largest gain, up to which single precision loses less than a digit to it
 UNSEEN = 1e-13  # an eigenvalue of H this far below the largest is a direction that no effect sees
 
@@ -96,9 +97,12 @@ class StateLikelihood(Likelihood):
         other = copy(self)
         other.counts = frozen(counts)
         other.total = counts.sum(axis=-1, dtype=float)
-        for cached in ("_in_single", "_in_double"):
-            vars(other).pop(cached, None)
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, here or in another process, works out again what depends on the counts."""
+        of_counts = ("_sweep", "_in_range", "_single_counts", "_in_single", "_in_double")
+        return {name: value for name, value in vars(self).items() if name not in of_counts}
 
     def factor_of(self, factor: Array) -> Array:
         return factor if self.whitening is None else np.linalg.pinv(self.whitening) @ factor
@@ -112,7 +116,7 @@ class StateLikelihood(Likelihood):
 
     def gradient(self, sigma: Array) -> Array:
         """I - W† R W / N."""
-        identity = (self._in_single if sigma.dtype == np.complex64 else self._in_double)[2]
+        identity = self._for(sigma)[1]
         if self.stiffness < 1:
             # The trace would be far stiffer than all else. With ln Tr σ for Tr σ, the cost does not depend on it.
             identity = identity / trace(sigma)[:, None, None]
@@ -146,15 +150,17 @@ class StateLikelihood(Likelihood):
 
     def _ratios(self, rho: Array) -> Array:
         """R / N, with R = Σ n_k E_k / p_k. If `has_single_precision`, ρ may be complex64, and so is the work."""
-        counts, share, _ = self._in_single if rho.dtype == np.complex64 else self._in_double
+        share = self._for(rho)[0]
         if not on_host(rho):
+            counts = self._single_counts if rho.dtype == np.complex64 else self._in_range
             return self._rescaled.adjoint(_ratios(self._rescaled.forward(rho), counts)) * share
+        ratios = self._sweep(rho)
+        ratios *= share
+        return ratios
 
-        def divide(probabilities: Array, rows: slice) -> Array:
-            probabilities.clip(_FLOOR[probabilities.itemsize], np.inf, out=probabilities)  # faster than np.maximum
-            return np.divide(counts[:, rows], probabilities, out=probabilities)
-
-        return self._rescaled.sweep(rho, divide) * share
+    @cached_property
+    def _sweep(self) -> Callable[[Array], Array]:
+        return self._rescaled.ratio_sweep(self._in_range)
 
     @cached_property
     def _rescaled(self) -> Measurement:
@@ -162,17 +168,28 @@ class StateLikelihood(Likelihood):
         return self.measurement.rescaled()
 
     @cached_property
-    def _in_double(self) -> tuple[Array, Array, Array]:
-        """The counts, 1/N and the identity."""
-        return self.counts, (1 / self.total + 0j)[:, None, None], frozen(np.eye(self.dimension, dtype=complex))
+    def _in_range(self) -> Array:
+        """The counts, or their frequencies if their ratios might leave the range of single precision."""
+        is_in_range = self.total.min() >= 1 and self.total.max() <= MAX_EVENTS
+        return self.counts if is_in_range else frozen(self.counts / self.total[:, None])
 
     @cached_property
-    def _in_single(self) -> tuple[Array, Array, Array]:
-        counts, share, identity = self._in_double
-        if counts.dtype != np.float32:  # as frequencies, since counts may be out of its range
-            counts = (counts / self.total[:, None]).astype(np.float32)
-            share = np.ones_like(share)
-        return frozen(counts), share.astype(np.complex64), frozen(identity.astype(np.complex64))
+    def _single_counts(self) -> Array:
+        return frozen(self._in_range.astype(np.float32, copy=False))
+
+    def _for(self, matrix: Array) -> tuple[Array, Array]:
+        """One over the sum of `_in_range`, and the identity, in the precision of `matrix`."""
+        return self._in_single if matrix.dtype == np.complex64 else self._in_double
+
+    @cached_property
+    def _in_double(self) -> tuple[Array, Array]:
+        share = 1 / self.total if self._in_range is self.counts else np.ones_like(self.total)
+        return (share + 0j)[:, None, None], frozen(np.eye(self.dimension, dtype=complex))
+
+    @cached_property
+    def _in_single(self) -> tuple[Array, Array]:
+        share, identity = self._in_double
+        return share.astype(np.complex64), frozen(identity.astype(np.complex64))
 
 
 @compiled
@@ -182,7 +199,7 @@ def _unit(factor: Array) -> Array:
 
 @compiled
 def _ratios(probabilities: Array, counts: Array) -> Array:
-    return counts / probabilities.clip(min=_FLOOR[probabilities.dtype.itemsize])
+    return counts / probabilities.clip(min=PROBABILITY_FLOOR[probabilities.dtype.itemsize])
 
 
 @compiled

@@ -29,6 +29,10 @@ class Matrices(Measurement):
         return self._setting
 
     @property
+    def has_dear_rows(self) -> bool:
+        return True
+
+    @property
     def workspace(self) -> int:
         return 32 * self.rows
 

@@ -1,14 +1,14 @@
 """Effects that are products of one-qubit effects: a full grid of them, or a list of rows."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ketfit.arrays import Array, unique_rows
+from ketfit.arrays import Array, transposed, unique_rows
 from ketfit.devices import on_host
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement, Relaid, Weigh
@@ -17,7 +17,9 @@ from ketfit.measurement.split_rows import SplitRows, product_rows
 from ketfit.quantum.kronecker import Kronecker, interleaved
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
 
-_BLOCK_ROWS = 6**6  # a block's probabilities stay in the processor's cache
+_PIECE_ROWS = 2**24  # 134 MB in double precision. Smaller pieces would each repeat the work on a whole matrix
+_FUSED_FROM_ROWS = 10**6  # from here a fit repays loading and compiling the fused kernel
+_MOST_FUSED_EFFECTS = 40  # on a qubit: each is written out in the kernel
 _SMALL_GRID = 6**5  # costs next to nothing, however few of its rows were measured
 _GRID_PER_ROW = 4  # a grid with up to so many rows for each listed one is no larger than the list
 _MOST_EFFECTS = 256  # on a qubit, for sums by its matrix of settings × effects
@@ -32,7 +34,7 @@ class Product(Measurement):
         self.dims = (2,) * len(qubits)
         self.shape = tuple(map(len, qubits))
 
-    @property
+    @cached_property
     def bases(self) -> str:
         """The basis letters in use, sorted; empty where projectors were counted one at a time."""
         named = {name for q in self.qubits for name, size in zip(q.names, q.sizes, strict=True) if size > 1}
@@ -120,8 +122,6 @@ class Grid(Product):
     def __init__(self, qubits: Sequence[QubitEffects]) -> None:
         super().__init__(qubits)
         self.rows = prod(self.shape)
-        last = len(qubits) - 1
-        self._split = next((q for q in range(last) if prod(self.shape[q:]) <= _BLOCK_ROWS), last)
 
     @property
     def has_single_precision(self) -> bool:
@@ -132,13 +132,8 @@ class Grid(Product):
         return Kronecker([qubit.born for qubit in self.qubits])
 
     @cached_property
-    def _halves(self) -> tuple[Kronecker, Kronecker]:
-        factors = [qubit.born for qubit in self.qubits]
-        return Kronecker(factors[: self._split]), Kronecker(factors[self._split :])
-
-    @cached_property
     def _membership(self) -> Kronecker:
-        return Kronecker([qubit.membership for qubit in self.qubits])
+        return Kronecker([qubit.membership.T for qubit in self.qubits])
 
     @cached_property
     def setting(self) -> Array:
@@ -186,27 +181,26 @@ class Grid(Product):
     def per_setting(self, values: Array) -> Array:
         if max(self.shape) > _MOST_EFFECTS:
             return super().per_setting(values)
-        return self._membership.apply(values.astype(float, copy=False))
+        return self._membership.transpose(values, dtype=float)
 
     def per_row(self, values: Array) -> Array:
         if max(self.shape) > _MOST_EFFECTS:
             return super().per_row(values)
-        return self._membership.transpose(values.astype(float, copy=False))
+        return self._membership.apply(values.astype(float, copy=False))
 
     def to_table(self, values: Array) -> Array:
         axes = self._table_axes
         if axes is None:
             return super().to_table(values)
-        order = interleaved(len(self.qubits))
-        tensor = values.reshape(-1, *(axes[axis] for axis in order)).transpose(0, *(np.argsort(order) + 1))
-        return tensor.reshape(*values.shape[:-1], prod(axes[: len(self.qubits)]), -1)
+        order = np.argsort(interleaved(len(self.qubits))).tolist()
+        shape = [axes[axis] for axis in interleaved(len(self.qubits))]
+        return transposed(values, shape, order).reshape(*values.shape[:-1], prod(axes[: len(self.qubits)]), -1)
 
     def from_table(self, table: Array) -> Array:
         axes = self._table_axes
         if axes is None:
             return super().from_table(table)
-        tensor = table.reshape(-1, *axes).transpose(0, *(axis + 1 for axis in interleaved(len(self.qubits))))
-        return tensor.reshape(*table.shape[:-2], -1)
+        return transposed(table, axes, interleaved(len(self.qubits))).reshape(*table.shape[:-2], -1)
 
     @cached_property
     def _table_axes(self) -> list[int] | None:
@@ -216,14 +210,63 @@ class Grid(Product):
         return [len(qubit.sizes) for qubit in self.qubits] + [qubit.sizes[0] for qubit in self.qubits]
 
     def sweep(self, rho: Array, weigh: Weigh) -> Array:
-        if not self._split or not on_host(rho):
+        outer, inner = self._born.halves
+        if not outer.factors or not on_host(rho):
             return super().sweep(rho, weigh)
-        outer, inner = self._halves
         blocks = outer.apply(to_pauli(rho), inner.columns).reshape(*rho.shape[:-2], outer.rows, -1)
         for block in range(outer.rows):
             rows = slice(block * inner.rows, (block + 1) * inner.rows)
             blocks[..., block, :] = inner.transpose(weigh(inner.apply(blocks[..., block, :]), rows))
         return from_pauli(outer.transpose(blocks.reshape(*rho.shape[:-2], -1), inner.columns))
+
+    def ratio_sweep(self, counts: Array) -> Callable[[Array], Array]:
+        if counts.size < _FUSED_FROM_ROWS or not self._born.halves[0].factors or max(self.shape) > _MOST_FUSED_EFFECTS:
+            return super().ratio_sweep(counts)
+        from ketfit.measurement.fused import FusedRatios
+
+        return FusedRatios([qubit.born for qubit in self.qubits], counts)
+
+    @cached_property
+    def pieces(self) -> Sequence[Measurement]:
+        """One for each combination of settings of as few leading qubits as will do."""
+        leading = 0
+        rows = self.rows
+        while rows > _PIECE_ROWS and leading < len(self.qubits):
+            rows = rows // self.shape[leading] * max(self.qubits[leading].sizes)
+            leading += 1
+        settings = list(np.ndindex(*(len(qubit.sizes) for qubit in self.qubits[:leading])))
+        return [GridPiece(self, each) for each in settings] if len(settings) > 1 else []
+
+
+class GridPiece(Grid):
+    """The rows of a `whole` grid in which its leading qubits have these `settings`."""
+
+    def __init__(self, whole: Grid, settings: Sequence[int]) -> None:
+        self._settings = settings
+        self._whole_shape = whole.shape
+        self._whole_qubits = whole.qubits
+        super().__init__(self._chosen(whole.qubits))
+
+    @cached_property
+    def exact_dual(self) -> Grid:
+        """Its rows of the whole grid's, so that the linear estimate is the sum over the pieces."""
+        return Grid(self._chosen([qubit.dual for qubit in self._whole_qubits]))
+
+    def share_of(self, values: Array) -> Array:
+        return self._view(values).astype(float).reshape(*values.shape[:-1], -1)
+
+    def put_share(self, values: Array, own: Array) -> None:
+        view = self._view(values)
+        view[...] = own.reshape(view.shape)
+
+    def _view(self, values: Array) -> Array:
+        count = len(self._settings)
+        runs = (qubit.effects_of(setting) for qubit, setting in zip(self._whole_qubits, self._settings, strict=False))
+        return values.reshape(*values.shape[:-1], *self._whole_shape[:count], -1)[..., *runs, :]
+
+    def _chosen(self, qubits: Sequence[QubitEffects]) -> list[QubitEffects]:
+        leading = [qubit.only(setting) for qubit, setting in zip(qubits, self._settings, strict=False)]
+        return [*leading, *qubits[len(leading) :]]
 
 
 class Rows(Product):
@@ -301,6 +344,10 @@ class Rows(Product):
     def has_single_precision(self) -> bool:
         return self._born.shares_nothing
 
+    @property
+    def has_dear_rows(self) -> bool:
+        return self._born.shares_nothing
+
     @cached_property
     def _born(self) -> SplitRows:
         return SplitRows([qubit.born for qubit in self.qubits], self.table)
@@ -310,6 +357,11 @@ class Rows(Product):
 
     def transpose(self, weights: Array) -> Array:
         return self._born.adjoint(weights)
+
+    def sweep(self, rho: Array, weigh: Weigh) -> Array:
+        if not on_host(rho) or not self._born.shares_nothing:
+            return super().sweep(rho, weigh)
+        return from_pauli(self._born.sweep(to_pauli(rho), weigh))
 
 
 def row_places(qubits: Sequence[QubitEffects], table: Array) -> tuple[Product, Array]:

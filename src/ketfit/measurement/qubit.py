@@ -81,6 +81,13 @@ class QubitEffects:
         """The sum of `values` over each setting's effects: shape (m, ...) to (settings, ...)."""
         return np.add.reduceat(values, self.first, axis=0)
 
+    def effects_of(self, setting: int) -> slice:
+        first = int(self.first[setting])
+        return slice(first, first + self.sizes[setting])
+
+    def only(self, setting: int) -> QubitEffects:
+        return QubitEffects(self.effects[self.effects_of(setting)], (self.names[setting],), (self.sizes[setting],))
+
     def conjugated(self) -> QubitEffects:
         plates = None if self.plates is None else replace(self.plates, mirrored=not self.plates.mirrored)
         return replace(self, effects=self.effects.conj(), plates=plates)

@@ -1,6 +1,6 @@
 """Chosen rows of a Kronecker product, as a linear map."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
 
 import numpy as np
@@ -11,7 +11,7 @@ from ketfit.devices import compiled, on_host
 _CHUNK_ENTRIES = 2**17
 """The size of the working arrays, 2 MiB if complex. It trades staying in the cache against Python's overhead."""
 
-_BLOCK_ENTRIES = 2**14
+_BLOCK_ENTRIES = 2**18
 """The same for rows that share nothing, whose halves are multiplied as they lie."""
 
 
@@ -55,6 +55,16 @@ class SplitRows:
             partial[..., first:end, :] += np.add.reduceat(y[..., rows, None] * right, starts, axis=-2)
         return (self._left.conj().T @ partial).reshape(*y.shape[:-1], -1)
 
+    def sweep(self, x: Array, weigh: Callable[[Array, slice], Array]) -> Array:
+        """adjoint(weigh(apply(x))) for rows that share nothing, while each block of them is in the cache."""
+        square = x.reshape(*x.shape[:-1], self._left.shape[1], -1)
+        total = np.zeros_like(square)
+        for rows, left, right in self._blocks(x):
+            work = left @ square
+            weights = weigh(np.einsum("...kr,kr->...k", work, right), rows)
+            total += left.T @ np.einsum("...k,kr->...kr", weights, right, out=work, casting="same_kind")
+        return total.reshape(x.shape)
+
     def _blocks(self, values: Array) -> Iterator[tuple[slice, Array, Array]]:
         """Runs of rows that stay in the cache, with both halves of each in the precision of `values`."""
         left, right = self._single_halves if values.dtype == np.float32 else self._halves
@@ -69,7 +79,7 @@ class SplitRows:
 
     @cached_property
     def _single_halves(self) -> tuple[Array, Array]:
-        return self._left.astype(np.float32), self._right[self._which_right].astype(np.float32)
+        return self._left.astype(np.float32), self._right.astype(np.float32)[self._which_right]
 
     def _chunks(self, batch: Array) -> Iterator[tuple[slice, Array, Array]]:
         """Runs of rows, each with the left half that its rows have, and their right vectors, conjugated."""
@@ -97,8 +107,8 @@ def _adjoint_at_once(y: Array, left: Array, which_left: Array, right: Array, whi
 def product_rows(factors: Sequence[Array], table: Array) -> Array:
     """The rows themselves, shape (len(table), Π columns)."""
     vectors = np.ones((len(table), 1))
-    for q, factor in enumerate(factors):
-        vectors = (vectors[:, :, None] * factor[table[:, q], None, :]).reshape(len(table), -1)
+    for q, factor in reversed(list(enumerate(factors))):  # from the right, so that the innermost loop is the long one
+        vectors = np.einsum("ka,kb->kab", factor[table[:, q]], vectors).reshape(len(table), -1)
     return vectors
 
 

@@ -1,18 +1,23 @@
 """Kronecker products as linear maps, applied a few factors at a time and never formed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from ketfit.arrays import Array, frozen
-from ketfit.devices import compiled
+from ketfit.devices import compiled, on_host
 
 _MERGED_ENTRIES = 36 * 16
 """Two qubits' 6² Pauli outcomes by 4² coefficients. Such factors keep BLAS busy at little extra arithmetic."""
 
 _BLOCK_QUBITS = 4
 """Likewise for 2 × 2 factors."""
+
+_BLOCK_ROWS = 6**6  # a block stays in the processor's cache
+_WHOLE_ROWS = 2**20  # up to here a few large products are faster than many blocks
 
 
 def kron(a: Array, b: Array) -> Array:
@@ -21,9 +26,13 @@ def kron(a: Array, b: Array) -> Array:
 
 
 class Kronecker:
-    """The map x → (M₀ ⊗ M₁ ⊗ ...) x on the last axis of x, in the precision of x."""
+    """The map x → (M₀ ⊗ M₁ ⊗ ...) x on the last axis of x, in the precision of x.
+
+    With very many rows, the last factors work on one block of them at a time, so that no step holds a second table.
+    """
 
     def __init__(self, factors: Sequence[Array]) -> None:
+        self._unmerged = factors
         merged: list[Array] = []
         for factor in reversed(factors):
             if merged and merged[-1].size * factor.size <= _MERGED_ENTRIES:
@@ -35,15 +44,43 @@ class Kronecker:
         self.columns = prod(factor.shape[1] for factor in factors)
         self._single = [frozen(factor.astype(np.float32)) for factor in self.factors]
 
+    @cached_property
+    def halves(self) -> tuple[Kronecker, Kronecker]:
+        """The leading factors, if any, and the last ones, whose rows stay in the processor's cache."""
+        factors = self._unmerged
+        last = len(factors) - 1
+        split = next((first for first in range(last) if prod(map(len, factors[first:])) <= _BLOCK_ROWS), last)
+        return Kronecker(factors[:split]), Kronecker(factors[split:])
+
     def apply(self, x: Array, trailing: int = 1) -> Array:
         """(M ⊗ I) x, with I of size `trailing`: shape (..., columns × trailing) to (..., rows × trailing)."""
+        if self._goes_by_blocks(x, trailing):
+            outer, inner = self.halves
+            return _by_blocks(inner.apply, outer.apply(x, inner.columns), inner.columns, inner.rows, x.dtype)
         factors = self._single if x.dtype == np.float32 else self.factors
         return _apply(x, factors, trailing)
 
-    def transpose(self, y: Array, trailing: int = 1) -> Array:
-        """(M ⊗ I)ᵀ y."""
+    def transpose(self, y: Array, trailing: int = 1, *, dtype: type | None = None) -> Array:
+        """(M ⊗ I)ᵀ y, in the precision `dtype` if one is given."""
+        if self._goes_by_blocks(y, trailing):
+            outer, inner = self.halves
+            blocks = _by_blocks(inner.transpose, y, inner.rows, inner.columns, dtype or y.dtype)
+            return outer.transpose(blocks, inner.columns)
+        y = y if dtype is None else y.astype(dtype, copy=False)
         factors = self._single if y.dtype == np.float32 else self.factors
         return _transpose(y, factors, self.rows * trailing)
+
+    def _goes_by_blocks(self, values: Array, trailing: int) -> bool:
+        return self.rows > _WHOLE_ROWS and trailing == 1 and len(self._unmerged) > 1 and on_host(values)
+
+
+def _by_blocks(function: Callable[[Array], Array], values: Array, size: int, new_size: int, dtype: Any) -> Array:
+    """`function` on each run of `size` along the last axis. It gives `new_size` numbers."""
+    blocks = values.reshape(-1, size)
+    results = np.empty((len(blocks), new_size), np.result_type(dtype, np.float32))
+    for result, block in zip(results, blocks, strict=True):
+        result[:] = function(block.astype(results.dtype, copy=False))
+    return results.reshape(*values.shape[:-1], -1)
 
 
 @compiled

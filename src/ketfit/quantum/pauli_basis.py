@@ -19,23 +19,27 @@ _REAL_PAULIS = (PAULIS.real + PAULIS.imag).reshape(4, 4)
 _SINGLE = (np.dtype(np.float32), np.dtype(np.complex64))
 
 
-_CACHED_PLANS = 4
-"""Two sizes in both precisions. A plan holds three arrays of 4ⁿ numbers, so few are kept."""
+_CACHED_PLANS = 3
+"""A plan holds 36 bytes for each of the 4ⁿ entries, so few are kept."""
 
 
 class _Plan(NamedTuple):
     transform: Kronecker
     order: Array  # of a matrix's entries, with each qubit's row and column index side by side
-    undo: Array  # the inverse of that order, in the shape of the matrix
-    signs: Array
+    undo: Array  # the inverse of that order, (d, 2d): for each entry, the place of its mirror image and then its own
+    single_signs: Array
+    double_signs: Array
+
+    def signs(self, like: Array) -> Array:
+        return self.single_signs if like.dtype in _SINGLE else self.double_signs
 
 
 @lru_cache(maxsize=_CACHED_PLANS)
-def _plan(qubits: int, single: bool) -> _Plan:
+def _plan(qubits: int) -> _Plan:
     places = np.arange(4**qubits).reshape((2,) * 2 * qubits)
     order = places.transpose(interleaved(qubits)).ravel()
-    undo = np.empty_like(order)
-    undo[order] = np.arange(len(order))
+    spread = reduce(np.add.outer, [[0, 4**later] for later in reversed(range(qubits))], np.intp(0)).ravel()
+    undo = spread[:, None, None] * [1, 2] + spread[:, None] * [2, 1]
     is_y = np.array([0, 0, 1, 0], np.int8)
     ys = reduce(np.add.outer, [is_y] * qubits).ravel()
     signs = 1 - (ys & 2)  # -1 for 2 or 3 Ys, modulo 4
@@ -43,22 +47,23 @@ def _plan(qubits: int, single: bool) -> _Plan:
         transform=Kronecker([_REAL_PAULIS] * qubits),
         order=frozen(order),
         undo=frozen(undo.reshape(2**qubits, -1)),
-        signs=frozen(signs.astype(np.float32 if single else float)),
+        single_signs=frozen(signs.astype(np.float32)),
+        double_signs=frozen(signs.astype(float)),
     )
 
 
 def to_pauli(matrix: Array) -> Array:
     """Tr(P M) for every Pauli string P: Hermitian (..., 2ⁿ, 2ⁿ) to real (..., 4ⁿ)."""
     qubits = matrix.shape[-1].bit_length() - 1
-    plan = _plan(qubits, matrix.dtype in _SINGLE)
-    return _signed(plan.transform.apply(_packed(matrix, plan.order)), plan.signs)
+    plan = _plan(qubits)
+    return _signed(plan.transform.apply(_packed(matrix, plan.order)), plan.signs(matrix))
 
 
 def from_pauli(coefficients: Array) -> Array:
     """Σ c_P P: real (..., 4ⁿ) to Hermitian (..., 2ⁿ, 2ⁿ). It is the adjoint of `to_pauli`."""
     qubits = coefficients.shape[-1].bit_length() // 2
-    plan = _plan(qubits, coefficients.dtype in _SINGLE)
-    return _unpacked(plan.transform.transpose(_signed(coefficients, plan.signs)), plan.undo)
+    plan = _plan(qubits)
+    return _unpacked(plan.transform.transpose(_signed(coefficients, plan.signs(coefficients))), plan.undo)
 
 
 @compiled
@@ -75,6 +80,6 @@ def _signed(coefficients: Array, signs: Array) -> Array:
 @compiled
 def _unpacked(entries: Array, undo: Array) -> Array:
     """From Re + Im to the Hermitian matrix: the symmetric part is Re, and the antisymmetric part is Im."""
-    half = entries.take(undo, axis=-1, mode="wrap") * (0.5 + 0.5j)
-    half += half.conj().mT
-    return half
+    matrix = entries.take(undo, axis=-1, mode="wrap").view(np.result_type(entries.dtype, np.complex64))
+    matrix *= 0.5 - 0.5j
+    return matrix

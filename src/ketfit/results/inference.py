@@ -10,6 +10,7 @@ from ketfit.data.turned import TurnedShots
 from ketfit.errors import DataError, expected
 from ketfit.estimators.base import Method, Solution
 from ketfit.estimators.dense.mle import MLE
+from ketfit.limits import has_memory
 from ketfit.models.state import MatrixState, Unavailable
 from ketfit.models.wavefunction.overlap import Overlap, shadow_overlap
 from ketfit.models.wavefunction.state import WavefunctionState
@@ -33,6 +34,8 @@ Refit = Callable[[Counts, Method], Solution]
 _LARGEST_PART = 6  # qubits: more take seconds, and their own counts seldom determine them
 _NARROW = 0.06  # a fidelity's interval that no mixture improves on
 _TOO_LARGE = "it rests on the model, since the data are too large for dense intervals"
+_TABLES_HELD = 20  # in double precision, by statistics that take a table whole
+_NO_ROOM = "the statistics of this table need more memory than is available"
 UNCONVERGED = "the maximum-likelihood fit behind the statistics did not converge"
 
 
@@ -267,6 +270,19 @@ class _Unconverged(Inference):
         return f"There are no intervals and no verdict: {self.reason}."
 
 
+@dataclass(frozen=True, eq=False)
+class _NoRoom(Inference):
+    verdict: GoodnessOfFit | None
+
+    @property
+    def goodness(self) -> GoodnessOfFit:
+        return self.verdict or super().goodness
+
+    @property
+    def caution(self) -> str:
+        return f"There are no intervals: {self.reason}."
+
+
 class _TooLarge(_FromData):
     @property
     def goodness(self) -> GoodnessOfFit:
@@ -290,6 +306,12 @@ def inference_for(data: Counts, method: Method, solution: Solution, seed: int, r
     intervals = _intervals(data, likeliest, seed)
     if intervals is None:
         return _Unconverged(UNCONVERGED)
+    if not has_memory(_TABLES_HELD * 8 * len(intervals.experiment.data.counts)):
+        # Sound data in pieces need no whole table, but the search for the cause of a misfit does.
+        if not intervals.experiment.is_in_pieces:
+            return _NoRoom(_NO_ROOM, None)
+        if intervals.goodness.dispersion > 1:
+            return _NoRoom(_NO_ROOM, intervals.goodness)
     is_restricted = method.restricts_the_state or not isinstance(solution.state, MatrixState)
     return DenseInference("it rests on the model's assumptions", data, solution, seed, refit, intervals, is_restricted)
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ketfit.arrays import Array, checked_subsystems, dagger, numeric
 from ketfit.data.counts import Counts
 from ketfit.data.outcomes import checked_bases
+from ketfit.data.pieces import pieces
 from ketfit.data.turned import why_not_turned
 from ketfit.errors import DataError, expected, number_between, one_of, whole_number
 from ketfit.limits import require_memory
@@ -85,11 +86,14 @@ class StateFit(Fit):
         It is -inf if the estimate gives no positive probability to an outcome that was seen, and NaN if
         a sampled model cannot predict all of the data.
         """
-        try:
-            probabilities = self.solution.state.probabilities(self.data.measurement)
-        except Unavailable:
-            return np.nan
-        return float(self.data.noise.log_likelihood(probabilities, self.data.counts))
+        total = 0.0
+        for piece in pieces(self.data):
+            try:
+                probabilities = self.solution.state.probabilities(piece.measurement)
+            except Unavailable:
+                return np.nan
+            total += float(piece.noise.log_likelihood(probabilities, piece.counts))
+        return total
 
     @property
     def eigenvalues(self) -> Array:

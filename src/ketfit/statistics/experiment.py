@@ -1,11 +1,14 @@
 """Data beside their maximum-likelihood fit: what that fit predicts, and what repeats of the experiment would give."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ketfit.arrays import Array
+from ketfit.data.counts import Counts
+from ketfit.data.pieces import drawn_in_pieces, is_in_pieces, pieces
 from ketfit.estimators.dense.mle import projected_starts
 from ketfit.measurement.inversion import Frame
 from ketfit.statistics.refits import ENOUGH_REFITS, Refits, affordable_refits, climbed
@@ -39,10 +42,28 @@ class Experiment(Fitted):
     @cached_property
     def frame(self) -> Frame:
         """Least squares in which a row counts by its exposure, so that a weak setting spoils no other."""
+        if self.is_in_pieces:
+            return self.data.frame
         measured = self.exposure[self.exposure > 0]
         if measured.max() <= _EVEN_WITHIN * measured.min():
             return self.data.frame
         return Frame(self.data.measurement, self.exposure / measured.max())
+
+    @cached_property
+    def is_in_pieces(self) -> bool:
+        """Whether its sums go piece by piece. That takes nothing but shot noise, and about equal shots everywhere."""
+        data = self.data
+        if not is_in_pieces(data) or not data.shot_noise or self.scatter:
+            return False
+        shots = data.measurement.per_setting(data.counts)
+        return bool(shots.max() <= _EVEN_WITHIN * shots.min())
+
+    def pieces(self) -> Iterator[Experiment]:
+        """Made anew each time, so that their tables are not kept."""
+        if self.is_in_pieces:
+            yield from (Experiment(piece, self.rho, self.seed) for piece in pieces(self.data))
+        else:
+            yield self
 
     @cached_property
     def groups(self) -> int:
@@ -51,7 +72,8 @@ class Experiment(Fitted):
 
     @cached_property
     def independent_rows(self) -> int:
-        return int(np.count_nonzero(self.exposure)) - self.groups
+        measured = self.data.measurement.rows if self.is_in_pieces else int(np.count_nonzero(self.exposure))
+        return measured - self.groups
 
     @property
     def spare_rows(self) -> int:
@@ -65,11 +87,14 @@ class Experiment(Fitted):
 
     def draw(self, source: Array, count: int, rng: np.random.Generator) -> Array:
         """Repeats of the experiment on the state `source`, with the same totals, shape (count, rows)."""
-        noise, counts = self.data.noise, self.data.counts
-        means = self.data.means(source)
-        if self.scatter:
-            means = (means + sum(each.draw(count, rng) for each in self.scatter)).clip(min=0)
-        return noise.repeats(means, counts, rng, count)
+
+        def repeats(data: Counts) -> Array:
+            means = data.means(source)
+            if self.scatter:
+                means = (means + sum(each.draw(count, rng) for each in self.scatter)).clip(min=0)
+            return data.noise.repeats(means, data.counts, rng, count)
+
+        return drawn_in_pieces(self.data, repeats, (count,)) if self.is_in_pieces else repeats(self.data)
 
     @cached_property
     def refit_count(self) -> int:
@@ -105,7 +130,8 @@ class Experiment(Fitted):
 
     def refit_each(self, sources: list[Array], count: int, rng: np.random.Generator) -> list[Refits]:
         """`count` refits from each of `sources`, solved as one batch."""
-        counts = np.concatenate([self.draw(source, count, rng) for source in sources])
+        draws = [self.draw(source, count, rng) for source in sources]
+        counts = draws[0] if len(draws) == 1 else np.concatenate(draws)
         states = self.fitted_to(counts, np.repeat(sources, count, axis=0))
         return list(map(Refits, sources, np.split(counts, len(sources)), np.split(states, len(sources)), strict=False))
 

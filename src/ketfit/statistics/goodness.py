@@ -9,6 +9,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.statistics.experiment import Experiment
+from ketfit.statistics.gamma import gamma_tail
 from ketfit.statistics.refits import ENOUGH_REFITS, Refits
 from ketfit.statistics.streams import Stream
 
@@ -152,38 +153,55 @@ def goodness_of_fit(experiment: Experiment) -> GoodnessOfFit:
     At low counts the deviance depends on the state, so each is taken less a rough value of its own mean.
     """
     data = experiment.data
-    means = experiment.means
-    terms = deviance_terms(data.counts, means)
-    found = GoodnessOfFit(None, float(terms.sum()), worst=_worst(experiment, terms, means))
+    deviance, rough, worst = _residuals(experiment, lambda piece: piece.means)
+    found = GoodnessOfFit(None, deviance, worst=worst)
     if not data.shot_noise:
         return replace(found, reason=NOT_COUNTS)
-    if _is_saturated(experiment) and terms.sum() < max(_EXACT_MATCH, _EXACT_MATCH_PER_COUNT * data.total):
+    if _is_saturated(experiment) and deviance < max(_EXACT_MATCH, _EXACT_MATCH_PER_COUNT * data.total):
         return replace(found, reason=_SATURATED)
-    excess = _excess(data, experiment.refits)
+    excess = _excess(experiment, experiment.refits)
     variance = float(excess.var(ddof=1)) if len(excess) > 1 else 0.0
     if len(excess) < ENOUGH_REFITS:
-        variance = max(variance, _unfitted_variance(experiment, means))
+        variance = max(variance, sum(_unfitted_variance(piece, piece.means) for piece in experiment.pieces()))
     allowance = (_ALLOWANCE if len(excess) > 1 else _LARGE_ALLOWANCE) * experiment.parameters * experiment.faint.any()
     variance = variance * (1 + 1 / len(excess)) + _ALLOWANCE_VARIANCE * allowance
-    rough = float(_rough_mean(means))
     expected = rough + excess.mean()
     # A lossy fit takes totals as Poisson counts even where they were fixed, and they then scatter less. So do
     # the shots of a reduced process, which come from each input of the other qubits in fixed shares.
     may_be_low = data.space.lossy or bool(data.inputs and data.subset)
-    too_low = not may_be_low and _is_too_low(terms.sum(), expected, variance)
+    too_low = not may_be_low and _is_too_low(deviance, expected, variance)
     tested = _tested(replace(found, too_low=too_low), expected + allowance, variance)
     if (tested.p_value or 0) > _SUSPECT or tested.dispersion > _PLAIN_MISFIT or not experiment.faint.any():
         return tested
     # A state whose faint eigenvalues are real gives its fits less freedom than the level source does.
-    as_fitted = _excess(data, experiment.refits_as_fitted)
+    as_fitted = _excess(experiment, experiment.refits_as_fitted)
     variance = max(variance * (1 + 1 / len(as_fitted)), as_fitted.var())
     return _tested(found, max(expected + allowance, rough + as_fitted.mean()), variance)
 
 
-def _excess(data: Counts, refits: Refits) -> Array:
+def _residuals(
+    experiment: Experiment, means_of: Callable[[Experiment], Array]
+) -> tuple[float, float, tuple[Residual, ...]]:
+    """The deviance from the means of each piece, a rough value of its own mean, and the worst rows."""
+    deviance = rough = 0.0
+    worst: list[Residual] = []
+    for piece in experiment.pieces():
+        means = means_of(piece)
+        terms = deviance_terms(piece.data.counts, means)
+        deviance += float(terms.sum())
+        rough += float(_rough_mean(means))
+        worst += _worst(piece, terms, means)
+    return deviance, rough, tuple(sorted(worst, key=lambda row: -abs(row.sigma))[:_WORST])
+
+
+def _excess(experiment: Experiment, refits: Refits) -> Array:
     """The deviance of each refit, less a rough value of its mean."""
-    refitted = data.means(refits.states, refits.counts)
-    return deviance_terms(refits.counts, refitted).sum(axis=1) - _rough_mean(refitted)
+    excess = np.zeros(len(refits.states))
+    for piece in experiment.pieces():
+        counts = piece.data.measurement.share_of(refits.counts)
+        refitted = piece.data.means(refits.states, counts)
+        excess += deviance_terms(counts, refitted).sum(axis=1) - _rough_mean(refitted)
+    return excess
 
 
 def _is_too_low(deviance: float, mean: float, variance: float) -> bool:
@@ -193,12 +211,17 @@ def _is_too_low(deviance: float, mean: float, variance: float) -> bool:
 
 def goodness_of_model(experiment: Experiment, rho: Array) -> GoodnessOfFit:
     """Of a state that was fitted under further assumptions. No allowance is made for that fit, so p errs upwards."""
-    means = experiment.data.means(rho)
-    terms = deviance_terms(experiment.data.counts, means)
-    found = GoodnessOfFit(None, float(terms.sum()), worst=_worst(experiment, terms, means))
-    count = int(np.clip(_MODEL_ENTRIES // len(means), 1, _MOST_MODEL_REPEATS))
-    repeats = deviance_terms(experiment.draw(rho, count, Stream.MODEL_REPEATS.of(experiment.seed)), means).sum(axis=1)
-    variance = repeats.var(ddof=1) if count >= ENOUGH_REFITS else _unfitted_variance(experiment, means)
+    count = int(np.clip(_MODEL_ENTRIES // len(experiment.data.counts), 1, _MOST_MODEL_REPEATS))
+    rng = Stream.MODEL_REPEATS.of(experiment.seed)
+    deviance, _, worst = _residuals(experiment, lambda piece: piece.data.means(rho))
+    found = GoodnessOfFit(None, deviance, worst=worst)
+    repeats = np.zeros(count)
+    unfitted = 0.0
+    for piece in experiment.pieces():
+        means = piece.data.means(rho)
+        repeats += deviance_terms(piece.draw(rho, count, rng), means).sum(axis=1)
+        unfitted += _unfitted_variance(piece, means) if count < ENOUGH_REFITS else 0
+    variance = repeats.var(ddof=1) if count >= ENOUGH_REFITS else unfitted
     return _tested(found, repeats.mean(), variance * (1 + 1 / count))
 
 
@@ -280,11 +303,9 @@ def _unfitted_variance(experiment: Experiment, means: Array) -> float:
 
 def upper_tail(value: float, mean: float, variance: float) -> float:
     """That of the gamma distribution with this mean and variance, which for large counts is χ²."""
-    from scipy.special import gammaincc
-
     mean = max(float(mean), _LEAST_MEAN)
     scale = max(float(variance), _LEAST_VARIANCE) / mean
-    return float(gammaincc(mean / scale, value / scale))
+    return gamma_tail(mean / scale, float(value) / scale)
 
 
 def _tested(found: GoodnessOfFit, mean: float, variance: float) -> GoodnessOfFit:

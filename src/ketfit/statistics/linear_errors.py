@@ -1,7 +1,8 @@
 """The linear estimate, which has no bias, and the closed-form moments of its error."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,15 @@ class LinearErrors:
     @cached_property
     def matrix(self) -> Array:
         """The linear estimate. Its trace is the source rate, or 1, or d for a channel."""
-        return self.experiment.frame.dual.adjoint(self.experiment.data.frequencies())
+        experiment = self.experiment
+        if experiment.frame.is_well_conditioned:
+            # Only the noise goes through the rough inversion, so its error is a small share of that noise.
+            frequencies = experiment.data.frequencies()
+            probabilities = experiment.frame.masked(experiment.data.measurement.forward(experiment.rho))
+            rate = frequencies.sum() / probabilities.sum()
+            return rate * experiment.rho + experiment.frame.rough_dual.adjoint(frequencies - rate * probabilities)
+        parts = (piece.frame.dual.adjoint(piece.data.frequencies()) for piece in self.experiment.pieces())
+        return reduce(np.add, parts)
 
     @cached_property
     def is_usable(self) -> bool:
@@ -60,7 +69,7 @@ class LinearErrors:
         identity = np.eye(len(self.matrix))
         if trace(self.matrix) <= 0 or not data.frame.determines(identity):
             return False
-        return data.noise.fixes_totals or bool(self._influence(identity) ** 2 @ self._variances < _RATE_ERROR**2)
+        return data.noise.fixes_totals or self._shot_variance(identity) < _RATE_ERROR**2
 
     def expectation(self, observable: Array) -> Moments:
         centre = float(expectation(self.matrix, observable) / trace(self.matrix))
@@ -91,11 +100,62 @@ class LinearErrors:
         a square leaves the mean over pairs of distinct shots.
         """
         experiment = self.experiment
-        data = experiment.data
-        count = int(np.clip(_PROBE_ENTRIES // len(data.counts), _LEAST_PROBES, _MOST_PROBES))
+        count = int(np.clip(_PROBE_ENTRIES // len(experiment.data.counts), _LEAST_PROBES, _MOST_PROBES))
         rng = Stream.PROBES.of(experiment.seed)
+        errors = reduce(np.add, (rows.errors(count, rng) for rows in self._rows()))
+        return errors - trace(errors)[:, None, None] * experiment.rho
+
+    def _second_order_variance(self) -> float:
+        """Tr Σ², from as many probes as a table of this size needs."""
+        count = max(1, _PROBE_ENTRIES // len(self.experiment.data.counts))
+        shot_noise = self._shot_variance(self.probes[:count])
+        if not self.experiment.scatter:
+            return shot_noise
+        overlaps = expectation(self.probes[1:], self.probes[:-1])
+        return max(shot_noise, float(np.mean(overlaps**2)))
+
+    def _shot_variance(self, observables: Array) -> float:
+        """Of the estimate of Tr(Oρ), as a mean over any batch of `observables`."""
+        return sum(float((rows.influence(observables) ** 2 @ rows.variances).mean()) for rows in self._rows())
+
+    def _spread(self, observable: Array) -> tuple[float, float]:
+        less_mean = observable - expectation(self.experiment.rho, observable) * np.eye(len(observable))
+        variance = third = 0.0
+        for rows in self._rows():
+            influence = rows.influence(less_mean)
+            weighted = influence**2 * rows.variances
+            variance += float(weighted.sum()) + sum(each.of_sum(influence) for each in self.experiment.scatter)
+            third += float(weighted @ influence)
+        return variance, third / variance if variance and self.experiment.data.shot_noise else 0.0
+
+    def _rows(self) -> Iterable[_RowErrors]:
+        if not self.experiment.is_in_pieces:
+            return [self._all_rows]
+        return (replace(self._all_rows, experiment=piece) for piece in self.experiment.pieces())
+
+    @cached_property
+    def _all_rows(self) -> _RowErrors:
+        return _RowErrors(self.experiment, self.matrix, self.experiment.noisier(self.experiment.rho, _PSEUDO_EVENTS))
+
+    @cached_property
+    def _rate_weights(self) -> Array:
+        return self.experiment.frame.rough_dual.forward(np.eye(len(self.matrix)))
+
+
+@dataclass(frozen=True, eq=False)
+class _RowErrors:
+    """What the rows of one piece add to the error of the linear estimate `matrix`. Variances come from `likely`."""
+
+    experiment: Experiment
+    matrix: Array
+    likely: Array
+
+    def errors(self, count: int, rng: np.random.Generator) -> Array:
+        """Draws of shape (count, d, d)."""
+        experiment = self.experiment
+        data = experiment.data
         noise = rng.standard_normal((count, len(data.counts)), np.float32)
-        noise *= np.sqrt(data.counts if data.shot_noise else self._variances, dtype=np.float32)
+        noise *= np.sqrt(data.counts if data.shot_noise else self.variances, dtype=np.float32)
         if data.noise.fixes_totals:
             # A setting's one shot has no other to be compared with, so it is left as it is.
             shots = data.measurement.per_setting(data.counts)
@@ -104,35 +164,14 @@ class LinearErrors:
             noise -= data.measurement.per_row(centres) * data.counts
             noise *= data.measurement.per_row(np.sqrt(np.divide(shots, others, np.ones(len(shots)), where=others > 0)))
         changes = noise + sum(each.draw(count, rng) for each in experiment.scatter)
-        errors = experiment.frame.rough_dual.adjoint(changes * self._per_count)
-        return errors - trace(errors)[:, None, None] * experiment.rho
+        return experiment.frame.rough_dual.adjoint(changes * self._per_count)
 
-    def _second_order_variance(self) -> float:
-        """Tr Σ², from as many probes as a table of this size needs."""
-        count = max(1, _PROBE_ENTRIES // len(self._variances))
-        shot_noise = float((self._influence(self.probes[:count]) ** 2 @ self._variances).mean())
-        if not self.experiment.scatter:
-            return shot_noise
-        overlaps = expectation(self.probes[1:], self.probes[:-1])
-        return max(shot_noise, float(np.mean(overlaps**2)))
-
-    def _spread(self, observable: Array) -> tuple[float, float]:
-        less_mean = observable - expectation(self.experiment.rho, observable) * np.eye(len(observable))
-        influence = self._influence(less_mean)
-        weighted = influence**2 * self._variances
-        variance = float(weighted.sum()) + sum(each.of_sum(influence) for each in self.experiment.scatter)
-        return variance, float(weighted @ influence) / variance if variance and self.experiment.data.shot_noise else 0.0
-
-    def _influence(self, observable: Array) -> Array:
+    def influence(self, observable: Array) -> Array:
         """How far one more count in each row moves the estimate of Tr(Oρ), shape (..., rows)."""
         weights = self.experiment.frame.rough_dual.forward(observable)
         weights = self.experiment.data.noise.centred(weights, self._shares)
         weights *= self._per_count
         return weights
-
-    @cached_property
-    def _rate_weights(self) -> Array:
-        return self.experiment.frame.rough_dual.forward(np.eye(len(self.matrix)))
 
     @cached_property
     def _per_count(self) -> Array:
@@ -147,7 +186,7 @@ class LinearErrors:
         if not data.shot_noise:
             return experiment.means
         shots = experiment.exposure if data.noise.fixes_totals else data.total / data.settings
-        fitted = data.means(experiment.noisier(experiment.rho, _PSEUDO_EVENTS))
+        fitted = data.means(self.likely)
         return data.counts + (fitted - data.counts) * (_FEW_SHOTS / (shots + _FEW_SHOTS))
 
     @cached_property
@@ -155,7 +194,7 @@ class LinearErrors:
         return self._means * self._per_count * trace(self.matrix)
 
     @cached_property
-    def _variances(self) -> Array:
+    def variances(self) -> Array:
         """Of each row's count. Other values get what their scatter shows: constant, or growing with the mean."""
         data = self.experiment.data
         exposure = self.experiment.exposure

@@ -18,6 +18,7 @@ _ALWAYS_REFITTED = 16  # the dimension up to which that many take a tenth of a s
 _MOST_REFITTED = 36  # and up to which they are worth a second or two, where the linear estimate is poor
 _REFITTED_ROWS = 512  # of all refits of a larger matrix together: 16 at five qubits, and 4 at seven
 _LARGEST_REFITTED = 128  # beyond it there is one
+_DEAR_SWEEP = 2 * 10**7  # multiplications: 5,000 kets of six qubits
 
 _WILD_ERROR = 0.22  # of a fit, in the operator norm. Some fifty counts on two qubits leave so much
 _AVERAGING = 0.4  # the power of the dimension by which a larger matrix, with its many entries, bears more error
@@ -57,9 +58,16 @@ def affordable_refits(data: Counts) -> int:
     size = data.measurement.dimension
     has_linear_estimate = not data.space.modes  # that of a mode is drowned in noise
     if has_linear_estimate and size > _ALWAYS_REFITTED and (size > _MOST_REFITTED or _is_even(data)):
-        return _REFITTED_ROWS // size if size <= _LARGEST_REFITTED else 1
+        return 1 if size > _LARGEST_REFITTED or _is_dear(data) else _REFITTED_ROWS // size
     matrices = 16 * size**2  # about what the solver holds for each
     return int(np.clip(_REFIT_ENTRIES // (data.measurement.rows + matrices), ENOUGH_REFITS, _MOST_REFITS))
+
+
+def _is_dear(data: Counts) -> bool:
+    """Whether a refit takes a tenth of a second, while the linear estimate is at hand to give the scatter instead."""
+    measurement = data.measurement
+    is_large = measurement.rows * measurement.dimension**2 > _DEAR_SWEEP
+    return is_large and measurement.has_dear_rows and data.frame.is_well_conditioned
 
 
 def _is_even(data: Counts) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ketfit.arrays import Array, from_spectrum, gram
 from ketfit.data.counts import Counts
+from ketfit.data.pieces import pieces
 from ketfit.quantum.metrics import depolarised, expectation
 from ketfit.quantum.states import add_noise
 
@@ -80,12 +81,16 @@ class Fitted:
         if len(self._plain_noises) == 1:
             return 0.0
         white, local, bare = self._plain_noises
-        data = self.data
-        means = data.means(white)
-        changes = np.array([means - data.means(bare), data.means(local) - means])
-        weighted = changes / np.maximum(means, _LEAST_MEAN)
-        covariance = np.linalg.pinv(weighted @ changes.T)
-        stronger, towards = covariance @ (weighted @ (data.counts - means))
+        information = np.zeros((2, 2))
+        score = np.zeros(2)
+        for piece in pieces(self.data):
+            means = piece.means(white)
+            changes = np.array([means - piece.means(bare), piece.means(local) - means])
+            weighted = changes / np.maximum(means, _LEAST_MEAN)
+            information += weighted @ changes.T
+            score += weighted @ (piece.counts - means)
+        covariance = np.linalg.pinv(information)
+        stronger, towards = covariance @ score
         chance = np.sqrt(covariance[1, 1].clip(min=0))
         return float(np.clip((towards - chance) / max(1 + stronger, _LEAST_STRENGTH), 0, 1))
 

@@ -2,7 +2,7 @@
 
 Steps on the factor keep σ positive with no eigendecomposition. Alone they crawl, because the cost's
 curvature along entry (i, j) of A is about |s_i| + λ_j, for the eigenvalues s of its gradient S and λ
-of σ, and both span many decades. So each round diagonalises S and A†A once, for three uses:
+of σ, and both span many decades. So each round diagonalises S and A†A once (see `_spectrum`), for three uses:
 
 - the smallest s gives the certificate, always in double precision;
 - columns of A that are dying are dropped, and directions with s < 0 are added, so the rank adapts;
@@ -19,6 +19,7 @@ import numpy as np
 
 from ketfit.arrays import Array, assigned, dagger, gram, namespace
 from ketfit.devices import compiled, on_host
+from ketfit.estimators.dense.lowest import renewed_lowest
 from ketfit.measurement.likelihood import ROUNDING, Likelihood
 from ketfit.training.lbfgs import LBFGS, dot
 
@@ -31,6 +32,12 @@ _LONGEST_ROUND = 300
 # A round ends early once its gradient has shrunk as much as the gap must.
 _WEAKEST_SHRINK = 0.3  # it aims at least this low, to be worth its diagonalisations
 _SHRINK_MARGIN = 0.7  # and lower by this factor, since a near miss costs a whole round
+
+# Near the end the gradient hardly changes, so a large one has only its lowest eigenvalues renewed. Any earlier, that
+# hides downhill directions, and has tripled the steps.
+_LARGE_DIMENSION = 256
+_SETTLED_GAP = 3e-5  # in nats per count
+_SETTLED_GAIN = 10  # by which the last round must have cut the gap
 
 _SMALL_DIMENSION = 16  # up to here a narrower factor saves no time
 _SINGLE_FROM_DIMENSION = 32  # below it, converting costs more than single precision saves
@@ -111,11 +118,13 @@ def maximise(
     budget = float(_FIRST_ROUND)
     slow_rounds = 0
     idle_rounds = 0
+    settled = None  # the last spectrum, once the gradient changes so little that most of it still holds
     while True:
         sigma = gram(factor)
-        slopes, axes = eigh(likelihood.gradient(sigma))
-        least_slope = slopes[:, 0]
+        slopes, axes, least_slope = _spectrum(likelihood.gradient(sigma), factor, settled)
         gap = likelihood.gap(sigma, least_slope)
+        is_settled = gap[0] < _SETTLED_GAP * likelihood.total[0] and gap[0] < best_gap[active[0]] / _SETTLED_GAIN
+        settled = (slopes, axes) if is_settled else None
         slopes = slopes / likelihood.stiffness
         point = _Point(factor, slopes, axes, gap_per_count=(-slopes[:, 0]).clip(min=ROUNDING))
         distance = tolerance[active] / gap
@@ -146,6 +155,16 @@ def maximise(
         factor, scale, taken = _round(likelihood, point, distance, steps, scale, careful)
         iterations = iterations + taken
         budget = min(budget * _ROUND_GROWTH, _LONGEST_ROUND)
+
+
+def _spectrum(gradient: Array, factor: Array, settled: tuple[Array, Array] | None) -> tuple[Array, Array, Array]:
+    """The gradient's eigenvalues and eigenvectors, nearly enough for a round, and a true lower bound on the least."""
+    is_worthwhile = on_host(factor) and len(factor) == 1 and factor.shape[1] >= _LARGE_DIMENSION
+    renewed = renewed_lowest(gradient, factor, *settled) if settled and is_worthwhile else None
+    if renewed is not None:
+        return renewed
+    slopes, axes = eigh(gradient)
+    return slopes, axes, slopes[:, 0]
 
 
 def _try_interior(likelihood: Likelihood, sigma: Array, gap: Array, tolerance: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ketfit.arrays import Array, trace
 from ketfit.data.counts import Counts
+from ketfit.data.pieces import linear_estimates
 from ketfit.estimators.base import Method, Solution, require_dense_memory
 from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import hermitian_part, nearest_state
@@ -77,4 +78,4 @@ def _invert(data: Counts) -> Array:
 
 def _unscaled(data: Counts) -> Array:
     """Its trace is the source rate."""
-    return hermitian_part(data.frame.dual.adjoint(data.tabulated.frequencies()))
+    return hermitian_part(linear_estimates(data.tabulated, data.tabulated.counts))

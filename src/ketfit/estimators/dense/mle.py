@@ -8,9 +8,10 @@ import numpy as np
 
 from ketfit.arrays import Array, trace
 from ketfit.data.counts import Counts
+from ketfit.data.pieces import linear_estimates
 from ketfit.devices import placed
 from ketfit.estimators.base import Method, Solution, require_dense_memory
-from ketfit.estimators.dense.ascent import eigh, maximise
+from ketfit.estimators.dense.ascent import eigh, maximise, scaled_columns
 from ketfit.measurement.likelihood import Likelihood
 from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import hermitian_part, nearest_spectrum
@@ -22,6 +23,7 @@ _USUAL_GAP = 1e-6  # nats a count, which puts the fit within a thousandth of the
 _LEAST_GAP = 1e-9  # nats a count: rounding makes a smaller bound slow to reach
 _FIRST_GAP = 0.02  # nats a count at a usual start, from which progress is shown
 _START_NOISE = 0.002  # leaves no outcome impossible
+_LEAST_START_WIDTH = 64  # columns that share that noise. All d of them would make the first round the dearest
 
 
 @dataclass(frozen=True)
@@ -110,9 +112,15 @@ def _starts(data: Counts, likelihood: Likelihood, counts: Array) -> Array:
 def projected_starts(data: Counts, counts: Array) -> Array | None:
     """Factors of the projected linear estimates for a batch of `counts`; None unless those have a closed form."""
     dual = data.measurement.exact_dual if data.noise.fixes_totals else None
-    if dual is None or data.noise.measured(data.counts) is not None:
+    if dual is None:
         return None
-    linear = hermitian_part(dual.adjoint(data.noise.frequencies(counts)))
+    shots = data.measurement.per_setting(counts)
+    if not shots.all():
+        return None
+    # Equal shots cancel with the trace, which spares a large table several passes.
+    linear = dual.adjoint(counts) if shots.min() == shots.max() else linear_estimates(data, counts)
+    linear = hermitian_part(linear.astype(complex, copy=False))
     values, vectors = eigh(placed(linear / trace(linear)[:, None, None]))
-    spectrum = (1 - _START_NOISE) * nearest_spectrum(values) + _START_NOISE / values.shape[-1]
-    return vectors * np.sqrt(spectrum)[:, None]
+    spectrum = nearest_spectrum(values)
+    width = min(values.shape[-1], max(_LEAST_START_WIDTH, int(np.count_nonzero(spectrum, axis=-1).max())))
+    return scaled_columns(vectors, np.sqrt((1 - _START_NOISE) * spectrum + _START_NOISE / width), slice(-width, None))
