@@ -10,7 +10,8 @@ import pytest
 
 import ketfit as kf
 from ketfit.measurement.qubit import POVM_TABLE, basis_effects
-from ketfit.models.chain_likelihood import ChainWeights, log_probabilities
+from ketfit.models.chain_likelihood import log_probabilities
+from ketfit.models.chain_weights import ChainWeights
 from ketfit.models.recurrent import RecurrentDistribution
 from ketfit.models.sampled import POVMState
 from ketfit.quantum.mps import Chain

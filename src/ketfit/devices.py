@@ -14,6 +14,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from ketfit.compile_cache import keeping_compiled_code
 from ketfit.errors import DataError, one_of
 from ketfit.limits import require_address_space
 
@@ -78,6 +79,7 @@ def using_jax(bits: int) -> Iterator[None]:
         jax.debug_infs(False),
         jax.disable_jit(False),
         usual_promotion(),
+        keeping_compiled_code(),
     ):
         yield
 
@@ -93,9 +95,14 @@ def usual_promotion() -> Iterator[None]:
         yield
 
 
+def runs_on_host() -> bool:
+    """Whether no device was chosen, so that NumPy may do the work."""
+    return _chosen.get() == "cpu"
+
+
 def placed(array: Any) -> Any:
     """`array` on the chosen device."""
-    if _chosen.get() == "cpu":
+    if runs_on_host():
         return array
     import jax
 

@@ -8,6 +8,7 @@ loop over `Code.range` is a loop in the result.
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -19,8 +20,9 @@ from ketfit.arrays import Array
 LANES = 8
 """The numbers in a vector: a register of AVX2 in single precision. LLVM splits it where registers are shorter."""
 
+_CACHE_LINE = 64  # bytes
 _INDEX = ir.IntType(64)
-_NUMBERS = {"uint16": ir.IntType(16), "float32": ir.FloatType(), "float64": ir.DoubleType()}
+_NUMBERS = {"uint16": ir.IntType(16), "int32": ir.IntType(32), "float32": ir.FloatType(), "float64": ir.DoubleType()}
 _FUSED = ("contract",)  # lets a product and a sum be one instruction
 
 
@@ -34,16 +36,29 @@ class Vector:
     def __add__(self, other: Vector) -> Vector:
         return Vector(self.builder, self.builder.fadd(self.value, other.value, flags=_FUSED))
 
+    def __mul__(self, other: Vector) -> Vector:
+        return Vector(self.builder, self.builder.fmul(self.value, other.value, flags=_FUSED))
+
     def __rmul__(self, number: float) -> Vector:
-        return Vector(self.builder, self.builder.fmul(self._filled(number), self.value, flags=_FUSED))
+        return self.filled(number) * self
+
+    def __abs__(self) -> Vector:
+        return self.at_least(-1 * self)
 
     def __truediv__(self, other: Vector) -> Vector:
         return Vector(self.builder, self.builder.fdiv(self.value, other.value))
 
-    def at_least(self, number: float) -> Vector:
-        floor = self._filled(number)
-        is_above = self.builder.fcmp_ordered(">", self.value, floor)
-        return Vector(self.builder, self.builder.select(is_above, self.value, floor))
+    def at_least(self, floor: Vector) -> Vector:
+        is_above = self.builder.fcmp_ordered(">", self.value, floor.value)
+        return Vector(self.builder, self.builder.select(is_above, self.value, floor.value))
+
+    def total(self) -> Vector:
+        """The sum of the lanes, in every lane."""
+        vector = self
+        for bit in range(LANES.bit_length() - 1):
+            partners = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [lane ^ 1 << bit for lane in range(LANES)])
+            vector += Vector(self.builder, self.builder.shuffle_vector(vector.value, vector.value, partners))
+        return vector
 
     def in_precision_of(self, other: Vector) -> Vector:
         own, wanted = self.value.type, other.value.type
@@ -53,8 +68,9 @@ class Vector:
             convert = self.builder.fpext if isinstance(own.element, ir.FloatType) else self.builder.fptrunc
         return self if own == wanted else Vector(self.builder, convert(self.value, wanted))
 
-    def _filled(self, number: float) -> ir.Constant:
-        return ir.Constant(self.value.type, [number] * LANES)
+    def filled(self, number: float) -> Vector:
+        """A vector of this precision, with `number` in every lane."""
+        return Vector(self.builder, ir.Constant(self.value.type, [float(number)] * LANES))
 
 
 @dataclass(frozen=True)
@@ -66,27 +82,40 @@ class Memory:
 
     def after(self, size: int, times: ir.Value | int = 1) -> Memory:
         """The array from the index size × times on."""
-        count = _INDEX(times) if isinstance(times, int) else times
-        return Memory(self.builder, self.builder.gep(self.pointer, [self.builder.mul(count, _INDEX(size))]))
+        index = _INDEX(size * times) if isinstance(times, int) else self.builder.mul(times, _INDEX(size))
+        return Memory(self.builder, self.builder.gep(self.pointer, [index]))
 
     def load(self, stride: int = 1) -> Vector:
-        """The first vector, whose numbers lie `stride` apart."""
+        """The first vector, whose numbers lie `stride` apart. At 0, the first number fills every lane."""
+        builder = self.builder
         if stride == 1:
-            return Vector(self.builder, self.builder.load(self._as_vectors(), align=1))
+            return Vector(builder, builder.load(self._as_vectors(), align=1))
         value = ir.Constant(self._as_vectors().type.pointee, ir.Undefined)
-        for lane in range(LANES):
-            value = self.builder.insert_element(
-                value, self.builder.load(self.after(stride, lane).pointer), _INDEX(lane)
-            )
-        return Vector(self.builder, value)
+        for lane in range(LANES if stride else 1):
+            value = builder.insert_element(value, builder.load(self.after(stride, lane).pointer), _INDEX(lane))
+        firsts = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        return Vector(builder, value if stride else builder.shuffle_vector(value, value, firsts))
 
     def store(self, vector: Vector, stride: int = 1) -> None:
+        """The inverse of `load`."""
         if stride == 1:
             self.builder.store(vector.value, self._as_vectors(), align=1)
             return
-        for lane in range(LANES):
+        for lane in range(LANES if stride else 1):
             number = self.builder.extract_element(vector.value, _INDEX(lane))
             self.builder.store(number, self.after(stride, lane).pointer)
+
+    def load_all(self, count: int, step: int = LANES) -> list[Vector]:
+        """So many vectors, which start `step` numbers apart."""
+        return [self.after(step, place).load() for place in range(count)]
+
+    def store_all(self, vectors: Sequence[Vector], step: int = LANES) -> None:
+        for place, vector in enumerate(vectors):
+            self.after(step, place).store(vector)
+
+    def index(self) -> ir.Value:
+        """The first of some integers, for use in `after`."""
+        return self.builder.zext(self.builder.load(self.pointer), _INDEX)
 
     def _as_vectors(self) -> ir.Value:
         return self.builder.bitcast(self.pointer, ir.VectorType(self.pointer.type.pointee, LANES).as_pointer())
@@ -96,8 +125,11 @@ class Memory:
 class Code:
     builder: ir.IRBuilder
 
-    def range(self, count: int) -> Iterator[ir.Value]:
+    def range(self, count: int) -> Iterator[ir.Value | int]:
         """The body of a `for` over this is recorded once, and runs `count` times, which is at least 1."""
+        if count == 1:
+            yield 0
+            return
         builder = self.builder
         before = builder.block
         body = builder.append_basic_block()
@@ -134,8 +166,19 @@ class Kernel:
         )
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(module)), machine)  # owns the machine code
         self._engine.finalize_object()
-        signature = ctypes.CFUNCTYPE(None, *(np.ctypeslib.ndpointer(dtype, flags="C") for dtype in dtypes))
-        self._run = signature(self._engine.get_function_address("kernel"))
+        self._dtypes = list(dtypes)
+        self._run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(dtypes))(
+            self._engine.get_function_address("kernel")
+        )
 
     def __call__(self, *arrays: Array) -> None:
-        self._run(*arrays)
+        assert [array.dtype for array in arrays] == self._dtypes and all(array.flags.c_contiguous for array in arrays)
+        self._run(*(array.ctypes.data for array in arrays))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Starting on a line of the cache. A vector that lies across two lines takes twice as long."""
+    size = prod(shape)
+    roomy = np.zeros(size + _CACHE_LINE, dtype)
+    start = -roomy.ctypes.data % _CACHE_LINE // roomy.itemsize
+    return roomy[start : start + size].reshape(shape)

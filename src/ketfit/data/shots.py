@@ -54,4 +54,6 @@ class Shots:
     def spread(self, first: int, count: int) -> Array:
         """Shots at multiples of the golden ratio. Any run of them covers the data evenly, as random draws would not."""
         places = np.arange(first, first + count) * _GOLDEN % 1 * self.total
+        if self.counts.min() == self.counts.max() == 1:  # as with many qubits, where the search would be slow
+            return self.table.take(places.astype(np.intp), axis=0, mode="clip")
         return self.table[np.searchsorted(self.counts.cumsum()[:-1], places, side="right")]

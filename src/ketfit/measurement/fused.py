@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ketfit.arrays import Array, has_whole_numbers
-from ketfit.lanes import LANES, Code, Kernel, Memory, Vector
+from ketfit.lanes import LANES, Code, Kernel, Memory, Vector, aligned_zeros
 from ketfit.measurement.base import PROBABILITY_FLOOR
 from ketfit.quantum.kronecker import kron
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
@@ -26,7 +26,6 @@ Born = tuple[tuple[float, ...], ...]
 
 _LEAST_BLOCKS = 64  # three qubits: 27 groups for threads to share in Pauli bases, and 8 in a tetrahedral one
 _CACHED_KERNELS = 8
-_CACHE_LINE = 64  # bytes. A vector that lies across two lines takes twice as long
 _SKEW = 16  # numbers after each run of 4ᵏ. Runs a power of two apart would all compete for one place in the cache
 
 
@@ -62,7 +61,7 @@ class FusedRatios:
         kernel = _kernel(self._others, self._gain * PROBABILITY_FLOOR[real.itemsize], real, counts.dtype)
 
         def work(numbers: Iterator[int]) -> None:
-            scratch = _aligned(_scratch_size(self._others), real)
+            scratch = aligned_zeros((_scratch_size(self._others),), real)
             for number in numbers:
                 kernel(groups[number], counts[number], scratch)
 
@@ -86,11 +85,6 @@ def _scratch_size(borns: Sequence[Born]) -> int:
     return LANES * 4 ** len(borns) + branches
 
 
-def _aligned(size: int, dtype: np.dtype[Any]) -> Array:
-    roomy = np.empty(size + _CACHE_LINE, dtype)
-    return roomy[-roomy.ctypes.data % _CACHE_LINE // dtype.itemsize :]
-
-
 @lru_cache(maxsize=_CACHED_KERNELS)
 def _kernel(borns: tuple[Born, ...], floor: float, real: np.dtype[Any], of_counts: np.dtype[Any]) -> Kernel:
     return Kernel(partial(_group, borns, floor), (real, of_counts, real))
@@ -111,10 +105,10 @@ def _walk(borns: Sequence[Born], floor: float, code: Code, coefficients: Memory,
     born, *later = borns
     transposed = tuple(zip(*born, strict=True))
     if not later:
-        probabilities = _times(born, _loaded(coefficients, 4, LANES))
-        seen = _loaded(counts, len(born), LANES)
-        ratios = [n.in_precision_of(p) / p.at_least(floor) for n, p in zip(seen, probabilities, strict=True)]
-        _store(coefficients, _times(transposed, ratios), LANES)
+        probabilities = _times(born, coefficients.load_all(4))
+        seen = counts.load_all(len(born))
+        ratios = [n.in_precision_of(p) / p.at_least(p.filled(floor)) for n, p in zip(seen, probabilities, strict=True)]
+        coefficients.store_all(_times(transposed, ratios))
         return
 
     # Each effect of the first qubit has a branch: the coefficients of the later qubits, given that effect.
@@ -122,25 +116,16 @@ def _walk(borns: Sequence[Born], floor: float, code: Code, coefficients: Memory,
     quarter = LANES * strings
     branch = quarter + _SKEW
     for string in code.range(strings):
-        paulis = _loaded(coefficients.after(LANES, string), 4, quarter)
-        _store(free.after(LANES, string), _times(born, paulis), branch)
+        paulis = coefficients.after(LANES, string).load_all(4, quarter)
+        free.after(LANES, string).store_all(_times(born, paulis), branch)
     for effect in code.range(len(born)):
         own_counts = counts.after(LANES * prod(map(len, later)), effect)
         _walk(later, floor, code, free.after(branch, effect), own_counts, free.after(branch, len(born)))
     for string in code.range(strings):
-        effects = _loaded(free.after(LANES, string), len(born), branch)
-        _store(coefficients.after(LANES, string), _times(transposed, effects), quarter)
+        effects = free.after(LANES, string).load_all(len(born), branch)
+        coefficients.after(LANES, string).store_all(_times(transposed, effects), quarter)
 
 
 def _times(matrix: Born, vectors: Sequence[Vector]) -> list[Vector]:
     rows = ([entry * vector for entry, vector in zip(row, vectors, strict=True) if entry] for row in matrix)
     return [reduce(add, terms or [0.0 * vectors[0]]) for terms in rows]
-
-
-def _loaded(memory: Memory, count: int, step: int) -> list[Vector]:
-    return [memory.after(step, place).load() for place in range(count)]
-
-
-def _store(memory: Memory, vectors: Sequence[Vector], step: int) -> None:
-    for place, vector in enumerate(vectors):
-        memory.after(step, place).store(vector)

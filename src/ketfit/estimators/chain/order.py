@@ -69,10 +69,11 @@ def _smoothed(links: Array, order: Array) -> Array:
 
 
 def _groups(links: Array) -> list[Array]:
-    from scipy.sparse.csgraph import connected_components
-
-    count, labels = connected_components(links > 0, directed=False)
-    return [np.flatnonzero(labels == label) for label in range(count)]
+    """The sets of qubits that links connect. SciPy's search would take longer to import than a small fit does."""
+    reaches = (links > 0) | (links.T > 0) | np.eye(len(links), dtype=bool)
+    for _ in range(len(links).bit_length()):  # each pass doubles the length of the paths
+        reaches = reaches.astype(np.float32) @ reaches.astype(np.float32) > 0
+    return [np.flatnonzero(reaches[first]) for first in np.unique(reaches.argmax(axis=1))]
 
 
 def _correlations(shots: Shots) -> Array:

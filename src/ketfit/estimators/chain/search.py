@@ -7,11 +7,13 @@ import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
-from ketfit.estimators.iterative.minibatches import Trainer
+from ketfit.devices import runs_on_host
+from ketfit.estimators.iterative.minibatches import ShotModel, Trainer
 from ketfit.estimators.iterative.options import Resumable, tolerance_in_nats
 from ketfit.limits import has_memory, require_memory
 from ketfit.models.chain import exact_log_probabilities
-from ketfit.models.chain_likelihood import ChainWeights, log_probabilities
+from ketfit.models.chain_on_host import MOST_ENTRIES, HostChain, entries_of
+from ketfit.models.chain_weights import ChainWeights
 from ketfit.training.mixtures import Mixture
 from ketfit.training.trainer import Progress
 
@@ -197,9 +199,8 @@ class Search:
 
     def _trained(self, start: ChainWeights, kraus: int, schedule: _Schedule) -> _Candidate:
         weights, training = self.trainer.run(
-            log_probabilities,
+            self._model(start, kraus),
             start,
-            self._effects(kraus),
             judge=self.trainer.held,
             rate=schedule.rate,
             batch=schedule.batch,
@@ -250,9 +251,8 @@ class Search:
         tolerance = tolerance_in_nats(self._data, self._method, usual)
         schedule = _FINAL if self._data.total > _FEW_SHOTS else _FINAL_FOR_FEW_SHOTS
         weights, training = self.trainer.run(
-            log_probabilities,
+            self._model(best.weights, best.kraus),
             best.weights,
-            self._effects(best.kraus),
             judge=self.trainer.kept,
             rate=schedule.rate,
             batch=schedule.batch,
@@ -262,8 +262,15 @@ class Search:
         )
         return weights, training.converged, tolerance
 
-    def _effects(self, kraus: int) -> tuple[Array]:
-        return (self.bras if kraus == 1 and self.bras is not None else self.paulis,)
+    def _model(self, weights: ChainWeights, kraus: int) -> ShotModel:
+        effects = self.bras if kraus == 1 and self.bras is not None else self.paulis
+        bond = weights.tensors.shape[1]
+        if runs_on_host() and entries_of(bond, effects) <= MOST_ENTRIES:
+            return HostChain(effects, bond)
+        from ketfit.estimators.iterative.in_jax import JaxModel
+        from ketfit.models.chain_likelihood import log_probabilities
+
+        return JaxModel(log_probabilities, (effects,))
 
 
 def _stacked(parts: list[Array]) -> Array:

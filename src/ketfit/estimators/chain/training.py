@@ -10,7 +10,7 @@ from ketfit.estimators.chain.visibility import why_unseen
 from ketfit.estimators.iterative import claims
 from ketfit.estimators.iterative.options import PURE_NOTE, Resumable
 from ketfit.models.chain import ChainState
-from ketfit.models.chain_likelihood import ChainWeights
+from ketfit.models.chain_weights import ChainWeights
 from ketfit.models.state import State
 from ketfit.models.wrapped import Reordered, Whitened
 from ketfit.quantum.mps import Chain

@@ -85,7 +85,8 @@ def learn_by_gradient(
     progress: Progress | None,
 ) -> Learned:
     """`starts` is a number of random restarts, or the point at which an earlier run ended."""
-    from ketfit.training.gradients import Layout, loss_objective, named_arrays
+    from ketfit.training.gradients import loss_objective
+    from ketfit.training.layout import Layout, named_arrays
 
     size = pairs.inputs.shape[1]
     rng = np.random.default_rng(seed)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ketfit.data.counts import Counts
 from ketfit.estimators.iterative.options import Trained, tolerance_in_nats
-from ketfit.training.gradients import Layout, Tree
+from ketfit.training.layout import Layout, Tree
 from ketfit.training.lbfgs import Objective
 from ketfit.training.trainer import ExactSteps, Progress, Training, train
 

@@ -1,31 +1,41 @@
 """Training on a few shots at a time, with some held out to judge by."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
-import jax
 import numpy as np
 
-from ketfit.arrays import Array, in_chunks
+from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
-from ketfit.devices import jitted, using_jax
 from ketfit.estimators.iterative.holding import MARGIN_NATS, kept_and_held
 from ketfit.estimators.iterative.options import Resumable
-from ketfit.training.gradients import Tree
-from ketfit.training.noisy import NoisySteps
-from ketfit.training.trainer import Progress, Training, train
-
-LogProbabilities = Callable[..., Any]
-"""ln p for each row, given (parameters, table, *arguments)."""
-
-_CHUNK = 1024
-"""The rows that are evaluated at once. It trades memory against the number of calls."""
+from ketfit.training.adam import AdamSteps
+from ketfit.training.layout import Layout, Tree
+from ketfit.training.trainer import ExactSteps, Progress, Restorable, Stepper, Training, train
 
 _WINDOW = 100
 """Steps whose points are averaged for one look at the loss. More cancel more jitter, and notice a plateau later."""
+
+_EXACT_ROWS = 1500
+"""Four qubits in Pauli bases. So few rows cost no more than a batch or two, and exact steps go ten times as far."""
+
+_EXACT_WINDOW = 10
+
+
+class ShotModel(Protocol):
+    def log_probabilities(self, parameters: Tree, table: Array) -> Array:
+        """ln p for each row."""
+
+    def stepper(self, *arguments: Any, **options: Any) -> AdamSteps:
+        """For minus the mean of those, where each draw is a table. It takes the arguments of `AdamSteps`."""
+
+
+@runtime_checkable
+class ExactModel(Protocol):
+    def gradient(self, parameters: Tree, table: Array, counts: Array) -> tuple[float, Tree]:
+        """Minus the mean of ln p over all `counts`, and its gradient."""
 
 
 class Trainer:
@@ -47,9 +57,8 @@ class Trainer:
 
     def run(
         self,
-        model: LogProbabilities,
+        model: ShotModel,
         start: Tree,
-        arguments: tuple[Any, ...],
         *,
         judge: Shots,
         rate: float,
@@ -59,7 +68,7 @@ class Trainer:
         refinements: int,
         most_steps: int | None = None,
     ) -> tuple[Tree, Training]:
-        """Adam on the kept shots, until the loss on `judge` gains less than `tolerance` a shot."""
+        """Steps on the kept shots, until the loss on `judge` gains less than `tolerance` a shot."""
         done = self.steps
         limit = self._method.max_iterations
         if most_steps:
@@ -69,48 +78,50 @@ class Trainer:
             shots = self.kept.spread((done + first) * batch, steps * batch)
             return shots.reshape(steps, batch, -1)
 
-        stepper = NoisySteps(
-            _BatchLoss(model),
-            partial(_mean_loss, judge, model, arguments),
-            start,
-            arguments,
-            rate=rate,
-            window=min(_WINDOW, limit),
-            feed=feed,
-            refinements=refinements,
-        )
+        score = partial(_mean_loss, judge, model)
+        stepper: Stepper
+        if isinstance(model, ExactModel) and len(self.kept.table) <= _EXACT_ROWS:
+            stepper = _WholeTableSteps(model, self.kept, score, start, min(_EXACT_WINDOW, limit))
+        else:
+            stepper = model.stepper(
+                score, start, rate=rate, window=min(_WINDOW, limit), feed=feed, refinements=refinements
+            )
         training = train(
             stepper,
             tolerance=tolerance,
             patience=patience,
             max_steps=limit,
             progress=self._progress,
-            checkpoint=self._checkpoint,
+            checkpoint=self._checkpoint if isinstance(stepper, Restorable) else None,
         )
-        found = stepper.layout.unflatten(training.point)
+        found = Layout.of(start).unflatten(training.point)
         # The history stays on one scale, that of the held-out shots.
         history = training.history + np.array([done, 0])
         if judge is not self.held:
-            history[:, 1] += _mean_loss(self.held, model, arguments, found) - training.loss
+            history[:, 1] += _mean_loss(self.held, model, found) - training.loss
         self.history = np.concatenate([self.history, history])
         return found, training
 
 
-def _mean_loss(shots: Shots, model: LogProbabilities, arguments: tuple[Any, ...], parameters: Tree) -> float:
+class _WholeTableSteps(ExactSteps):
+    """L-BFGS on all of the `kept` shots, watched by another `score`. It is too quick to need a checkpoint."""
+
+    def __init__(
+        self, model: ExactModel, kept: Shots, score: Callable[[Tree], float], start: Tree, window: int
+    ) -> None:
+        layout = Layout.of(start)
+
+        def objective(points: Array) -> tuple[Array, Array]:
+            loss, gradient = model.gradient(layout.unflatten(points[0]), kept.table, kept.counts)
+            return np.array([loss]), layout.flatten(gradient)[None]
+
+        super().__init__(objective, layout.flatten(start)[None], window)
+        self._score = lambda: score(layout.unflatten(self.points[0]))
+
+    def losses(self) -> Array:
+        return np.array([self._score()])
+
+
+def _mean_loss(shots: Shots, model: ShotModel, parameters: Tree) -> float:
     """Minus the mean log-likelihood."""
-    with using_jax(bits=32):
-        parameters = jax.device_put(parameters)
-        arguments = jax.device_put(arguments)
-        compiled_model = jitted(model, static=())
-        logs = in_chunks(lambda rows: compiled_model(parameters, rows, *arguments), shots.table, _CHUNK)
-    return float(-shots.counts @ logs / shots.total)
-
-
-@dataclass(frozen=True)
-class _BatchLoss:
-    """It compares by its model, so that compiled code is shared between trainings."""
-
-    model: LogProbabilities
-
-    def __call__(self, parameters: Tree, table: Any, *arguments: Any) -> Any:
-        return -self.model(parameters, table, *arguments).mean()
+    return float(-shots.counts @ model.log_probabilities(parameters, shots.table) / shots.total)

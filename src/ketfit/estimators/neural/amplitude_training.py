@@ -18,7 +18,8 @@ from ketfit.measurement.product import Product
 from ketfit.models.purified import Purification
 from ketfit.models.state import FactorState
 from ketfit.quantum.space import spin_count
-from ketfit.training.gradients import Layout, Tree, chained_objective, evaluate, named_arrays
+from ketfit.training.gradients import chained_objective, evaluate
+from ketfit.training.layout import Layout, Tree, named_arrays
 from ketfit.training.trainer import Progress
 
 _COUPLED_SPINS = 14

@@ -25,7 +25,8 @@ from ketfit.models.boltzmann import Boltzmann, ContrastiveDivergence, cross_entr
 from ketfit.models.sampled import Distribution, PositiveState, POVMState
 from ketfit.models.state import FactorState, MatrixState, State
 from ketfit.quantum.metrics import hermitian_part
-from ketfit.training.gradients import Layout, loss_objective, named_arrays
+from ketfit.training.gradients import loss_objective
+from ketfit.training.layout import Layout, named_arrays
 from ketfit.training.trainer import Progress, Training, train
 
 _EXACT_OUTCOMES = 2**16
@@ -183,9 +184,9 @@ def _contrast(
     arguments = (table, shares.cumsum().astype(np.float32), means.astype(np.float32))
     stepper = NoisySteps(
         loss,
+        arguments,
         lambda centred: score(centred.uncentred(means)),
         start,
-        arguments,
         rate=_CD_RATE,
         window=min(_CD_WINDOW, method.max_iterations),
         feed=partial(random_keys, seed),

@@ -7,13 +7,14 @@ import numpy as np
 
 from ketfit.data.counts import Counts
 from ketfit.estimators.base import Solution
+from ketfit.estimators.iterative.in_jax import JaxModel
 from ketfit.estimators.iterative.minibatches import Trainer
 from ketfit.estimators.iterative.options import Resumable, tolerance_in_nats
 from ketfit.estimators.neural.outcome_training import LISTED_OUTCOMES, outcome_state
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Grid, Product
 from ketfit.models.recurrent import Recurrent, RecurrentDistribution
-from ketfit.training.gradients import named_arrays
+from ketfit.training.layout import named_arrays
 from ketfit.training.trainer import Progress
 
 _TRIAL_STEPS = 1000
@@ -60,9 +61,8 @@ def train_recurrent(shots: Counts, method: Resumable, hidden: int, seed: int, pr
 
     def run(network: Recurrent, rate: float, most_steps: int | None = None) -> _Run:
         found, training = trainer.run(
-            Recurrent.log_probabilities,
+            JaxModel(Recurrent.log_probabilities),
             network,
-            arguments=(),
             judge=trainer.held,
             rate=rate,
             batch=_BATCH,
