@@ -39,7 +39,7 @@ def test_a_chains_gradient_is_the_one_that_jax_finds(bond, kraus, noise, white, 
     coefficients = bras if kraus == 1 and not noise else paulis
     table = rng.integers(effects, size=(300, qubits), dtype=np.uint8)
     model = HostChain(coefficients, bond)
-    loss, gradient = model.gradient(weights, table)
+    loss, gradient = model.gradient(weights, table, np.ones(len(table)))
 
     def mean_and_logs(weights):
         logs = log_probabilities(weights, table, coefficients)

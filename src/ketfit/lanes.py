@@ -26,6 +26,14 @@ _NUMBERS = {"uint16": ir.IntType(16), "int32": ir.IntType(32), "float32": ir.Flo
 _FUSED = ("contract",)  # lets a product and a sum be one instruction
 
 
+type Index = ir.Value | int
+"""A whole number: one that the kernel works out, or one that is built in."""
+
+
+def _recorded(index: Index) -> ir.Value:
+    return _INDEX(index) if isinstance(index, int) else index
+
+
 @dataclass(frozen=True)
 class Vector:
     """`LANES` numbers that are worked on together."""
@@ -35,6 +43,9 @@ class Vector:
 
     def __add__(self, other: Vector) -> Vector:
         return Vector(self.builder, self.builder.fadd(self.value, other.value, flags=_FUSED))
+
+    def __sub__(self, other: Vector) -> Vector:
+        return Vector(self.builder, self.builder.fsub(self.value, other.value, flags=_FUSED))
 
     def __mul__(self, other: Vector) -> Vector:
         return Vector(self.builder, self.builder.fmul(self.value, other.value, flags=_FUSED))
@@ -74,14 +85,37 @@ class Vector:
 
 
 @dataclass(frozen=True)
+class Complex:
+    real: Vector
+    imag: Vector
+
+    def __add__(self, other: Complex) -> Complex:
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __mul__(self, other: Complex) -> Complex:
+        return Complex(self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real)
+
+    def __rmul__(self, number: complex) -> Complex:
+        """For a number that is real or imaginary."""
+        if number.imag:
+            return Complex(-number.imag * self.imag, number.imag * self.real)
+        return Complex(number.real * self.real, number.real * self.imag)
+
+    def conjugate(self) -> Complex:
+        return Complex(self.real, -1 * self.imag)
+
+
+@dataclass(frozen=True)
 class Memory:
     """Stands for a contiguous array. Indices count its numbers, and a vector is `LANES` of them."""
 
     builder: ir.IRBuilder
     pointer: ir.Value
 
-    def after(self, size: int, times: ir.Value | int = 1) -> Memory:
+    def after(self, size: int, times: Index = 1) -> Memory:
         """The array from the index size × times on."""
+        if isinstance(times, int) and not size * times:
+            return self
         index = _INDEX(size * times) if isinstance(times, int) else self.builder.mul(times, _INDEX(size))
         return Memory(self.builder, self.builder.gep(self.pointer, [index]))
 
@@ -125,9 +159,15 @@ class Memory:
 class Code:
     builder: ir.IRBuilder
 
-    def range(self, count: int) -> Iterator[ir.Value | int]:
+    def place(self, first: ir.Value, others: Sequence[Index], size: Index) -> ir.Value:
+        """The flat index into an array whose axes after the first all have this `size`."""
+        for index in others:
+            first = self.builder.add(self.builder.mul(first, _recorded(size)), _recorded(index))
+        return first
+
+    def range(self, count: Index) -> Iterator[Index]:
         """The body of a `for` over this is recorded once, and runs `count` times, which is at least 1."""
-        if count == 1:
+        if isinstance(count, int) and count == 1:
             yield 0
             return
         builder = self.builder
@@ -141,7 +181,7 @@ class Code:
         following = builder.add(index, _INDEX(1))
         index.add_incoming(following, builder.block)
         after = builder.append_basic_block()
-        builder.cbranch(builder.icmp_signed("<", following, _INDEX(count)), body, after)
+        builder.cbranch(builder.icmp_signed("<", following, _recorded(count)), body, after)
         builder.position_at_end(after)
 
 
@@ -172,13 +212,28 @@ class Kernel:
         )
 
     def __call__(self, *arrays: Array) -> None:
-        assert [array.dtype for array in arrays] == self._dtypes and all(array.flags.c_contiguous for array in arrays)
-        self._run(*(array.ctypes.data for array in arrays))
+        assert [array.dtype for array in arrays] == self._dtypes
+        self._run(*map(_address, arrays))
+
+
+def _address(array: Array) -> int:
+    """Several times faster than `array.ctypes`."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))  # refuses one that is not contiguous
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Starting on a line of the cache. A vector that lies across two lines takes twice as long."""
     size = prod(shape)
     roomy = np.zeros(size + _CACHE_LINE, dtype)
-    start = -roomy.ctypes.data % _CACHE_LINE // roomy.itemsize
+    start = -_address(roomy) % _CACHE_LINE // roomy.itemsize
     return roomy[start : start + size].reshape(shape)
+
+
+def in_lanes(values: Array, dtype: Any) -> Array:
+    """From (count, ...) to (groups, numbers, LANES): each eight side by side, with zeros after the last."""
+    rows = values.reshape(len(values), -1)
+    lanes = aligned_zeros((-(-len(rows) // LANES), rows.shape[1], LANES), dtype)
+    for group, start in zip(lanes, range(0, len(rows), LANES), strict=True):
+        own = rows[start : start + LANES]
+        group[:, : len(own)] = own.T
+    return lanes

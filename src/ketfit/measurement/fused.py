@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ketfit.arrays import Array, has_whole_numbers
-from ketfit.lanes import LANES, Code, Kernel, Memory, Vector, aligned_zeros
+from ketfit.lanes import LANES, Code, Kernel, Memory, Vector, aligned_zeros, in_lanes
 from ketfit.measurement.base import PROBABILITY_FLOOR
 from ketfit.quantum.kronecker import kron
 from ketfit.quantum.pauli_basis import from_pauli, to_pauli
@@ -42,7 +42,9 @@ class FusedRatios:
         self._others = tuple(tuple(map(tuple, born.tolist())) for born in scaled)
         self._gain = 1 / prod(float(size.max()) for size in sizes)
         self._leading = np.pad(leading, ((0, -len(leading) % LANES), (0, 0)))
-        self._counts = [_in_lanes(each.reshape(len(leading), -1)) for each in counts]
+        is_short = counts.max() <= np.iinfo(np.uint16).max and has_whole_numbers(counts)
+        dtype = np.uint16 if is_short else np.result_type(counts.dtype, np.float32)
+        self._counts = [in_lanes(each.reshape(len(leading), -1), dtype) for each in counts]
 
     def __call__(self, rho: Array) -> Array:
         coefficients = to_pauli(rho)
@@ -67,16 +69,6 @@ class FusedRatios:
 
         on_every_core(work, len(groups))
         np.matmul(leading.T, blocks, out=coefficients)
-
-
-def _in_lanes(counts: Array) -> Array:
-    """(blocks, rows of a block) to (groups, rows of a block, lanes), in 16 bits if those hold every count exactly."""
-    is_short = counts.max() <= np.iinfo(np.uint16).max and has_whole_numbers(counts)
-    lanes = np.zeros((-(-len(counts) // LANES), counts.shape[1], LANES), np.uint16 if is_short else counts.dtype)
-    for group, start in zip(lanes, range(0, len(counts), LANES), strict=True):
-        own = counts[start : start + LANES]
-        group[:, : len(own)] = own.T
-    return lanes
 
 
 def _scratch_size(borns: Sequence[Born]) -> int:

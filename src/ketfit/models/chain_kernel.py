@@ -1,27 +1,39 @@
 """The innermost loops of a chain's likelihood on the processor: each shot's bond state, passed along the chain and back.
 
-A bond state is a real vector, the `head`. At each qubit it is multiplied by Σ_k c_k M[pick_k], for a few picks among
-the chain's matrices, and scaled to a size of 1. Heads and the rows of matrices are padded to whole vectors.
+A bond state is a real vector, the `head`. At each qubit it is multiplied by Σ_k w_k M[pick_k], for a few picks among
+the chain's matrices, and scaled to a size of 1. A lone pick has no weight. The gradient in a head is its `tail`.
+
+| Array | Shape |
+|---|---|
+| matrices, transposed, slopes | (any, entries, padded) |
+| picks, weights | (qubits, shots, picks) |
+| heads | (qubits + 1, shots, padded) |
+| inverse_scales | (qubits, shots) |
+| tails | (shots, padded) |
+| room | (together, padded) |
+
+One shot's products each wait for the one before, so a few shots are worked on together.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache, partial, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ketfit.lanes import LANES, Code, Kernel, Memory, Vector
+from ketfit.lanes import LANES, Code, Index, Kernel, Memory, Vector
 from ketfit.models.chain_weights import LEAST_SIZE
 
-_UNROLLED_PRODUCTS = 80  # of vectors in one pass of a loop. More take longer to compile, and gain nothing
+_SUMS_AT_ONCE = 8  # what a processor needs to start two products in each cycle, when each takes four
+_UNROLLED_PRODUCTS = 48  # in one pass of a loop. More take longer to compile, and gain little
 _CACHED_KERNELS = 32
 _REAL = np.dtype(np.float32)
 _PICK = np.dtype(np.int32)
 
 
 class Sizes(NamedTuple):
-    """`entries` are those of a head, and `picks` those of a shot at one qubit."""
+    """`entries` are those of a head, and `picks` those of a shot at one qubit. `shots` is a multiple of 8."""
 
     qubits: int
     shots: int
@@ -29,106 +41,127 @@ class Sizes(NamedTuple):
     picks: int
 
     @property
+    def vectors(self) -> int:
+        return -(-self.entries // LANES)
+
+    @property
     def padded(self) -> int:
-        return -(-self.entries // LANES) * LANES
+        return self.vectors * LANES
+
+    @property
+    def together(self) -> int:
+        """The shots that are worked on at once: a power of two."""
+        return 1 << max(0, (_SUMS_AT_ONCE // self.vectors).bit_length() - 1)
+
+    @property
+    def run(self) -> int:
+        """The rows of a matrix that one pass of a loop takes."""
+        most = _UNROLLED_PRODUCTS // (self.together * self.vectors)
+        return max(rows for rows in range(1, most + 1) if self.entries % rows == 0)
+
+
+class _Shot(NamedTuple):
+    """Where the numbers of one shot at one qubit lie."""
+
+    picks: Memory
+    weights: Memory
+    head: Memory
+    inverse_scale: Memory
+
+    def after(self, sizes: Sizes, size: int, times: Index = 1) -> _Shot:
+        lengths = (sizes.picks, sizes.picks, sizes.padded, 1)
+        return _Shot(*(memory.after(length * size, times) for memory, length in zip(self, lengths, strict=True)))
 
 
 @lru_cache(maxsize=_CACHED_KERNELS)
 def forward_kernel(sizes: Sizes) -> Kernel:
-    """Takes matrices (any, entries, padded), picks and weights (n, shots, picks), heads (n + 1, shots, padded) and
-    scales (n, shots). From heads[0], it fills the other heads, and the scales that they were divided by."""
-    return Kernel(partial(_forward, sizes), (_REAL, _PICK, _REAL, _REAL, _REAL))
+    """Takes matrices, room, picks, weights, heads and inverse_scales. From heads[0], it fills the last two."""
+    return Kernel(partial(_forward, sizes), (_REAL, _REAL, _PICK, _REAL, _REAL, _REAL))
 
 
 @lru_cache(maxsize=_CACHED_KERNELS)
 def backward_kernel(sizes: Sizes) -> Kernel:
-    """Takes the same with the matrices transposed; `tails`, like the heads; and `slopes`, like the matrices.
-
-    From tails[n], the gradient in the last heads, it adds the gradient in the matrices to `slopes`.
-    """
-    return Kernel(partial(_backward, sizes), (_REAL, _PICK, _REAL, _REAL, _REAL, _REAL, _REAL))
+    """Takes transposed, slopes, tails, and the rest as before. From the last tails, it adds the gradient to slopes."""
+    return Kernel(partial(_backward, sizes), (_REAL, _REAL, _REAL, _REAL, _PICK, _REAL, _REAL, _REAL))
 
 
-def _forward(
-    sizes: Sizes, code: Code, matrices: Memory, picks: Memory, weights: Memory, heads: Memory, scales: Memory
-) -> None:
-    for step in code.range(sizes.qubits * sizes.shots):
-        head = heads.after(sizes.padded, step)
-        following = head.after(sizes.padded * sizes.shots)
-        product = _times_picks(
-            sizes, code, head, matrices, picks.after(sizes.picks, step), weights.after(sizes.picks, step), following
-        )
-        size = reduce(add, map(abs, product)).total()
-        scale = size.at_least(size.filled(LEAST_SIZE))
-        scales.after(1, step).store(scale, stride=0)
-        inverse = scale.filled(1) / scale
-        following.store_all([inverse * vector for vector in product])
+def _forward(sizes: Sizes, code: Code, matrices: Memory, room: Memory, *of_shots: Memory) -> None:
+    for group in code.range(sizes.qubits * sizes.shots // sizes.together):
+        first = _Shot(*of_shots).after(sizes, sizes.together, group)
+        shots = [first.after(sizes, place) for place in range(sizes.together)]
+        products = _products(sizes, code, [shot.head for shot in shots], shots, matrices, room)
+        for shot, product in zip(shots, products, strict=True):
+            size = reduce(add, map(abs, product)).total()
+            inverse = size.filled(1) / size.at_least(size.filled(LEAST_SIZE))
+            shot.inverse_scale.store(inverse, stride=0)
+            shot.head.after(sizes.shots * sizes.padded).store_all([inverse * vector for vector in product])
 
 
 def _backward(
-    sizes: Sizes,
-    code: Code,
-    transposed: Memory,
-    picks: Memory,
-    weights: Memory,
-    heads: Memory,
-    scales: Memory,
-    tails: Memory,
-    slopes: Memory,
+    sizes: Sizes, code: Code, transposed: Memory, slopes: Memory, tails: Memory, room: Memory, *of_shots: Memory
 ) -> None:
-    steps = sizes.qubits * sizes.shots
-    vectors = sizes.padded // LANES
-    for steps_back in code.range(steps):
-
-        def at(memory: Memory, size: int, back: Any = steps_back) -> Memory:
-            return memory.after(size, steps - 1).after(-size, back)
-
-        earlier = at(tails, sizes.padded)
-        tail = earlier.after(sizes.padded * sizes.shots)
-        scale = at(scales, 1).load(stride=0)
-        inverse = scale.filled(1) / scale
-        scaled = [inverse * vector for vector in tail.load_all(vectors)]
-        tail.store_all(scaled)
-        for pick in code.range(sizes.picks):
-            weight = at(weights, sizes.picks).after(1, pick).load(stride=0)
-            slope = slopes.after(sizes.entries * sizes.padded, at(picks, sizes.picks).after(1, pick).index())
-            _add_outer(sizes, code, at(heads, sizes.padded), [weight * vector for vector in scaled], slope)
-        earlier.store_all(
-            _times_picks(sizes, code, tail, transposed, at(picks, sizes.picks), at(weights, sizes.picks), earlier)
-        )
+    last = _Shot(*of_shots).after(sizes, sizes.shots, sizes.qubits - 1)
+    for qubits_back in code.range(sizes.qubits):
+        of_qubit = last.after(sizes, -sizes.shots, qubits_back)
+        for number in code.range(sizes.shots):
+            shot = of_qubit.after(sizes, 1, number)
+            tail = tails.after(sizes.padded, number)
+            inverse = shot.inverse_scale.load(stride=0)
+            scaled = [inverse * vector for vector in tail.load_all(sizes.vectors)]
+            tail.store_all(scaled)
+            _add_outer(sizes, code, shot, scaled, slopes)
+        for group in code.range(sizes.shots // sizes.together):
+            first = of_qubit.after(sizes, sizes.together, group)
+            shots = [first.after(sizes, place) for place in range(sizes.together)]
+            own = [tails.after(sizes.together * sizes.padded, group).after(sizes.padded, k) for k in range(len(shots))]
+            for tail, product in zip(own, _products(sizes, code, own, shots, transposed, room), strict=True):
+                tail.store_all(product)
 
 
-def _times_picks(
-    sizes: Sizes, code: Code, head: Memory, matrices: Memory, picks: Memory, weights: Memory, room: Memory
-) -> list[Vector]:
-    """head × Σ_k weights[k] matrices[picks[k]]. The sum builds up in `room`."""
-    vectors = sizes.padded // LANES
-    run = _run(sizes)
-    room.store_all([head.load().filled(0)] * vectors)
+def _products(
+    sizes: Sizes, code: Code, states: Sequence[Memory], shots: Sequence[_Shot], matrices: Memory, room: Memory
+) -> list[list[Vector]]:
+    """Each of `states` times its shot's matrix. Between the passes of a loop, the sums lie in `room`."""
+    rooms = [room.after(sizes.padded, place) for place in range(len(shots))]
+    for each in rooms:
+        each.store_all([each.load().filled(0)] * sizes.vectors)
     for pick in code.range(sizes.picks):
-        matrix = matrices.after(sizes.entries * sizes.padded, picks.after(1, pick).index())
-        weight = weights.after(1, pick).load(stride=0)
-        for part in code.range(sizes.entries // run):
-            entries = [head.after(run, part).after(1, row).load(stride=0) for row in range(run)]
-            rows = (matrix.after(run * sizes.padded, part).after(sizes.padded, row) for row in range(run))
-            sums: list[Vector] = []
-            for entry, row in zip(entries, rows, strict=True):
-                terms = [entry * vector for vector in row.load_all(vectors)]
-                sums = list(map(add, terms, sums, strict=True)) if sums else terms
-            room.store_all([weight * new + old for new, old in zip(sums, room.load_all(vectors), strict=True)])
-    return room.load_all(vectors)
+        picked = [_picked(sizes, shot, pick, matrices) for shot in shots]
+        for part in code.range(sizes.entries // sizes.run):
+            sums = [each.load_all(sizes.vectors) for each in rooms]
+            entries = [state.after(sizes.run, part) for state in states]
+            rows = [matrix.after(sizes.run * sizes.padded, part) for matrix in picked]
+            for row in range(sizes.run):
+                for k, shot in enumerate(shots):
+                    entry = _weighted(sizes, shot, pick, entries[k].after(1, row).load(stride=0))
+                    sums[k] = _plus_times(sums[k], entry, rows[k].after(sizes.padded, row).load_all(sizes.vectors))
+            for each, vectors in zip(rooms, sums, strict=True):
+                each.store_all(vectors)
+    return [each.load_all(sizes.vectors) for each in rooms]
 
 
-def _add_outer(sizes: Sizes, code: Code, head: Memory, tail: Sequence[Vector], matrix: Memory) -> None:
-    run = _run(sizes)
-    for part in code.range(sizes.entries // run):
-        for place in range(run):
-            entry = head.after(run, part).after(1, place).load(stride=0)
-            row = matrix.after(run * sizes.padded, part).after(sizes.padded, place)
-            row.store_all([entry * new + old for new, old in zip(tail, row.load_all(len(tail)), strict=True)])
+def _add_outer(sizes: Sizes, code: Code, shot: _Shot, tail: Sequence[Vector], slopes: Memory) -> None:
+    """The gradient in a matrix is the outer product of the head before it and the tail after it."""
+    for pick in code.range(sizes.picks):
+        matrix = _picked(sizes, shot, pick, slopes)
+        weighted = [_weighted(sizes, shot, pick, vector) for vector in tail]
+        for part in code.range(sizes.entries // sizes.run):
+            entries = shot.head.after(sizes.run, part)
+            rows = matrix.after(sizes.run * sizes.padded, part)
+            for place in range(sizes.run):
+                row = rows.after(sizes.padded, place)
+                row.store_all(
+                    _plus_times(row.load_all(sizes.vectors), entries.after(1, place).load(stride=0), weighted)
+                )
 
 
-def _run(sizes: Sizes) -> int:
-    """The rows of a matrix that one pass of a loop takes."""
-    most = _UNROLLED_PRODUCTS * LANES // sizes.padded
-    return max(rows for rows in range(1, most + 1) if sizes.entries % rows == 0)
+def _picked(sizes: Sizes, shot: _Shot, pick: Index, matrices: Memory) -> Memory:
+    return matrices.after(sizes.entries * sizes.padded, shot.picks.after(1, pick).index())
+
+
+def _weighted(sizes: Sizes, shot: _Shot, pick: Index, vector: Vector) -> Vector:
+    return vector if sizes.picks == 1 else shot.weights.after(1, pick).load(stride=0) * vector
+
+
+def _plus_times(sums: Sequence[Vector], factor: Vector, vectors: Sequence[Vector]) -> list[Vector]:
+    return [factor * vector + old for vector, old in zip(vectors, sums, strict=True)]

@@ -91,11 +91,12 @@ def train(
     progress: Progress | None = None,
     watch: Callable[[int, float, Array], None] | None = None,
     checkpoint: Checkpoint | None = None,
+    rival: float = np.inf,
 ) -> Training:
     """Step until no restart has lowered its loss by `tolerance`, plus the share `relative`, in `patience` windows.
 
-    A restart is dropped once it is too far behind the best to catch up at its present pace. `watch` is
-    shown the step, the least loss and its point after each window.
+    A restart is dropped once it is too far behind the best to catch up at its present pace. So is the
+    whole training, once it is too far behind the loss of a `rival`. `watch` is shown the step, the least loss and its point after each window.
     """
     best_point = stepper.points[0]
     best_loss = np.inf
@@ -132,12 +133,13 @@ def train(
             improving = gains > tolerance + relative * abs(best_loss)
             can_catch_up = behind <= gains * _CATCH_UP_WINDOWS / patience
             going = improving & can_catch_up
+            is_beaten = bool(best_loss - rival > gains.max() * _CATCH_UP_WINDOWS / patience)
         if watch:
             watch(step, best_loss, best_point)
         if progress:
             progress(min(1.0, step / max_steps), f"step {step}, loss {best_loss:.7g}")
-        if not going.any():
-            converged = not stepper.refine()
+        if not going.any() or is_beaten:
+            converged = is_beaten or not stepper.refine()
             going = least == least.min()
             recent[:, :-1] = np.inf
         if not going.all():

@@ -111,8 +111,10 @@ def _triples(features: Array, counts: Array, reach: int) -> Array:
 
 def _strengths(features: Array, counts: Array, factor: Array) -> Array:
     """For each two qubits, Σ z² over the significant means of `factor` times a feature of each."""
-    sums = (features.T * (counts * factor)) @ features
-    variances = (features.T**2 * (counts * factor**2)) @ features**2
+    sums = (features * (counts * factor)[:, None]).T @ features
+    squared = np.square(features)
+    squared *= (np.sqrt(counts) * np.abs(factor))[:, None]
+    variances = squared.T @ squared
     squares = sums**2 / (variances + 1)  # the 1 discounts what rests on a few shots
     qubits = len(sums) // 3
     strengths = np.where(squares > _SIGNIFICANT**2, squares, 0).reshape(qubits, 3, qubits, 3).sum(axis=(1, 3))

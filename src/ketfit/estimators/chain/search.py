@@ -34,6 +34,9 @@ _SEARCH_GAIN = 1e-5
 """In nats for each shot and qubit: a training of the search ends at smaller gains. Less ranks the sizes more finely,
 and takes longer."""
 
+_HOPELESS = 10
+"""Margins by which a smaller chain is behind for good. Finer steps at the end of a training gain up to half of that."""
+
 _CHANCE_DEVIATIONS = 2
 """The standard deviations by which the general chain must beat local noise, as usual for significance."""
 
@@ -58,14 +61,18 @@ class _Schedule(NamedTuple):
 
     rate: float
     batch: int
+    window: int  # steps whose points are averaged for one look at the loss
     patience: int  # windows without a gain that make a plateau
     refinements: int  # plateaus at which the rate falls
 
 
-_FROM_RANDOM = _Schedule(rate=0.02, batch=256, patience=3, refinements=1)  # far to go, across plateaus
-_FROM_PARENT = _Schedule(rate=0.005, batch=512, patience=2, refinements=1)  # gentle, to keep what was learned
-_FINAL = _Schedule(rate=0.001, batch=1024, patience=2, refinements=2)  # only the jitter is left to remove
-_FINAL_FOR_FEW_SHOTS = _FINAL._replace(batch=512)
+# From a random start there are plateaus to cross, and that takes many steps. Later only the number of shots matters,
+# and large batches spend less of the time on the tensors.
+_FROM_RANDOM = _Schedule(rate=0.02, batch=256, window=100, patience=3, refinements=1)
+_FROM_PARENT = _Schedule(rate=0.0075, batch=1024, window=50, patience=2, refinements=1)  # keeps what was learned
+_FROM_SAME_STATE = _FROM_PARENT._replace(rate=0.00225, refinements=0)  # goes on as its parent ended
+_FINAL = _Schedule(rate=0.0045, batch=2048, window=50, patience=2, refinements=2)
+_FINAL_FOR_FEW_SHOTS = _FINAL._replace(rate=0.003, batch=1024)
 
 _Axis = Literal["bond", "kraus"]
 
@@ -182,29 +189,31 @@ class Search:
         entries = bond**2 if kraus == 1 and self.bras is not None else bond**4
         return self._qubits * (_TRANSFER_BYTES * entries + _HEAD_BYTES * int(entries**0.5))
 
-    def fit(self, parent: _Candidate | None, bond: int, kraus: int) -> _Candidate:
+    def fit(self, parent: _Candidate | None, bond: int, kraus: int, rival: float = np.inf) -> _Candidate:
         require_memory(self._bytes(bond, kraus), f"a chain of bond {bond}")
         if parent is None:
             start = ChainWeights.random(self._qubits, bond, kraus, self._rng)
             return self._trained(start, kraus, _FROM_RANDOM)
         start = ChainWeights.resized(parent.weights.chain(), bond, kraus, self._rng)
-        return self._trained(start._replace(white=parent.weights.white), kraus, _FROM_PARENT)
+        return self._trained(start._replace(white=parent.weights.white), kraus, _FROM_PARENT, rival)
 
     def local_noise(self, parent: _Candidate, bond: int) -> _Candidate:
         """A pure chain and one-qubit channels. With fewer parameters, they bias the fidelity less."""
         pure = ChainWeights.resized(parent.weights.chain(), bond, 1, self._rng)
         shared = self.with_any_white_noise(self._trained(pure.with_shared_noise(), _CHANNEL_KRAUS, _FROM_PARENT))
-        own = self._trained(shared.weights.unshared(), _CHANNEL_KRAUS, _FROM_PARENT)
+        own = self._trained(shared.weights.unshared(), _CHANNEL_KRAUS, _FROM_SAME_STATE)
         return own if own.loss < shared.loss - self.trainer.margin else shared
 
-    def _trained(self, start: ChainWeights, kraus: int, schedule: _Schedule) -> _Candidate:
+    def _trained(self, start: ChainWeights, kraus: int, schedule: _Schedule, rival: float = np.inf) -> _Candidate:
         weights, training = self.trainer.run(
             self._model(start, kraus),
             start,
             judge=self.trainer.held,
             rate=schedule.rate,
             batch=schedule.batch,
+            window=schedule.window,
             tolerance=_SEARCH_GAIN * self._qubits,
+            rival=rival,
             patience=schedule.patience,
             refinements=schedule.refinements,
         )
@@ -217,9 +226,11 @@ class Search:
         first = best.size(axis)
 
         def tried(size: int) -> _Candidate:
+            # A smaller size is given up once it is hopeless. A larger one may yet cross a plateau.
+            rival = best.loss + _HOPELESS * self.margin if size < best.size(axis) else np.inf
             if axis == "bond":
-                return self.fit(best, size, best.kraus)
-            return self.fit(best, best.bond, size)
+                return self.fit(best, size, best.kraus, rival)
+            return self.fit(best, best.bond, size, rival)
 
         below = [size for size in ladder if size < first]
         while below:
@@ -256,6 +267,7 @@ class Search:
             judge=self.trainer.kept,
             rate=schedule.rate,
             batch=schedule.batch,
+            window=schedule.window,
             tolerance=tolerance / self._data.total,
             patience=schedule.patience,
             refinements=schedule.refinements,

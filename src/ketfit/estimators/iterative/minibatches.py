@@ -67,6 +67,8 @@ class Trainer:
         patience: int,
         refinements: int,
         most_steps: int | None = None,
+        window: int = _WINDOW,
+        rival: float = np.inf,
     ) -> tuple[Tree, Training]:
         """Steps on the kept shots, until the loss on `judge` gains less than `tolerance` a shot."""
         done = self.steps
@@ -84,7 +86,7 @@ class Trainer:
             stepper = _WholeTableSteps(model, self.kept, score, start, min(_EXACT_WINDOW, limit))
         else:
             stepper = model.stepper(
-                score, start, rate=rate, window=min(_WINDOW, limit), feed=feed, refinements=refinements
+                score, start, rate=rate, window=min(window, limit), feed=feed, refinements=refinements
             )
         training = train(
             stepper,
@@ -92,6 +94,7 @@ class Trainer:
             patience=patience,
             max_steps=limit,
             progress=self._progress,
+            rival=rival,
             checkpoint=self._checkpoint if isinstance(stepper, Restorable) else None,
         )
         found = Layout.of(start).unflatten(training.point)
