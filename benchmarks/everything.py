@@ -1,76 +1,91 @@
-"""Every verb and method, on a small and a large input, through Python and the command; batches; tenfold growth.
+"""Every verb, method and kind of data, on a small and a large input, through Python and the command; batches; growth.
 
-    python benchmarks/everything.py verbs [JOB ...] | batch | growth
+    python benchmarks/everything.py verbs [JOB ...] | batch | growth | workers
 
-Each job has a fresh process. "Python" is the call alone, with any compiling; "command" is the whole process.
+Each job has a fresh process, and `verbs` draws new inputs in every run. "Python" is reading, the call and its summary,
+with any compiling; "command" is the whole process. "Arithmetic" is the time that the large input's multiplications
+would take at the speed of a large matrix product. It shows where a job is slow for no good reason.
 """
 
 import json
+import secrets
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
+from everything_jobs import JOBS, Job, efficiencies
 from harness import KETFIT, SHARED, header, ratio, row, run, seconds
 
 import ketfit as kf
 
-NOISY = "--noise 0.03 --noise-model damping --seed 11"
-SHOTS = "--noise 0.01 --noise-model dephasing --seed 11 --shots 20000"
-DENSE = (f"shallow -n 2 {NOISY}", f"shallow -n 7 {NOISY}")
-FEW = (DENSE[0], f"shallow -n 5 {NOISY}")
-JOBS = {
-    "state -m linear": DENSE,
-    "state -m projected": DENSE,
-    "state -m mle": DENSE,
-    "state -m rbm-complex": FEW,
-    "state -m rbm-purified": FEW,
-    "state -m rbm-povm": FEW,
-    "state -m rbm-positive": (DENSE[0], f"ising -n 24 --bases {'Z' * 24} --shots 10000"),
-    "state -m autoregressive": tuple(f"shallow -n {n} --povm tetrahedral {SHOTS}" for n in (4, 24)),
-    "state -m mps": ("shallow -n 4 --seed 11", "ising -n 24 --shots 20000"),
-    "state -m purified-mps": (f"shallow -n 4 {NOISY}", f"shallow -n 24 {SHOTS}"),
-    "compare": (DENSE[0], f"shallow -n 4 {NOISY}"),
-    "process": (f"t --inputs HVDR {NOISY}", f"toffoli --inputs HVDR {NOISY}"),
-    "unitary": ("qft -n 2 --pairs 20", "qft -n 7 --pairs 500"),
-}
+_PRODUCT_SIZE = 1024
 
 
-def in_python(words: list[str], path: str) -> None:
+def in_python(name: str, size: str, *paths: str) -> None:
+    warnings.simplefilter("ignore")
     start = time.perf_counter()
-    if words[0] == "unitary":
-        kf.fit_unitary(kf.read_pairs(path))
-    else:
-        verb = {"state": kf.fit_state, "compare": kf.compare, "process": kf.fit_process}[words[0]]
-        verb(kf.read(path), *words[2:])
+    str(JOBS[name].call(int(size), *paths))
     print(json.dumps({"seconds": time.perf_counter() - start}))
 
 
+def multiplications_a_second() -> float:
+    matrix = np.random.default_rng(0).random((_PRODUCT_SIZE, _PRODUCT_SIZE))
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - start)
+    return _PRODUCT_SIZE**3 / min(times)
+
+
+def inputs(job: Job, size: int, seed: int, folder: Path) -> list[Path]:
+    paths = [folder / f"{number}{job.suffix}" for number in range(len(job.sources))]
+    for number, (source, path) in enumerate(zip(job.sources, paths, strict=True)):
+        if isinstance(source, str):
+            words = source.format(n=size, z="Z" * min(size, 100)).split()
+            run([*KETFIT, "simulate", *words, "--seed", seed + number, "-o", path, "--overwrite"])
+        else:
+            kf.write(source(size, seed + number), path, overwrite=True)
+    return paths
+
+
 def verbs(folder: Path) -> None:
-    header("Job", "Qubits", "Python", "Command", "Peak memory")
-    for job in sys.argv[2:] or JOBS:
-        sizes = []
+    seed = secrets.randbelow(10**6)
+    speed = multiplications_a_second()
+    print(f"Seed {seed}; {speed / 1e9:.0f} billion multiplications a second")
+    header("Job", "Sizes", "Python", "Command", "Peak memory", "Arithmetic", "Ratio")
+    for name in sys.argv[2:] or JOBS:
+        job = JOBS[name]
         python = []
         command = []
-        for source in JOBS[job]:
-            path = folder / ("data.csv" if job == "process" else "data.npz")
-            run(
-                [
-                    *KETFIT,
-                    "simulate",
-                    *source.split(),
-                    "-o",
-                    path,
-                ]
-            )
-            python.append(run([sys.executable, __file__, "one", job, path]))
-            command.append(run([*KETFIT, *job.split(), path, "--json"]))
-            sizes.append(str(command[-1]["qubits"]))
+        for size in job.sizes:
+            paths = inputs(job, size, seed, folder)
+            python.append(run([sys.executable, __file__, "one", name, size, *paths]))
+            listed = ",".join(map(str, efficiencies(size))) if "{efficiencies}" in job.command else ""
+            words = job.command.format(*paths, n=size, folder=folder, efficiencies=listed).split()
+            command.append(run([*KETFIT, *words]))
         times = (" / ".join(seconds(x[key]) for x in runs) for runs, key in ((python, "seconds"), (command, "wall_s")))
-        row(f"`{job}`", " / ".join(sizes), *times, f"{command[-1]['peak_gb']:.2f} GB")
-    study = run([*KETFIT, "study", "-o", folder / "study"])
-    row("`study`", 2, "", seconds(study["wall_s"]), f"{study['peak_gb']:.2f} GB")
+        least = job.multiplications(job.sizes[-1]) / speed
+        sizes = " / ".join(f"{size:,}" for size in job.sizes)
+        memory = f"{command[-1]['peak_gb']:.2f} GB"
+        row(name, f"{sizes} {job.unit}", *times, memory, seconds(least), ratio(python[-1]["seconds"], least))
+
+
+def sweep_files(folder: Path, count: int) -> list[Path]:
+    paths = [folder / f"sweep{seed}.csv" for seed in range(count)]
+    for seed, path in enumerate(paths):
+        kf.write(kf.simulate("haar", 2, noise=0.1, seed=seed), path)
+    return paths
+
+
+def workers(folder: Path) -> None:
+    command = [*KETFIT, "state", *sweep_files(folder, 1000), "--target", "bell", "--json"]
+    alone, one, two = (run([*command, *more])["wall_s"] for more in ([], ["--workers", 1], ["--workers", 2]))
+    header("1,000 files with intervals", "One worker", "Two workers", "Ratio")
+    row(seconds(alone), seconds(one), seconds(two), ratio(one, two))
 
 
 def batch(_: Path) -> None:
@@ -96,13 +111,8 @@ def growth(folder: Path) -> None:
         kf.write(kf.simulate("shallow", qubits, bases=count, shots=1, noise=0.01), path)
         return path
 
-    def files(count: int) -> list[Path]:
-        for seed in range(count):
-            kf.write(kf.simulate("haar", 2, noise=0.1, seed=seed), folder / f"sweep{seed}.csv")
-        return [folder / f"sweep{seed}.csv" for seed in range(count)]
-
     jobs = {
-        "100 files, with intervals": lambda k: files(100 * k),
+        "100 files, with intervals": lambda k: sweep_files(folder, 100 * k),
         "A CSV table of 6 qubits, 100,000 shots": lambda k: [shots(100_000 * k, 6, ".csv")],
         "All pairs of 20 qubits, 50,000 shots": lambda k: [shots(50_000 * k, 20, ".npz"), "--qubits", "pairs"],
         "A chain of 20 qubits, 50,000 shots": lambda k: [folder / f"{50_000 * k}.npz"],
@@ -115,7 +125,7 @@ def growth(folder: Path) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1] == "one":
-        in_python(sys.argv[2].split(), sys.argv[3])
+        in_python(*sys.argv[2:])
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            {"verbs": verbs, "batch": batch, "growth": growth}[sys.argv[1]](Path(scratch))
+            {"verbs": verbs, "batch": batch, "growth": growth, "workers": workers}[sys.argv[1]](Path(scratch))

@@ -96,4 +96,4 @@ def test_a_small_fit_imports_nothing_heavy(james):
     words = [sys.executable, "-X", "importtime", "-m", "ketfit", "state", james, "--target", "bell"]
     result = subprocess.run(words, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
-    assert "numpy" in imported and not imported & {"jax", "matplotlib", "optax", "qiskit"}
+    assert "numpy" in imported and not imported & {"jax", "matplotlib", "qiskit", "scipy", "llvmlite"}

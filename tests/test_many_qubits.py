@@ -12,7 +12,7 @@ import ketfit as kf
 from ketfit.measurement.qubit import POVM_TABLE, basis_effects
 from ketfit.models.chain_likelihood import log_probabilities
 from ketfit.models.chain_weights import ChainWeights
-from ketfit.models.recurrent import RecurrentDistribution
+from ketfit.models.recurrent_in_jax import RecurrentDistribution
 from ketfit.models.sampled import POVMState
 from ketfit.quantum.mps import Chain
 

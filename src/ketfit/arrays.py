@@ -148,3 +148,13 @@ def shaped(arrays: Mapping[str, Array], name: str, shape: tuple[int, ...]) -> Ar
 def complex_log(values: Array) -> Array:
     """Finite even at zero, so that differences of it are numbers."""
     return np.log(np.abs(values).clip(min=np.finfo(float).tiny)) + 1j * np.angle(values)
+
+
+def log_shares(logs: Any) -> Any:
+    """ln(eˣ / Σ eˣ) over the last axis, in NumPy or JAX."""
+    if not on_host(logs):
+        import jax
+
+        return jax.nn.log_softmax(logs)
+    lowered = logs - logs.max(axis=-1, keepdims=True)
+    return lowered - np.log(np.exp(lowered).sum(axis=-1, keepdims=True))

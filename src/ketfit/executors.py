@@ -7,6 +7,7 @@ from pickle import PicklingError
 from typing import Any
 
 from ketfit.errors import DataError, expected, failure, in_command
+from ketfit.threads import at_most, thread_count
 
 Executor = Any
 """A `concurrent.futures.Executor`, a Dask `Client`, or None for this process."""
@@ -22,9 +23,11 @@ def as_finished[T](work: Callable[..., T], jobs: Sequence[Job], executor: Execut
     if executor is None:
         yield from ((number, work(*job)) for number, job in enumerate(jobs))
         return
+    is_dask = hasattr(executor, "get_executor")
     executor = _checked(executor)
-    call = partial(_for_interface, in_command.get(), work)
+    call = partial(_as_worker, in_command.get(), _threads_for_each(executor), work)
     numbers: dict[Future[T], int] = {}
+    again: dict[int, Future[T]] = {}
     stranded = []
     try:
         for number, job in enumerate(jobs):
@@ -35,10 +38,14 @@ def as_finished[T](work: Callable[..., T], jobs: Sequence[Job], executor: Execut
         for future in as_completed(numbers):
             if not future.cancelled() and isinstance(future.exception(), BrokenExecutor):
                 stranded.append(numbers[future])
+            elif isinstance(outcome := _outcome(future), Lost) and is_dask:
+                # Dask also reports a finished job as failed, if its worker died before handing the result over.
+                again[numbers[future]] = executor.submit(call, *jobs[numbers[future]])
             else:
-                yield numbers[future], _outcome(future)
+                yield numbers[future], outcome
+        yield from ((number, _outcome(wait([future]).done.pop())) for number, future in again.items())
     finally:
-        for future in numbers:
+        for future in (*numbers, *again.values()):
             future.cancel()
     yield from _rescued(call, {number: jobs[number] for number in sorted(stranded)}, executor)
 
@@ -63,11 +70,21 @@ def _checked(executor: Executor) -> Executor:
     return executor
 
 
-def _for_interface[T](is_command: bool, work: Callable[..., T], *job: Any) -> T:
+def _threads_for_each(executor: Executor) -> int | None:
+    """The cores, shared among the processes of a pool. Threads share one set anyway, and Dask limits its own workers."""
+    from concurrent.futures import ProcessPoolExecutor
+
+    return (
+        max(1, thread_count() // vars(executor)["_max_workers"]) if isinstance(executor, ProcessPoolExecutor) else None
+    )
+
+
+def _as_worker[T](is_command: bool, threads: int | None, work: Callable[..., T], *job: Any) -> T:
     """A worker's messages must suit the interface that the user called."""
     before = in_command.set(is_command)
     try:
-        return work(*job)
+        with at_most(threads):
+            return work(*job)
     finally:
         in_command.reset(before)
 

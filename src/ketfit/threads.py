@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,11 @@ from typing import Any
 def thread_count() -> int:
     cores = os.process_cpu_count() or 1
     return min([cores, *(library["num_threads"] for library in _linear_algebra().info())])
+
+
+def at_most(threads: int | None) -> AbstractContextManager[object]:
+    """For the whole process, while the block runs."""
+    return nullcontext() if threads is None or threads >= thread_count() else _linear_algebra().limit(limits=threads)
 
 
 def on_every_core(work: Callable[[Iterator[int]], None], jobs: int) -> None:

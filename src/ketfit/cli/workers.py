@@ -9,8 +9,6 @@ from ketfit.cli.common import BAD_INPUT
 from ketfit.errors import DataError, whole_number
 from ketfit.executors import Executor
 
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-
 
 @contextmanager
 def executor_for(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
@@ -26,8 +24,6 @@ def _processes(workers: int) -> Iterator[Executor]:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    if not any(name in os.environ for name in _THREAD_LIMITS):  # or each worker's linear algebra would take every core
-        os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(max(1, (os.process_cpu_count() or 1) // workers))))
     with ProcessPoolExecutor(workers, get_context("spawn"), _end_with_parent) as pool:
         yield pool
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from ketfit.arrays import Array, in_chunks
 from ketfit.devices import using_jax
-from ketfit.models.boltzmann import Boltzmann, log_cosh_sum
+from ketfit.models.boltzmann import Boltzmann
+from ketfit.models.boltzmann_sampling import gibbs, hop
+from ketfit.models.log_cosh import log_cosh_sum
 from ketfit.models.sampled import DRAWS, GROUP_SIZE, GROUPS
 
 _TEMPERATURES = 400
@@ -71,7 +73,7 @@ class AnnealedMachine:
         return float(np.logaddexp.reduce(log_partitions) - np.log(GROUPS))
 
 
-_walk = jax.jit(Boltzmann.gibbs, static_argnums=3)
+_walk = jax.jit(gibbs, static_argnums=3)
 
 
 @jax.jit
@@ -99,8 +101,8 @@ def _anneal(machine: Boltzmann, key: Any) -> tuple[Any, Any]:
         kept = jnp.searchsorted(cumulative, marks).clip(max=GROUP_SIZE - 1)
         log_partition += jax.nn.logsumexp(gains) - np.log(GROUP_SIZE)
         colder = at(after)
-        hopped = colder.hop(outcomes[kept], jump)
-        swept = colder.gibbs(hopped, walk, sweeps=1)
+        hopped = hop(colder, outcomes[kept], jump)
+        swept = gibbs(colder, hopped, walk, sweeps=1)
         return (swept, log_partition), None
 
     sites = len(machine.visible)

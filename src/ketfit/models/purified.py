@@ -1,14 +1,14 @@
 """Amplitude and phase machines for a ket of the system and its ancillas."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ketfit.arrays import Array
-from ketfit.models.boltzmann import log_cosh_sum
+from ketfit.arrays import Array, namespace
+from ketfit.models.log_cosh import log_cosh_sum
 from ketfit.quantum.space import spin_count
 
 # Spreads of the random start. Wider ones make the restarts differ more, and start each from a more lopsided state.
@@ -59,6 +59,11 @@ class Purification(NamedTuple):
 
     def amplitudes(self) -> Any:
         """Ψ, shape (d, 2^ancillas), not normalised."""
+        return self.amplitudes_and_pullback()[0]
+
+    def amplitudes_and_pullback(self) -> tuple[Any, Callable[[Array], Purification]]:
+        """With the map from a gradient ∂/∂Re Ψ + i ∂/∂Im Ψ to that in the weights, for a cost that ignores the norm."""
+        xp = namespace(self.hidden)
         system = _spins(self.dims)
         ancillas = _spins((2,) * self.ancilla.shape[1])
         fields = (self.hidden[:, None] + system @ self.weights)[:, :, None]
@@ -68,10 +73,28 @@ class Purification(NamedTuple):
         ancilla_fields = self.ancilla[:, None] + system @ self.mixing
         linear = system_terms + ancilla_fields @ ancillas.T
         log_size, phase = (linear + log_cosh_sum(fields)) / 2
-        size = jnp.exp(log_size - jax.lax.stop_gradient(log_size.max()))  # at most 1, so it cannot overflow
-        return size * jax.lax.complex(jnp.cos(phase), jnp.sin(phase))
+        size = xp.exp(log_size - log_size.max())  # at most 1, so it cannot overflow
+        amplitudes = size * xp.cos(phase) + 1j * (size * xp.sin(phase))
+
+        def pullback(slope: Array) -> Purification:
+            of_logs = slope * amplitudes.conj() / 2
+            of_linear = np.array([of_logs.real, of_logs.imag])
+            of_system = of_linear.sum(axis=2)
+            is_coupled = self.ancilla_weights is not None
+            of_fields = (of_linear if is_coupled else of_system[:, :, None])[..., None] * np.tanh(fields)
+            return self._replace(
+                visible=of_system @ system,
+                ancilla=of_linear.sum(axis=1) @ ancillas,
+                mixing=system.T @ of_linear @ ancillas,
+                hidden=of_fields.sum(axis=(1, 2)),
+                weights=system.T @ of_fields.sum(axis=2),
+                ancilla_weights=ancillas.T @ of_fields.sum(axis=1) if is_coupled else None,
+            )
+
+        return amplitudes, pullback
 
 
+@lru_cache(maxsize=2)
 def _spins(dims: tuple[int, ...]) -> Array:
     """The ±1 code of every basis state, shape (d, spins)."""
     indices = np.indices(dims).reshape(len(dims), prod(dims))

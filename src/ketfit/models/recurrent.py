@@ -1,15 +1,11 @@
 """An autoregressive network over POVM outcomes: Q(a) = Π Q(a_q | a_0 ... a_(q-1)), from a gated recurrent unit."""
 
-from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ketfit.arrays import Array, in_chunks
-from ketfit.devices import using_jax
-from ketfit.models.sampled import DRAWS, GROUP_SIZE, GROUPS
+from ketfit.arrays import Array, log_shares, namespace
 
 _UPDATE_SPREAD = 0.3
 """How much an outcome moves a unit's update gate at the start: little, so that its bias sets the memory's length."""
@@ -44,81 +40,60 @@ class Recurrent(NamedTuple):
         return cls(gates, inputs, outputs, biases)
 
     def unshared(self) -> Recurrent:
-        inputs, outputs, _ = self._sites(np)
+        inputs, outputs, _ = self.sites()
         return self._replace(inputs=inputs, outputs=outputs)
 
-    def log_probabilities(self, outcomes: Any) -> Any:
-        """Shape (rows, n) to (rows,)."""
-
-        def step(memory: Any, site: Any) -> tuple[Any, Any]:
-            inputs, outputs, biases, seen = site
-            logs = jax.nn.log_softmax(memory @ outputs + biases)
-            return self._remember(memory, seen @ inputs), (logs * seen).sum(axis=1)
-
-        seen = jax.nn.one_hot(outcomes.T, 4, dtype=self.gates.dtype)
-        _, site_logs = jax.lax.scan(step, self._blank(len(outcomes)), (*self._sites(jnp), seen))
-        return site_logs.sum(axis=0)
-
-    def sample(self, uniform: Any) -> Any:
-        """Exact draws, shape (rows, n), from uniform numbers of shape (n, rows)."""
-
-        def step(memory: Any, site: Any) -> tuple[Any, Any]:
-            inputs, outputs, biases, chance = site
-            cumulative = jax.nn.softmax(memory @ outputs + biases).cumsum(axis=1)
-            seen = (cumulative[:, :-1] <= chance[:, None]).sum(axis=1)
-            return self._remember(memory, inputs[seen]), seen.astype(jnp.uint8)
-
-        _, outcomes = jax.lax.scan(step, self._blank(uniform.shape[1]), (*self._sites(jnp), uniform))
-        return outcomes.T
-
-    def _sites(self, xp: Any) -> tuple[Any, Any, Any]:
+    def sites(self) -> tuple[Any, Any, Any]:
         """The inputs, outputs and biases, with one entry for each qubit."""
+        xp = namespace(self.gates)
         qubits = len(self.biases)
         inputs = xp.broadcast_to(self.inputs, (qubits, *self.inputs.shape[1:]))
         outputs = xp.broadcast_to(self.outputs, (qubits, *self.outputs.shape[1:]))
         return inputs, outputs, self.biases
 
-    def _blank(self, rows: int) -> Any:
-        return jnp.zeros((rows, len(self.gates)), self.gates.dtype)
+    def blank(self, rows: int) -> Any:
+        return namespace(self.gates).zeros((rows, len(self.gates)), self.gates.dtype)
 
-    def _remember(self, memory: Any, given: Any) -> Any:
-        update, proposal = jnp.split(memory @ self.gates + given, 2, axis=1)
-        share = (1 + jnp.tanh(update / 2)) / 2  # the logistic function
-        return memory + share * (jnp.tanh(proposal) - memory)
-
-
-class RecurrentDistribution:
-    name: ClassVar[str] = "recurrent"
-
-    def __init__(self, weights: dict[str, Array]) -> None:
-        self.weights = weights
-        self._network = Recurrent(**weights)
-
-    def check_shapes(self, qubits: int) -> None:
-        """Raises TypeError or ValueError if the weights do not fit each other. Nothing is computed."""
-        with using_jax(bits=64):
-            jax.eval_shape(_log_probabilities, self._network, np.zeros((1, qubits), np.uint8))
-
-    def log_probability(self, outcomes: Array) -> Array:
-        with using_jax(bits=64):
-            return in_chunks(partial(_log_probabilities, self._network), outcomes, DRAWS)
-
-    def population(self) -> tuple[Array, Array]:
-        return self._draws.reshape(GROUPS, GROUP_SIZE, -1), np.ones(GROUPS)
-
-    def draw(self, shots: int, rng: np.random.Generator) -> Array:
-        with using_jax(bits=64):
-            qubits = len(self._network.biases)
-            chunks = []
-            for start in range(0, shots, DRAWS):
-                uniform = rng.random((qubits, min(DRAWS, shots - start)))
-                chunks.append(_sample(self._network, uniform))
-            return np.concatenate(chunks)
-
-    @cached_property
-    def _draws(self) -> Array:
-        return self.draw(DRAWS, np.random.default_rng(0))
+    def remember(self, memory: Any, given: Any) -> tuple[Any, Any, Any]:
+        """The next memory. It moves by a share towards a proposal, which come second and third."""
+        xp = namespace(memory)
+        update, field = xp.split(memory @ self.gates + given, 2, axis=1)
+        share = (1 + xp.tanh(update / 2)) / 2  # the logistic function
+        proposal = xp.tanh(field)
+        return memory + share * (proposal - memory), share, proposal
 
 
-_log_probabilities = jax.jit(Recurrent.log_probabilities)
-_sample = jax.jit(Recurrent.sample)
+class HostRecurrent:
+    """The network in NumPy, for a table so small that it is trained before JAX would start."""
+
+    def log_probabilities(self, network: Recurrent, table: Array) -> Array:
+        return sum(((logs * seen).sum(axis=1) for seen, logs, *_ in _steps(network, table)), np.zeros(len(table)))
+
+    def gradient(self, network: Recurrent, table: Array, counts: Array) -> tuple[float, Recurrent]:
+        """Minus the mean of ln Q over all `counts`, and its gradient, from the last qubit back to the first."""
+        shares = (counts / counts.sum())[:, None]
+        found = Recurrent(*map(np.zeros_like, network))
+        outputs = network.sites()[1]
+        of_memory = network.blank(len(table))
+        loss = 0.0
+        for qubit, (seen, logs, memory, share, proposal) in reversed(list(enumerate(_steps(network, table)))):
+            loss -= float((shares * seen * logs).sum())
+            moved = of_memory * share
+            of_fields = np.hstack([moved * (1 - share) * (proposal - memory), moved * (1 - proposal**2)])
+            of_logits = shares * (np.exp(logs) - seen)
+            own = qubit % len(network.inputs)  # 0 while the qubits share their weights
+            found.gates[:] += memory.T @ of_fields
+            found.inputs[own] += seen.T @ of_fields
+            found.outputs[own] += memory.T @ of_logits
+            found.biases[qubit] = of_logits.sum(axis=0)
+            of_memory += of_fields @ network.gates.T + of_logits @ outputs[qubit].T - moved
+        return loss, found
+
+
+def _steps(network: Recurrent, table: Array) -> Iterator[tuple[Array, ...]]:
+    """For each qubit: its outcome as one of four, ln Q of all four, the memory before it, the share and the proposal."""
+    memory = network.blank(len(table))
+    for inputs, outputs, biases, column in zip(*network.sites(), table.T, strict=True):
+        following, share, proposal = network.remember(memory, inputs[column])
+        yield np.eye(4)[column], log_shares(memory @ outputs + biases), memory, share, proposal
+        memory = following

@@ -55,7 +55,7 @@ def restore_state(kind: str, dims: tuple[int, ...], arrays: Mapping[str, Array],
             raise ValueError("in the number of sites")
         return ChainState(chain)
     from ketfit.models.annealing import AnnealedMachine
-    from ketfit.models.recurrent import RecurrentDistribution
+    from ketfit.models.recurrent_in_jax import RecurrentDistribution
 
     kinds: dict[str, Any] = {each.name: each for each in (AnnealedMachine, RecurrentDistribution)}
     real_weights = {name: numeric(name, array, real=True) for name, array in weights.items()}

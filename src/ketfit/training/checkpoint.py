@@ -11,6 +11,7 @@ from ketfit.files.outputs import CHECKPOINT, replacing, require_writable
 from ketfit.files.reading import FilePath, read_bytes
 
 _MARK = "ketfit_checkpoint"
+_SCHEDULES = 2  # goes up whenever the steps of a training change, since a run could then not go on from an older file
 
 
 class Checkpoint:
@@ -18,6 +19,7 @@ class Checkpoint:
 
     def __init__(self, path: FilePath, job: str) -> None:
         self._path = path
+        job = f"{job} {_SCHEDULES}"
         self._arrays = {_MARK: np.array(job)}
         self._stage = -1
         require_writable(path, CHECKPOINT, overwrite=True)  # the checks below say more
@@ -28,7 +30,9 @@ class Checkpoint:
                 if _MARK not in archive:
                     raise DataError("this file is not a checkpoint, and would be overwritten; choose another name")
                 if archive[_MARK].item() != job:
-                    raise DataError("this checkpoint is of other data, options or seed; choose another name")
+                    raise DataError(
+                        "this checkpoint is of other data, options or seed, or of an older ketfit; choose another name"
+                    )
                 self._arrays = dict(archive)
 
     def begin(self) -> dict[str, Array]:

@@ -10,6 +10,7 @@ import numpy as np
 from ketfit.arrays import Array
 from ketfit.training.layout import Layout, Tree
 from ketfit.training.lbfgs import Objective
+from ketfit.training.objectives import Pass
 
 
 def loss_objective(loss: Callable[..., Any], layout: Layout, arguments: tuple[Any, ...]) -> Objective:
@@ -25,30 +26,14 @@ def loss_objective(loss: Callable[..., Any], layout: Layout, arguments: tuple[An
     return objective
 
 
-def chained_objective(
-    inner: Callable[[Tree], Any], layout: Layout, outer: Callable[[Array], tuple[Array, Array]]
-) -> Objective:
-    """The objective outer(inner(tree)), where JAX differentiates `inner` and `outer` brings its own gradient.
+def jax_pass(function: Callable[[Tree], Any], layout: Layout) -> Pass:
+    """For function(tree), which JAX differentiates."""
 
-    `outer` takes a batch of complex arrays z, and gives values and gradients ∂/∂Re z + i ∂/∂Im z.
-    """
+    def forward(point: Array) -> tuple[Array, Callable[[Array], Array]]:
+        output, back = _forward(function, layout, point)
+        return output, lambda slope: _backward(back, slope.conj())  # JAX's convention is ∂/∂Re z - i ∂/∂Im z
 
-    def objective(points: Array) -> tuple[Array, Array]:
-        passes = [_forward(inner, layout, point) for point in points]
-        outputs = np.array([output for output, _ in passes])
-        pullbacks = [back for _, back in passes]
-        values, slopes = outer(outputs)
-        cotangents = slopes.conj()  # JAX's convention is ∂/∂Re z - i ∂/∂Im z
-        gradients = [_backward(back, cotangent) for back, cotangent in zip(pullbacks, cotangents, strict=True)]
-        return values, np.array(gradients)
-
-    return objective
-
-
-def evaluate(inner: Callable[[Tree], Any], layout: Layout, point: Array) -> Array:
-    """inner(tree), by the code that `chained_objective` has compiled."""
-    output, _ = _forward(inner, layout, point)
-    return np.array(output)
+    return forward
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -84,12 +84,16 @@ def named_arrays(tree: Tree) -> dict[str, Array]:
 
 
 def _leaves(tree: Tree) -> tuple[list[Any], Any]:
-    """With what puts them together again. A named tuple of NumPy's arrays and None needs no JAX."""
-    if hasattr(tree, "_fields") and all(isinstance(field, np.ndarray | None) for field in tree):
+    """With what puts them together again. A named tuple of NumPy's arrays and sizes needs no JAX."""
+    if hasattr(tree, "_fields") and all(map(_is_plain, tree)):
         return list(tree), _Fields(type(tree))
     import jax
 
     return jax.tree.flatten(tree)
+
+
+def _is_plain(field: object) -> bool:
+    return isinstance(field, np.ndarray | None) or (type(field) is tuple and all(isinstance(x, int) for x in field))
 
 
 class _Fields(NamedTuple):

@@ -110,6 +110,14 @@ class LBFGS:
             if isinstance(held, np.ndarray):
                 setattr(self, name, held[chosen])
 
+    def snapshot(self) -> dict[str, Array]:
+        """All that its next steps depend on, in NumPy's memory."""
+        return {name: np.array(held) for name, held in vars(self).items() if isinstance(held, np.ndarray | int)}
+
+    def restore(self, saved: dict[str, Array]) -> None:
+        for name in saved.keys() & vars(self).keys():
+            setattr(self, name, saved[name].copy() if saved[name].ndim else int(saved[name]))
+
     def _held(self) -> int:
         """How many pairs to look at. On a device a new shape costs far more than the pairs that are still zero."""
         return min(self._pairs, self._memory) if on_host(self.point) else self._memory

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ketfit.data.counts import Counts
+from ketfit.devices import runs_on_host
 from ketfit.estimators.iterative.options import Trained, tolerance_in_nats
 from ketfit.training.layout import Layout, Tree
 from ketfit.training.lbfgs import Objective
@@ -14,8 +15,15 @@ from ketfit.training.trainer import ExactSteps, Progress, Training, train
 _WINDOW = 25
 _PATIENCE = 2
 
+_MOST_NUMPY_FIELDS = 2**15
+
 _GAIN = 0.002
 """In nats for each parameter: 0.4% of the half nat that shot noise is worth."""
+
+
+def suits_numpy(fields: int) -> bool:
+    """Whether a machine with so many fields of hidden units, over all its states, is trained before JAX would start."""
+    return runs_on_host() and fields <= _MOST_NUMPY_FIELDS
 
 
 def train_exactly(

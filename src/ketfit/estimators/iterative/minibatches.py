@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from ketfit.estimators.iterative.holding import MARGIN_NATS, kept_and_held
 from ketfit.estimators.iterative.options import Resumable
 from ketfit.training.adam import AdamSteps
 from ketfit.training.layout import Layout, Tree
-from ketfit.training.trainer import ExactSteps, Progress, Restorable, Stepper, Training, train
+from ketfit.training.objectives import own_objective
+from ketfit.training.trainer import ExactSteps, Progress, Stepper, Training, train
 
 _WINDOW = 100
 """Steps whose points are averaged for one look at the loss. More cancel more jitter, and notice a plateau later."""
@@ -34,6 +35,8 @@ class ShotModel(Protocol):
 
 @runtime_checkable
 class ExactModel(Protocol):
+    def log_probabilities(self, parameters: Tree, table: Array) -> Array: ...
+
     def gradient(self, parameters: Tree, table: Array, counts: Array) -> tuple[float, Tree]:
         """Minus the mean of ln p over all `counts`, and its gradient."""
 
@@ -57,7 +60,7 @@ class Trainer:
 
     def run(
         self,
-        model: ShotModel,
+        model: ShotModel | ExactModel,
         start: Tree,
         *,
         judge: Shots,
@@ -85,7 +88,7 @@ class Trainer:
         if isinstance(model, ExactModel) and len(self.kept.table) <= _EXACT_ROWS:
             stepper = _WholeTableSteps(model, self.kept, score, start, min(_EXACT_WINDOW, limit))
         else:
-            stepper = model.stepper(
+            stepper = cast(ShotModel, model).stepper(
                 score, start, rate=rate, window=min(window, limit), feed=feed, refinements=refinements
             )
         training = train(
@@ -95,7 +98,7 @@ class Trainer:
             max_steps=limit,
             progress=self._progress,
             rival=rival,
-            checkpoint=self._checkpoint if isinstance(stepper, Restorable) else None,
+            checkpoint=self._checkpoint,
         )
         found = Layout.of(start).unflatten(training.point)
         # The history stays on one scale, that of the held-out shots.
@@ -107,24 +110,26 @@ class Trainer:
 
 
 class _WholeTableSteps(ExactSteps):
-    """L-BFGS on all of the `kept` shots, watched by another `score`. It is too quick to need a checkpoint."""
+    """L-BFGS on all of the `kept` shots, watched by another `score`."""
 
     def __init__(
         self, model: ExactModel, kept: Shots, score: Callable[[Tree], float], start: Tree, window: int
     ) -> None:
         layout = Layout.of(start)
-
-        def objective(points: Array) -> tuple[Array, Array]:
-            loss, gradient = model.gradient(layout.unflatten(points[0]), kept.table, kept.counts)
-            return np.array([loss]), layout.flatten(gradient)[None]
-
+        objective = own_objective(lambda tree: model.gradient(tree, kept.table, kept.counts), layout)
         super().__init__(objective, layout.flatten(start)[None], window)
         self._score = lambda: score(layout.unflatten(self.points[0]))
 
     def losses(self) -> Array:
         return np.array([self._score()])
 
+    def snapshot(self) -> dict[str, Array]:
+        return self._solver.snapshot()
 
-def _mean_loss(shots: Shots, model: ShotModel, parameters: Tree) -> float:
+    def restore(self, saved: dict[str, Array]) -> None:
+        self._solver.restore(saved)
+
+
+def _mean_loss(shots: Shots, model: ShotModel | ExactModel, parameters: Tree) -> float:
     """Minus the mean log-likelihood."""
     return float(-shots.counts @ model.log_probabilities(parameters, shots.table) / shots.total)

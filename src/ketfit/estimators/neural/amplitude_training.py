@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -11,15 +12,15 @@ from ketfit.data.counts import Counts
 from ketfit.devices import using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution, factor_cost
-from ketfit.estimators.iterative.exact import train_exactly
+from ketfit.estimators.iterative.exact import suits_numpy, train_exactly
 from ketfit.estimators.iterative.options import PURE_NOTE, Trained
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Product
 from ketfit.models.purified import Purification
 from ketfit.models.state import FactorState
 from ketfit.quantum.space import spin_count
-from ketfit.training.gradients import chained_objective, evaluate
 from ketfit.training.layout import Layout, Tree, named_arrays
+from ketfit.training.objectives import Pass, chained_objective, own_pass
 from ketfit.training.trainer import Progress
 
 _COUPLED_SPINS = 14
@@ -57,9 +58,13 @@ def train_purification(
     fields = hidden * (amplitudes if coupled else 2**spins)
     size = _FIELD_BYTES * fields + _AMPLITUDE_BYTES * amplitudes
     require_memory(size * (method.restarts or _RESTARTS), f"{method.name} with {hidden:,} hidden units")
-    solution = train_amplitudes(
-        data, method, lambda rng: Purification.random(data.factors, hidden, ancillas, coupled, rng), seed, progress
-    )
+    build = partial(Purification.random, data.factors, hidden, ancillas, coupled)
+    if suits_numpy(fields):
+        solution = _trained(
+            data, method, build, partial(own_pass, Purification.amplitudes_and_pullback), seed, progress
+        )
+    else:
+        solution = train_amplitudes(data, method, build, seed, progress)
     if ancillas:
         form = "coupled" if coupled else "uncoupled"
         return replace(solution, sizes={"hidden": hidden, "ancillas": ancillas, "form": form, **solution.sizes})
@@ -70,31 +75,39 @@ def train_purification(
 def train_amplitudes(
     data: Counts, method: Trained, build: Callable[[np.random.Generator], Tree], seed: int, progress: Progress | None
 ) -> Solution:
+    """For any model that JAX can differentiate."""
+    from ketfit.training.gradients import jax_pass
+
+    with using_jax(bits=64):
+        return _trained(data, method, build, partial(jax_pass, _amplitudes), seed, progress)
+
+
+def _trained(
+    data: Counts,
+    method: Trained,
+    build: Callable[[np.random.Generator], Tree],
+    pass_for: Callable[[Layout], Pass],
+    seed: int,
+    progress: Progress | None,
+) -> Solution:
     dimension = data.measurement.dimension
     rng = np.random.default_rng(seed)
     usual_restarts = _SMALL_RESTARTS if dimension <= _SMALL_DIMENSION else _RESTARTS
     restarts = method.restarts or usual_restarts
-    with using_jax(bits=64):
-        starts = [build(rng) for _ in range(restarts)]
-        if not callable(getattr(starts[0], "amplitudes", None)):
-            raise DataError(f"expected a model with the method amplitudes(), got {type(starts[0]).__name__}")
-        layout = Layout.of(starts[0])
-        shape = evaluate(_amplitudes, layout, layout.flatten(starts[0])).shape
-        rows, columns = shape
-        if rows != dimension:
-            raise DataError(f"expected amplitudes of shape ({dimension},) or ({dimension}, rank), got {shape}")
-        cost = factor_cost(data, columns)
-        rank = min(rows, columns)
-        freedom = rank * (2 * dimension - rank)  # the real parameters of a Hermitian matrix of that rank
-        training, layout, tolerance = train_exactly(
-            data,
-            method,
-            starts,
-            lambda layout: chained_objective(_amplitudes, layout, cost),
-            freedom,
-            progress,
-        )
-        factor = evaluate(_amplitudes, layout, training.point)
+    starts = [build(rng) for _ in range(restarts)]
+    if not callable(getattr(starts[0], "amplitudes", None)):
+        raise DataError(f"expected a model with the method amplitudes(), got {type(starts[0]).__name__}")
+    layout = Layout.of(starts[0])
+    forward = pass_for(layout)
+    shape = forward(layout.flatten(starts[0]))[0].shape
+    rows, columns = shape
+    if rows != dimension:
+        raise DataError(f"expected amplitudes of shape ({dimension},) or ({dimension}, rank), got {shape}")
+    objective = chained_objective(forward, factor_cost(data, columns))
+    rank = min(rows, columns)
+    freedom = rank * (2 * dimension - rank)  # the real parameters of a Hermitian matrix of that rank
+    training, layout, tolerance = train_exactly(data, method, starts, lambda _: objective, freedom, progress)
+    factor = np.array(forward(training.point)[0])
     return Solution(
         FactorState(data.factors, factor / np.linalg.norm(factor)),
         training.converged,

@@ -1,32 +1,32 @@
 """Training a Boltzmann machine on the outcomes of one measurement: bits in Z, or a four-outcome POVM."""
 
+from contextlib import nullcontext
 from functools import partial
 from math import prod
 from typing import Any
 
-import jax
 import numpy as np
 
 from ketfit.arrays import Array
 from ketfit.data.counts import Counts
 from ketfit.data.shots import Shots
 from ketfit.data.views import split
-from ketfit.devices import using_jax
+from ketfit.devices import jitted, using_jax
 from ketfit.errors import DataError
 from ketfit.estimators.base import Solution
-from ketfit.estimators.iterative.exact import train_exactly
+from ketfit.estimators.iterative.exact import suits_numpy, train_exactly
 from ketfit.estimators.iterative.options import tolerance_in_nats
 from ketfit.estimators.neural.options import OutcomeMachine
 from ketfit.limits import require_memory
 from ketfit.measurement.inversion import Frame
 from ketfit.measurement.product import Grid, Product
-from ketfit.models.annealing import AnnealedMachine
-from ketfit.models.boltzmann import Boltzmann, ContrastiveDivergence, cross_entropy, pseudo_loss
+from ketfit.models.boltzmann import Boltzmann, cross_entropy
 from ketfit.models.sampled import Distribution, PositiveState, POVMState
 from ketfit.models.state import FactorState, MatrixState, State
 from ketfit.quantum.metrics import hermitian_part
-from ketfit.training.gradients import loss_objective
 from ketfit.training.layout import Layout, named_arrays
+from ketfit.training.lbfgs import Objective
+from ketfit.training.objectives import own_objective
 from ketfit.training.trainer import Progress, Training, train
 
 _EXACT_OUTCOMES = 2**16
@@ -68,8 +68,6 @@ _CD_RATE = 0.02  # Adam's first rate: higher travels faster, and jitters more
 _CD_WINDOW = 100  # steps whose points are averaged for one look at the loss
 _CD_PATIENCE = 4  # windows without a gain that make a plateau: several, so that one unlucky window does not
 
-_log_probabilities = jax.jit(Boltzmann.log_probabilities)
-
 
 def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Progress | None) -> Solution:
     """`shots` has one setting, with the same number of outcomes on every qubit."""
@@ -92,14 +90,15 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
     marginals = seen.marginals()
     draw = partial(Boltzmann.random, marginals, hidden, np.random.default_rng(seed))
     sizes: dict[str, int | str] = {"hidden": hidden, "training": how}
-    with using_jax(bits=64):
+    is_on_host = how == "exact" and suits_numpy(outcomes * hidden)
+    with nullcontext() if is_on_host else using_jax(bits=64):
         if how == "exact":
             few = outcomes <= _FEW_OUTCOMES
             usual_restarts = _FEW_OUTCOMES_RESTARTS if few else 1
             restarts = method.restarts or usual_restarts
             sizes["restarts"] = restarts
             frequencies = seen.histogram(list(range(qubits))).ravel() / seen.total
-            objective = partial(loss_objective, cross_entropy, arguments=(frequencies,))
+            objective = partial(_on_host if is_on_host else _in_jax, frequencies)
             gain = _FEW_OUTCOMES_GAIN if few else _MANY_OUTCOMES_GAIN
             starts = [draw() for _ in range(restarts)]
             training, layout, tolerance = train_exactly(shots, method, starts, objective, outcomes, progress, gain)
@@ -109,9 +108,13 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
             means = marginals @ start.codes
             training, layout, tolerance = _contrast(shots, seen, method, start, means, seed, progress)
             machine = layout.unflatten(training.point).uncentred(means)
-        logs = np.array(_log_probabilities(machine)) if outcomes <= LISTED_OUTCOMES else None
-    weights = named_arrays(machine)
-    state = outcome_state(product, AnnealedMachine(weights) if logs is None else logs)
+        weights = named_arrays(machine)
+        if outcomes <= LISTED_OUTCOMES:
+            state = outcome_state(product, machine.log_probabilities() if is_on_host else _listed_in_jax(machine))
+        else:
+            from ketfit.models.annealing import AnnealedMachine
+
+            state = outcome_state(product, AnnealedMachine(weights))
     return Solution(
         state,
         training.converged,
@@ -122,6 +125,20 @@ def train_machine(shots: Counts, method: OutcomeMachine, seed: int, progress: Pr
         sizes=sizes,
         determined=True,
     )
+
+
+def _on_host(frequencies: Array, layout: Layout) -> Objective:
+    return own_objective(lambda machine: machine.cross_entropy_gradient(frequencies), layout)
+
+
+def _in_jax(frequencies: Array, layout: Layout) -> Objective:
+    from ketfit.training.gradients import loss_objective
+
+    return loss_objective(cross_entropy, layout, (frequencies,))
+
+
+def _listed_in_jax(machine: Boltzmann) -> Array:
+    return np.array(jitted(Boltzmann.log_probabilities, static=())(machine))
 
 
 def _usual_hidden(qubits: int, options: int, outcomes: int) -> int:
@@ -158,6 +175,7 @@ def _contrast(
     progress: Progress | None,
 ) -> tuple[Training, Layout, float]:
     """The trainer watches the exact loss where outcomes can be listed, and else the held-out pseudo-likelihood."""
+    from ketfit.models.boltzmann_sampling import ContrastiveDivergence, pseudo_loss
     from ketfit.training.noisy import NoisySteps, random_keys
 
     shape = seen.product.shape
@@ -167,7 +185,7 @@ def _contrast(
         places = np.ravel_multi_index(tuple(table.T), shape)
 
         def score(machine: Boltzmann) -> Any:
-            return -shares @ np.asarray(_log_probabilities(machine))[places]
+            return -shares @ _listed_in_jax(machine)[places]
 
     else:
         rng = np.random.default_rng(seed)

@@ -1,21 +1,27 @@
 """Training the autoregressive network on the shots of a four-outcome POVM."""
 
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from ketfit.arrays import Array
 from ketfit.data.counts import Counts
+from ketfit.devices import runs_on_host
 from ketfit.estimators.base import Solution
-from ketfit.estimators.iterative.in_jax import JaxModel
-from ketfit.estimators.iterative.minibatches import Trainer
+from ketfit.estimators.iterative.minibatches import ShotModel, Trainer
 from ketfit.estimators.iterative.options import Resumable, tolerance_in_nats
 from ketfit.estimators.neural.outcome_training import LISTED_OUTCOMES, outcome_state
 from ketfit.limits import require_memory
 from ketfit.measurement.product import Grid, Product
-from ketfit.models.recurrent import Recurrent, RecurrentDistribution
+from ketfit.models.recurrent import HostRecurrent, Recurrent
+from ketfit.models.sampled import Distribution
 from ketfit.training.layout import named_arrays
 from ketfit.training.trainer import Progress
+
+_NUMPY_OUTCOMES = 4**5
+"""The trainer takes so few rows all at once."""
 
 _TRIAL_STEPS = 1000
 """For the shared weights at first. More give each qubit's own a better start, and are wasted where qubits differ."""
@@ -58,10 +64,12 @@ def train_recurrent(shots: Counts, method: Resumable, hidden: int, seed: int, pr
     start = Recurrent.random(trainer.kept.marginals(), hidden, np.random.default_rng(seed))
     usual = max(_NATS_PER_UNIT * hidden, _LEAST_GAIN * qubits * shots.total)
     tolerance = tolerance_in_nats(shots, method, usual)
+    is_small = prod(product.shape) <= _NUMPY_OUTCOMES and runs_on_host()
+    model = HostRecurrent() if is_small else _in_jax()
 
     def run(network: Recurrent, rate: float, most_steps: int | None = None) -> _Run:
         found, training = trainer.run(
-            JaxModel(Recurrent.log_probabilities),
+            model,
             network,
             judge=trainer.held,
             rate=rate,
@@ -79,21 +87,35 @@ def train_recurrent(shots: Counts, method: Resumable, hidden: int, seed: int, pr
     if own.loss > shared.loss - _CLEAR_GAIN * qubits:
         shared = run(shared.network, _LATER_RATE)
     best = own if own.loss < shared.loss - trainer.margin else shared
-    model = RecurrentDistribution(named_arrays(best.network))
+    weights = named_arrays(best.network)
     if prod(product.shape) <= LISTED_OUTCOMES:
         grid = Grid(product.qubits)
         every_outcome = grid.index(np.arange(grid.rows))
-        state = outcome_state(product, model.log_probability(every_outcome))
+        listed = partial(model.log_probabilities, best.network) if is_small else _distribution(weights).log_probability
+        state = outcome_state(product, listed(every_outcome))
     else:
-        state = outcome_state(product, model)
+        state = outcome_state(product, _distribution(weights))
     return Solution(
         state,
         best.converged,
         trainer.steps,
         tolerance=tolerance,
         history=trainer.history,
-        weights=model.weights,
+        weights=weights,
         sizes={"hidden": hidden, "weights": "shared" if best is shared else "per qubit"},
         determined=True,
         held_out=trainer.held_out.counts,
     )
+
+
+def _in_jax() -> ShotModel:
+    from ketfit.estimators.iterative.in_jax import JaxModel
+    from ketfit.models.recurrent_in_jax import log_probabilities
+
+    return JaxModel(log_probabilities)
+
+
+def _distribution(weights: dict[str, Array]) -> Distribution:
+    from ketfit.models.recurrent_in_jax import RecurrentDistribution
+
+    return RecurrentDistribution(weights)
