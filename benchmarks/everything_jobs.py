@@ -91,7 +91,7 @@ JOBS = {
     ),
     "few bases": by_default((3, 7), f"{DENSE} --bases 100", pauli, ".npz", "qubits"),
     "random axes": by_default(
-        (2, 6), f"{DENSE} --povm haar --bases 200 --shots 100", lambda n: SWEEPS * 200 * 8**n * 8, ".npz", "qubits"
+        (2, 6), f"{DENSE} --povm haar --bases 200 --shots 100", lambda n: SWEEPS * 200 * 8**n, ".npz", "qubits"
     ),
     "kets": by_default((3, 6), kets(lambda n: (2 * 4**n, 2**n)), lambda n: SWEEPS * 16 * 16**n, ".npz", "qubits"),
     "product kets": by_default(

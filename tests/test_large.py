@@ -163,3 +163,34 @@ def test_a_result_that_dask_drops_is_worked_out_again():
 
     with Client(1) as client:
         assert in_order(abs, [(-1,), (-2,)], client) == [1, 2]
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_many_effects_of_rank_one_are_held_as_kets(is_grouped, tmp_path):
+    rng = np.random.default_rng(2)
+    bases = np.array([kf.random_unitary(16, seed=seed) for seed in range(70)]).reshape(-1, 16)
+    sizes = np.repeat(rng.uniform(0.5, 2, 70), 16)
+    effects = sizes[:, None, None] * np.array([oracle.outer(ket) for ket in bases])
+    counts = rng.poisson(3000 * oracle.born(effects, oracle.random_rho(16, rng, rank=2, noise=0.1)))
+    groups = np.repeat(np.arange(70), 16) if is_grouped else None
+    fit = kf.fit_state(kf.Counts.from_effects(effects, counts, groups))
+    whole = kf.fit_state(kf.Counts.from_effects(effects + 1e-10 * np.eye(16), counts, groups))
+    assert isinstance(fit.data.measurement, Kets) and not isinstance(whole.data.measurement, Kets)
+    fit.save(tmp_path / "fit.npz")
+    kf.write(fit.data, tmp_path / "data.npz")
+    for other in (fit, kf.load(tmp_path / "fit.npz"), kf.fit_state(kf.read(tmp_path / "data.npz"))):
+        assert other.log_likelihood == pytest.approx(whole.log_likelihood, abs=0.3)
+        assert other.row_labels()[17] == whole.row_labels()[17]
+
+
+@pytest.mark.parametrize("shape", [(1100, 16), (1100, 4, 2)])
+def test_many_projectors_are_written_as_kets(shape, tmp_path):
+    rng = np.random.default_rng(0)
+    data = kf.Counts.from_projectors(
+        rng.normal(size=(*shape, 2)) @ [1, 1j], rng.poisson(50, 1100), rng.uniform(1, 2, 1100)
+    )
+    kf.write(data, tmp_path / "data.npz")
+    with np.load(tmp_path / "data.npz") as arrays:
+        assert arrays["kets"].shape == shape
+    back, rho = kf.read(tmp_path / "data.npz"), oracle.random_rho(16, rng)
+    assert back.space == data.space and back.log_likelihood(rho) == pytest.approx(data.log_likelihood(rho), rel=1e-10)

@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable, Iterable
 from typing import Annotated
 
 import typer
@@ -14,33 +15,22 @@ from ketfit.version import __version__
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
-app = typer.Typer(
-    cls=Commands,
-    help="Learn quantum states and gates from measurement data.\n\n"
-    "Exit status: 0 done, 1 did not converge, 2 bad input or usage.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    state.state,
-    estimate.estimate,
-    compare.compare,
-    difference.difference,
-    gates.process,
-    gates.unitary,
-    gate_sets.gate_set,
-    apparatus.calibrate,
-    apparatus.detector,
-    state.show,
-    simulate.simulate,
-    plan.plan,
-    compare.study,
-    state.demo,
-):
-    app.command(cls=Command)(command)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "state": state.state,
+    "estimate": estimate.estimate,
+    "compare": compare.compare,
+    "difference": difference.difference,
+    "process": gates.process,
+    "unitary": gates.unitary,
+    "gate-set": gate_sets.gate_set,
+    "calibrate": apparatus.calibrate,
+    "detector": apparatus.detector,
+    "show": state.show,
+    "simulate": simulate.simulate,
+    "plan": plan.plan,
+    "study": compare.study,
+    "demo": state.demo,
+}
 
 
 def _print_version(wanted: bool) -> None:
@@ -49,11 +39,30 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:
     pass
+
+
+def _with_commands(names: Iterable[str]) -> typer.Typer:
+    built = typer.Typer(
+        cls=Commands,
+        help="Learn quantum states and gates from measurement data.\n\n"
+        "Exit status: 0 done, 1 did not converge, 2 bad input or usage.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    built.callback()(_options)
+    for name in names:
+        built.command(name, cls=Command)(_COMMANDS[name])
+    return built
+
+
+app = _with_commands(_COMMANDS)
 
 
 def main() -> None:
@@ -67,6 +76,7 @@ def main() -> None:
     # For the libraries that are imported on first use, and for the exit; see `startup`.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        app(prog_name="ketfit")
+        # Typer builds the options of every command before it runs one, which takes as long as a small fit.
+        _with_commands(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)(prog_name="ketfit")
     finally:
         gc.freeze()

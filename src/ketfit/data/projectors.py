@@ -20,6 +20,7 @@ from ketfit.data.tally import (
 )
 from ketfit.errors import DataError, expected, option, whole_number
 from ketfit.limits import require_qubits
+from ketfit.measurement.base import Measurement
 from ketfit.measurement.kets import Kets
 from ketfit.measurement.matrices import Matrices
 from ketfit.measurement.noise.multinomial import Multinomial
@@ -31,6 +32,10 @@ from ketfit.quantum.pauli_basis import to_pauli
 from ketfit.quantum.space import Space
 from ketfit.toolkits.incoming import plain, subsystems
 
+MANY_ENTRIES = 2**18
+"""In all effects as whole matrices, beyond which those of rank one are held and written as kets."""
+
+_RANK_ONE = 1e-12  # of an effect's largest entry
 _SAME = 1e-9  # in every entry, by which a projector is a named one but for rounding
 _NEAR = 0.15  # in the largest entry of a projector: about 9° on a polariser
 _TYPED = 1e-6  # how far a matrix may be from what it should be, relative to its size
@@ -106,13 +111,18 @@ def _checked_kets(items: list[object]) -> Array:
 
 
 def effects_tally(effects: object, counts: object, groups: object, time: object, dims: object) -> Tally:
-    matrices = _checked_effects(effects)
+    matrices = numeric("effects", effects).astype(complex, copy=False)
+    if matrices.ndim != 3 or matrices.shape[1] != matrices.shape[2] or not matrices.size:
+        raise DataError(f"expected effects of shape (rows, d, d), got {matrices.shape}")
+    kets = _kets_of(matrices) if matrices.size > MANY_ENTRIES else None
+    matrices = _checked_effects(matrices) if kets is None else matrices
     rows, dimension = matrices.shape[:2]
     values = checked_column(counts, rows, "effect")
     space = _checked_space(subsystems(effects) if dims is None else dims, dimension)
     space.require_like(effects)
     if groups is None:
-        return Tally(Poisson(Matrices(matrices, space.factors), checked_exposure(time, rows)), values, space.divided)
+        alone = Matrices(matrices, space.factors) if kets is None else Kets(kets, space.factors)
+        return Tally(Poisson(alone, checked_exposure(time, rows)), values, space.divided)
     if time is not None:
         raise DataError("time has no effect with groups, since each group's total is taken as it came")
     labels = np.asarray(groups)
@@ -131,7 +141,11 @@ def effects_tally(effects: object, counts: object, groups: object, time: object,
             "leave out the groups if the rows were counted one at a time"
         )
     coverage = None if np.abs(sums - np.eye(dimension)).max() < 1e-12 else sums.mean(axis=0)
-    measurement = Matrices(matrices / scales[setting, None, None], space.factors, setting)
+    measurement: Measurement
+    if kets is None:
+        measurement = Matrices(matrices / scales[setting, None, None], space.factors, setting)
+    else:
+        measurement = Kets(kets / np.sqrt(scales[setting, None]), space.factors, setting)
     return Tally(Multinomial(measurement, coverage), values, space.divided)
 
 
@@ -140,10 +154,21 @@ def refuse_conventions(conventions: Conventions) -> None:
         raise DataError("reverse and handedness apply to labels; they have no effect on kets and matrices")
 
 
-def _checked_effects(effects: object) -> Array:
-    matrices = numeric("effects", effects).astype(complex)
-    if matrices.ndim != 3 or matrices.shape[1] != matrices.shape[2] or not matrices.size:
-        raise DataError(f"expected effects of shape (rows, d, d), got {matrices.shape}")
+def _kets_of(matrices: Array) -> Array | None:
+    """If each is |v⟩⟨v| but for rounding, those v. They are d times smaller, and give far faster fits."""
+    kets = np.empty(matrices.shape[:2], complex)
+    for ket, matrix in zip(kets, matrices, strict=True):
+        diagonal = matrix.diagonal().real
+        largest = diagonal.argmax()
+        if diagonal[largest] <= 0:
+            return None
+        ket[:] = matrix[:, largest] / np.sqrt(diagonal[largest])
+        if np.abs(matrix - projector(ket)).max() > _RANK_ONE * diagonal[largest]:
+            return None
+    return kets
+
+
+def _checked_effects(matrices: Array) -> Array:
     size = np.abs(matrices).max(axis=(1, 2))
     skew = np.abs(matrices - dagger(matrices)).max(axis=(1, 2))
     for faulty, what in ((size == 0, "is zero"), (skew > _TYPED * size, "is not Hermitian")):

@@ -112,6 +112,12 @@ def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
         counts = archive["counts"]
         groups = archive.get("groups")
         return Counts.from_effects(effects, counts, groups, time=_time_of_effects(archive), dims=archive.get("dims"))
+    if "kets" in archive and "counts" in archive:
+        refuse_conventions(options.conventions)
+        time = _time_of_effects(archive)
+        return Counts.from_projectors(
+            archive["kets"], archive["counts"], time, dims=archive.get("dims"), pool=bool(options.use("pool"))
+        )
     if "iq" in archive:
         if not {"bases", "iq_0", "iq_1"} <= archive.keys():
             raise DataError("expected bases, and the calibration shots iq_0 and iq_1, beside iq")
@@ -139,7 +145,7 @@ def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
     if len(archive) == 1:
         return read_npy(next(iter(archive.values())), options)
     raise DataError(
-        "expected the arrays counts; bases and outcomes; turns and outcomes; bits and recipes; effects and counts; "
+        "expected the arrays counts; bases and outcomes; turns and outcomes; bits and recipes; effects or kets, and counts; "
         f"or one of shots for each basis. Got {listed(list(archive)) or 'no arrays'}"
     )
 

@@ -13,6 +13,7 @@ from ketfit.arrays import Array
 from ketfit.data.bell import bloch_angles
 from ketfit.data.counts import Counts
 from ketfit.data.pairs import KetPairs
+from ketfit.data.projectors import MANY_ENTRIES
 from ketfit.data.rotations import Rotations
 from ketfit.data.sequences import OUTCOMES, Sequences
 from ketfit.errors import DataError, expected, located, one_of
@@ -21,7 +22,9 @@ from ketfit.files.reading import FilePath
 from ketfit.files.text import csv_text
 from ketfit.formats.qudit_writing import qudit_json, qudit_table
 from ketfit.limits import require_memory
+from ketfit.measurement.base import Measurement
 from ketfit.measurement.factored import Factored
+from ketfit.measurement.kets import Kets
 from ketfit.measurement.product import Grid, Product
 from ketfit.measurement.qubit import BASIS_LETTERS, QubitEffects, basis_effects, label_effects
 from ketfit.quantum.conventions import KET_LETTERS
@@ -200,14 +203,29 @@ def _arrays(data: Counts) -> dict[str, Array]:
         return shots._asdict() | {"counts": _numbers(data.counts[seen])}
     data = data.tabulated
     measurement = data.measurement
-    require_memory(40 * measurement.rows * measurement.dimension**2, "writing every effect as a matrix")
     exposure = data.noise.exposures(data.counts)
     name, column = ("groups", measurement.setting) if data.noise.fixes_totals else ("time", exposure)
     rows = np.flatnonzero(exposure)
     dims = {"dims": np.array(data.dims)} if data.space.divided else {}
-    effects = measurement.matrices()[rows]
-    counts = _numbers(data.counts[rows])
-    return {"effects": effects, "counts": counts, name: column[rows], **dims}
+    others = {"counts": _numbers(data.counts[rows]), name: column[rows], **dims}
+    entries = measurement.rows * measurement.dimension**2
+    kets = None if data.noise.fixes_totals or entries <= MANY_ENTRIES else _unit_kets(measurement, rows)
+    if kets is not None:
+        return {"kets": kets, **others}
+    require_memory(40 * entries, "writing every effect as a matrix")
+    return {"effects": measurement.matrices()[rows], **others}
+
+
+def _unit_kets(measurement: Measurement, rows: Array) -> Array | None:
+    """If the effects are projectors: shape (rows, d), or for products (rows, qubits, 2)."""
+    if isinstance(measurement, Kets):
+        kets = measurement.kets[rows]
+    elif isinstance(measurement, Product) and measurement.bras is not None:
+        columns = zip(measurement.bras, measurement.index(rows).T, strict=True)
+        kets = np.stack([bras[column].conj() for bras, column in columns], axis=1)
+    else:
+        return None
+    return kets if np.allclose(np.linalg.norm(kets, axis=-1), 1, rtol=1e-12, atol=0) else None
 
 
 def _is_bell_test(data: Counts) -> bool:

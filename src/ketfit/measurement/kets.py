@@ -10,23 +10,24 @@ from ketfit.arrays import Array, frozen
 from ketfit.devices import compiled, on_host
 from ketfit.limits import require_memory
 from ketfit.measurement.base import Measurement, Weigh
-from ketfit.measurement.matrices import Matrices
+from ketfit.measurement.matrices import FAINT, Matrices, numbered_label
 from ketfit.quantum.conventions import projector
 
 _BLOCK_ENTRIES = 2**16  # of the kets: a block stays in the processor's cache, and is worth more than one thread
 
 
 class Kets(Measurement):
-    """Row k has the effect |v⟩⟨v| for the unit ket v = `kets[k]`, and is a setting of its own."""
+    """Row k has the effect |v⟩⟨v| for v = `kets[k]`. Without `setting`, each row is a setting of its own."""
 
-    def __init__(self, kets: Array, dims: tuple[int, ...]) -> None:
+    def __init__(self, kets: Array, dims: tuple[int, ...], setting: Array | None = None) -> None:
         self.kets = frozen(np.ascontiguousarray(kets, complex))
         self.dims = dims
         self.rows = len(kets)
+        self._setting = setting
 
     @cached_property
     def setting(self) -> Array:
-        return np.arange(self.rows)
+        return np.arange(self.rows) if self._setting is None else self._setting
 
     @property
     def has_single_precision(self) -> bool:
@@ -45,13 +46,17 @@ class Kets(Measurement):
         return projector(self.kets)
 
     def label(self, row: int, inputs: int, together: bool) -> tuple[str, str]:
-        return f"row {row}", ""
+        return numbered_label(self.setting, row, together)
 
     def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        return {}, {"kets": self.kets}
+        return {}, {"kets": self.kets} | ({} if self._setting is None else {"settings": self._setting})
 
     def blurred(self, shares: Sequence[float]) -> Measurement:
-        return Matrices(self.matrices(), self.dims).blurred(shares) if any(shares) else self
+        return Matrices(self.matrices(), self.dims, self._setting).blurred(shares) if any(shares) else self
+
+    def rescaled(self) -> Measurement:
+        lengths = np.linalg.norm(self.kets, axis=1, keepdims=True)
+        return Kets(self.kets / lengths, self.dims) if lengths.min() ** 2 < FAINT else self
 
     def forward(self, rho: Array) -> Array:
         kets = self._like(rho)

@@ -10,7 +10,7 @@ from ketfit.devices import compiled
 from ketfit.measurement.base import Measurement
 from ketfit.quantum.metrics import depolarised
 
-_FAINT = 1e-4  # the trace below which the likelihood's floor on probabilities would start to matter
+FAINT = 1e-4  # the trace below which the likelihood's floor on probabilities would start to matter
 
 
 class Matrices(Measurement):
@@ -40,7 +40,7 @@ class Matrices(Measurement):
         return self.effects
 
     def label(self, row: int, inputs: int, together: bool) -> tuple[str, str]:
-        return (f"group {self.setting[row]}", f"row {row}") if together else (f"row {row}", "")
+        return numbered_label(self.setting, row, together)
 
     def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
         return {}, {"effects": self.effects, "settings": self.setting}
@@ -54,13 +54,17 @@ class Matrices(Measurement):
 
     def rescaled(self) -> Measurement:
         sizes = trace(self.effects)
-        return Matrices(self.effects / sizes[:, None, None], self.dims) if sizes.min() < _FAINT else self
+        return Matrices(self.effects / sizes[:, None, None], self.dims) if sizes.min() < FAINT else self
 
     def forward(self, rho: Array) -> Array:
         return _forward(rho, self._design)
 
     def adjoint(self, weights: Array) -> Array:
         return _adjoint(weights, self._design, self.effects.shape[1])
+
+
+def numbered_label(setting: Array, row: int, together: bool) -> tuple[str, str]:
+    return (f"group {setting[row]}", f"row {row}") if together else (f"row {row}", "")
 
 
 @compiled

@@ -24,14 +24,14 @@ def unpack_measurement(
 ) -> Measurement:
     """Raises KeyError or ValueError if the parts do not belong together."""
     if "kets" in arrays:
-        return Kets(shaped(arrays, "kets", (len(arrays["kets"]), prod(dims))), dims)
+        setting = _setting(arrays) if "settings" in arrays else None
+        rows = len(arrays["kets"] if setting is None else setting)
+        return Kets(shaped(arrays, "kets", (rows, prod(dims))), dims, setting)
     if "sites" in description:
         return _factored(description, arrays, dims)
     if "qubits" not in description:
-        setting = arrays["settings"]
-        if setting.dtype.kind not in "iu" or setting.min() < 0 or setting.max() >= len(setting):
-            raise ValueError("in the settings")
-        return Matrices(_effects(arrays, len(setting), prod(dims)), dims, setting.astype(np.intp))
+        setting = _setting(arrays)
+        return Matrices(_effects(arrays, len(setting), prod(dims)), dims, setting)
     ends = np.cumsum([sum(qubit["sizes"]) for qubit in description["qubits"]])
     pieces = np.split(_effects(arrays, ends[-1], 2), ends[:-1])
     qubits = [_qubit(number, description, arrays, effects) for number, effects in enumerate(pieces)]
@@ -84,3 +84,10 @@ def _effects(arrays: Mapping[str, Array], count: int, size: int) -> Array:
     if np.abs(effects - dagger(effects)).max() > slack or np.linalg.eigvalsh(effects).min() < -slack:
         raise ValueError("in the effects, which are not positive")
     return effects
+
+
+def _setting(arrays: Mapping[str, Array]) -> Array:
+    setting = arrays["settings"]
+    if setting.dtype.kind not in "iu" or setting.min() < 0 or setting.max() >= len(setting):
+        raise ValueError("in the settings")
+    return setting.astype(np.intp)
