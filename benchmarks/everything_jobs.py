@@ -59,10 +59,6 @@ def efficiencies(qubits: int) -> list[float]:
     return np.linspace(1, 0.999, 2**qubits).round(6).tolist()
 
 
-def probed_detector(qubits: int, seed: int) -> kf.Counts:
-    return kf.simulate_process("identity", qubits, inputs="HVDARL", povm="tetrahedral", noise=0.05, seed=seed)
-
-
 JOBS = {
     "linear": state("linear", (2, 7), DENSE, pauli),
     "projected": state("projected", (2, 7), DENSE, pauli),
@@ -181,10 +177,11 @@ JOBS = {
     ),
     "detector": Job(
         (1, 2),
-        [probed_detector],
+        [f"identity -n {{n}} --inputs HVDARL --povm tetrahedral {NOISY}"],
         "detector {0}",
         lambda _, path: kf.fit_detector(kf.read(path)),
         lambda n: dense(24**n, 8**n, 10 * SWEEPS),
+        ".csv",
     ),
     "plan": Job(
         (2, 5),

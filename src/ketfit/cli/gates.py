@@ -9,6 +9,7 @@ from ketfit.cli import common, sweep
 from ketfit.cli.figures import FigureOption, PaperOption, named_figures
 from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
+from ketfit.cli.workers import Workers
 from ketfit.data.counts import Counts
 from ketfit.errors import located
 from ketfit.estimators.methods import CHANNEL_METHODS
@@ -59,7 +60,7 @@ def process(
 
     With a target, it also says where the gate's error comes from.
     """
-    with common.clean_errors():
+    with common.clean_errors(), Workers(workers, scheduler) as running:
         chosen = channel_method(method, rank=rank, lossy=lossy, tolerance=tolerance, max_iterations=max_iterations)
         outputs = Outputs(
             fit=out,
@@ -72,12 +73,12 @@ def process(
         )
         many = sweep.Many(qubits, by, resume, workers, scheduler)
         datasets, is_sweep = many.gathered(
-            paths, reader, outputs, target and gate_file(target)[1], angle_error, process=True
+            running, paths, reader, outputs, target and gate_file(target)[1], angle_error, process=True
         )
         readable = [each.data for each in datasets if isinstance(each.data, Counts)]
         sweep.require_for_any(lambda data: _check_gate(target, data.space), readable)
         fitting = sweep.Fitting(lambda _: chosen, device, seed, intervals)
-        raise typer.Exit(many.delivered(datasets, is_sweep, fitting, target, up_to_z, as_json, outputs))
+        raise typer.Exit(many.delivered(running, datasets, is_sweep, fitting, target, up_to_z, as_json, outputs))
 
 
 def unitary(

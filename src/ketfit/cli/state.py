@@ -27,6 +27,7 @@ from ketfit.cli.common import (
 from ketfit.cli.figures import FigureOption, PaperOption, named_figures
 from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import DEFAULT_READER, Reader, with_reader_options
+from ketfit.cli.workers import Workers
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, located
 from ketfit.estimators.methods import METHODS, default_method, method_named
@@ -84,7 +85,7 @@ def state(
 
     Many files, --qubits pairs or --by give one table of results.
     """
-    with clean_errors():
+    with clean_errors(), Workers(workers, scheduler) as running:
         given = {"tolerance": tolerance, "max_iterations": max_iterations, "checkpoint": checkpoint}
         options = {name: value for name, value in (given | named_values(option or [])).items() if value is not None}
         named = None if method is None else method_named(method, options)
@@ -99,10 +100,10 @@ def state(
             overwrite=overwrite,
         )
         many = sweep.Many(qubits, by, resume, workers, scheduler)
-        datasets, is_sweep = many.gathered(paths, reader, outputs, target, angle_error, process=False)
+        datasets, is_sweep = many.gathered(running, paths, reader, outputs, target, angle_error, process=False)
         _check_target(target, [each.data for each in datasets if isinstance(each.data, Counts)])
         fitting = sweep.Fitting(lambda data: named or default_method(data, options), device, seed, intervals)
-        raise typer.Exit(many.delivered(datasets, is_sweep, fitting, target, up_to_z, as_json, outputs))
+        raise typer.Exit(many.delivered(running, datasets, is_sweep, fitting, target, up_to_z, as_json, outputs))
 
 
 def _check_target(target: str | None, datasets: list[Counts]) -> None:

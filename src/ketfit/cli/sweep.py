@@ -13,7 +13,7 @@ import typer
 from ketfit.cli.common import BAD_INPUT, deliver, finish, progress_on_stderr
 from ketfit.cli.outputs import Outputs
 from ketfit.cli.reading import Reader
-from ketfit.cli.workers import executor_for
+from ketfit.cli.workers import Workers
 from ketfit.data.counts import Counts
 from ketfit.errors import DataError, listed, located, option_name, printable
 from ketfit.estimators.base import Method
@@ -34,7 +34,9 @@ ByOption = Annotated[str | None, typer.Option(metavar="HEADING", help="A data se
 TableOption = Annotated[str | None, typer.Option(metavar="FILE.csv", help="Write one table, .csv or .jsonl.")]
 PlotOption = Annotated[str | None, typer.Option(metavar="FILE.png", help="Draw the sweep: .png, .svg or .pdf.")]
 ResumeOption = Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep finished fits, and reuse them.")]
-WorkersOption = Annotated[int | None, typer.Option(help="Use so many processes.")]
+WorkersOption = Annotated[
+    int | None, typer.Option(help="Use so many processes. By default many small data sets get every core.")
+]
 SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler.")]
 
 
@@ -55,7 +57,14 @@ class Many(NamedTuple):
     scheduler: str | None
 
     def gathered(
-        self, paths: list[str], reader: Reader, outputs: Outputs, target: str | None, angle_error: float, process: bool
+        self,
+        running: Workers,
+        paths: list[str],
+        reader: Reader,
+        outputs: Outputs,
+        target: str | None,
+        angle_error: float,
+        process: bool,
     ) -> tuple[list[DataSet], bool]:
         """The data sets, and whether they make a sweep. `target` is the file of one, if any."""
         table = outputs.table
@@ -78,7 +87,8 @@ class Many(NamedTuple):
         sweeping = [name for name, value in for_many.items() if value is not None]
         outputs.check([*paths, target, *reader.files])
         _refuse_single_outputs(outputs, sweeping)
-        datasets = list(gathered(paths, partial(read_all, by=self.by, **reader.options), groups, angle_error, process))
+        read = running.reading_ahead(partial(read_all, by=self.by, **reader.options), paths)
+        datasets = list(gathered(paths, read, groups, angle_error, process))
         if len(datasets) > 1 and not sweeping:
             sweeping = [f"several experiments in one file (choose one with {option_name('child')})"]
             _refuse_single_outputs(outputs, sweeping)
@@ -86,6 +96,7 @@ class Many(NamedTuple):
 
     def delivered(
         self,
+        running: Workers,
         datasets: list[DataSet],
         is_sweep: bool,
         fitting: Fitting,
@@ -103,7 +114,8 @@ class Many(NamedTuple):
                     raise data
                 fit = fitted(data, method_for(data), seed, device, progress)
             return deliver(replace(fit, statistics=intervals), target, as_json, outputs, up_to_z)
-        with executor_for(self.workers, self.scheduler) as executor, progress_on_stderr() as progress:
+        executor = running.for_fits([each.data for each in datasets], is_slow=intervals and device == "cpu")
+        with progress_on_stderr() as progress:
             sweep = fit_gathered(datasets, method_for, executor, self.resume, device, seed, progress)
             shown = sweep if intervals else sweep.without_statistics()
             records = shown.records(target, up_to_z=up_to_z, executor=executor)

@@ -78,18 +78,19 @@ class Mode(Site):
     def forward(self, rho: Array) -> Array:
         (row, column), diagonals, turns, slots = self._plan
         entries = rho.reshape(-1, self.size, self.size)[:, row, column]  # (batch, k, n)
-        parts = np.stack([entries.real, entries.imag], axis=-1).transpose(1, 2, 0, 3).reshape(self.size, self.size, -1)
-        sums = (diagonals @ parts).reshape(self.size, len(turns), -1, 2)  # (k, radial, batch, 2)
-        values = sums.transpose(1, 2, 0, 3).reshape(len(turns), len(entries), -1) @ turns
-        return values.swapaxes(0, 1).reshape(len(entries), -1)[:, slots].reshape(*rho.shape[:-2], -1)
+        parts = np.ascontiguousarray(entries.transpose(1, 2, 0), complex).view(float)
+        sums = (diagonals @ parts).view(complex)  # (k, radial, batch)
+        # Whole complex numbers are moved several times faster than their parts.
+        values = np.ascontiguousarray(sums.transpose(1, 2, 0)).view(float) @ turns
+        return values.swapaxes(0, 1).reshape(len(entries), -1).take(slots, axis=1).reshape(*rho.shape[:-2], -1)
 
     def adjoint(self, weights: Array) -> Array:
         (row, _), diagonals, turns, slots = self._plan
         batch = weights.reshape(-1, len(self))
         padded = np.zeros((len(batch), len(turns), turns.shape[2]))
         padded.reshape(len(batch), -1)[:, slots] = batch
-        sums = (padded.swapaxes(0, 1) @ turns.mT).reshape(len(turns), len(batch), self.size, 2)
-        parts = diagonals.mT @ sums.transpose(2, 0, 1, 3).reshape(self.size, len(turns), -1)
+        sums = (padded.swapaxes(0, 1) @ turns.mT).view(complex)  # (radial, batch, k)
+        parts = diagonals.mT @ np.ascontiguousarray(sums.transpose(2, 0, 1)).view(float)
         upper = np.zeros((len(batch), self.size, 2 * self.size), complex)
         upper[:, row, row + np.arange(self.size)[:, None]] = parts.view(complex).transpose(2, 0, 1) / 2
         half = upper[:, :, : self.size]

@@ -77,13 +77,13 @@ class Boltzmann(NamedTuple):
     def cross_entropy_gradient(self, frequencies: Array) -> tuple[float, Boltzmann]:
         """`cross_entropy` and its gradient, in NumPy: the machine's mean of ∇ ln Q, less that of the data."""
         coded = _every_code(len(self.visible), len(self.codes))
-        logs = self.log_probabilities()
+        fields = self.fields(coded)
+        logs = log_shares(coded @ self.visible.ravel() + log_cosh_sum(fields))
         excess = np.exp(logs) - frequencies
-        hidden = excess[:, None] * np.tanh(self.fields(coded))
+        slopes = np.tanh(fields)
+        weights = ((coded.T * excess) @ slopes).reshape(self.weights.shape)
         visible = (excess @ coded).reshape(self.visible.shape)
-        return -frequencies @ logs, Boltzmann(
-            visible, hidden.sum(axis=0), (coded.T @ hidden).reshape(self.weights.shape)
-        )
+        return -frequencies @ logs, Boltzmann(visible, excess @ slopes, weights)
 
 
 @lru_cache(maxsize=4)

@@ -20,6 +20,8 @@ def _value(x: Any) -> Any:
     xp = namespace(x)
     size = xp.abs(x)
     factors = 1 + xp.exp(-2 * size)
+    if on_host(x):  # NumPy is slow to reduce a short axis, and fast at logarithms and matrix products
+        return (size + xp.log(factors)) @ xp.ones(x.shape[-1])
     linear = size.sum(axis=-1)
     # One logarithm serves all the units while their product cannot overflow.
     if x.shape[-1] < _PRODUCT_UNITS:

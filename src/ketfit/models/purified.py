@@ -81,14 +81,16 @@ class Purification(NamedTuple):
             of_linear = np.array([of_logs.real, of_logs.imag])
             of_system = of_linear.sum(axis=2)
             is_coupled = self.ancilla_weights is not None
-            of_fields = (of_linear if is_coupled else of_system[:, :, None])[..., None] * np.tanh(fields)
+            weights = of_linear if is_coupled else of_system[:, :, None]
+            slopes = np.tanh(fields)
+            of_fields = np.vecmat(weights, slopes)  # summed over the ancillas' states
             return self._replace(
                 visible=of_system @ system,
                 ancilla=of_linear.sum(axis=1) @ ancillas,
                 mixing=system.T @ of_linear @ ancillas,
-                hidden=of_fields.sum(axis=(1, 2)),
-                weights=system.T @ of_fields.sum(axis=2),
-                ancilla_weights=ancillas.T @ of_fields.sum(axis=1) if is_coupled else None,
+                hidden=of_fields.sum(axis=1),
+                weights=system.T @ of_fields,
+                ancilla_weights=ancillas.T @ np.vecmat(weights.mT, slopes.swapaxes(1, 2)) if is_coupled else None,
             )
 
         return amplitudes, pullback

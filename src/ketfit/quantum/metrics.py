@@ -16,6 +16,9 @@ from ketfit.quantum.conventions import PAULIS, pauli_matrix, projector
 _ROUNDING_ERRORS = 45
 """An eigenvalue under this many machine epsilons counts as zero: 1e-14 in double precision, whose root is 1e-7."""
 
+_YY = pauli_matrix("YY")
+_TWO_AXES = np.array([pauli_matrix(first + second).conj().ravel() for first in "XYZ" for second in "XYZ"])
+
 
 def _root(values: Array) -> Array:
     """Zero, with zero slope, for what is only rounding: its square root would be visible."""
@@ -119,7 +122,7 @@ def concurrence(rho: Array) -> Array:
 def signed_concurrence(rho: Array) -> Array:
     """λ₁ - λ₂ - λ₃ - λ₄, which also shows how far a separable state is from being entangled."""
     factor = square_root_factor(rho)
-    values = np.linalg.svd(factor.mT @ pauli_matrix("YY") @ factor, compute_uv=False)
+    values = np.linalg.svd(factor.mT @ _YY @ factor, compute_uv=False)
     return 2 * values[..., 0] - values.sum(axis=-1)
 
 
@@ -142,10 +145,9 @@ def chsh_operator(theta: float) -> Array:
 
 def chsh_max(rho: Array) -> Array:
     """The largest S over all settings: 2 √(s₁² + s₂²), from the singular values of Tr(ρ σᵢ ⊗ σⱼ)."""
-    tensor = rho.reshape(*rho.shape[:-2], 2, 2, 2, 2)
-    correlations = np.einsum("...abcd,ica,jdb->...ij", tensor, PAULIS[1:], PAULIS[1:]).real
-    values = np.linalg.svd(correlations, compute_uv=False)
-    return 2 * np.hypot(values[..., 0], values[..., 1])
+    correlations = (rho.reshape(-1, 16) @ _TWO_AXES.T).real.reshape(*rho.shape[:-2], 3, 3)
+    squares = np.linalg.eigvalsh(correlations @ correlations.mT)
+    return 2 * np.sqrt(squares[..., 1] + squares[..., 2])
 
 
 def nearest_spectrum(values: Array) -> Array:

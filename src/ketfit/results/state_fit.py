@@ -280,6 +280,13 @@ class StateFit(Fit):
 
     def concurrence(self, qubits: Sequence[int] | None = None) -> Estimate:
         """Wootters' concurrence. In a larger state, `qubits` names the pair."""
+        return self._whole_concurrence if qubits is None else self._concurrence(qubits)
+
+    @cached_property
+    def _whole_concurrence(self) -> Estimate:
+        return self._concurrence(None)
+
+    def _concurrence(self, qubits: Sequence[int] | None) -> Estimate:
         return self._of_pair(Quantity(metrics.signed_concurrence, 0, 1, kinks=(1,)), qubits, "concurrence")
 
     def tangle(self, qubits: Sequence[int] | None = None) -> Estimate:

@@ -1,7 +1,9 @@
 """95% intervals for the true state's quantities. They rest on the data alone, whichever method made the fit."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 
 import numpy as np
 
@@ -58,6 +60,17 @@ class Intervals:
 
     def linear(self, observable: Array, low: float, high: float) -> Interval:
         """For Tr(Oρ), which lies between `low` and `high`."""
+        key = (sha256(np.ascontiguousarray(observable, complex).data).digest(), low, high)
+        if key not in self._known:
+            self._known[key] = self._linear(observable, low, high)
+        return self._known[key]
+
+    @cached_property
+    def _known(self) -> dict[Hashable, Interval]:
+        """A summary asks for some twice: the fidelity for the Schmidt number, and S for its maximum."""
+        return {}
+
+    def _linear(self, observable: Array, low: float, high: float) -> Interval:
         quantity = Quantity.mean_of(observable, low, high)
         if not self.experiment.data.determines(observable):
             return self._partly_measured(observable, quantity)

@@ -43,8 +43,7 @@ class Measured:
         found = self._bootstrap.linear(observable, low, high)
         if not self.errors.is_usable:
             return found.spread
-        draws = [self.weighted.unweighted(batch.counts) for batch in self._bootstrap.batches]
-        linear = [self.errors.expectations_for(counts, observable) for counts in draws]
+        linear = self.errors.expectations_for(self.weighted.unweighted(self._bootstrap.counts), observable)
         closed = self.errors.expectation(observable).spread(Z, low, high)
         if self._bootstrap.risk(linear, observable, low, high) <= _EFFICIENT * found.risk:
             return closed

@@ -35,18 +35,13 @@ class Hidden:
     def projector(self) -> Array:
         return gram(self.experiment.spectrum[1][:, self.marks])
 
-    def concentration(self, rho: Array) -> Array:
-        """How unevenly matrices (..., d, d) share out their weight over the places of the hidden eigenvalues."""
-        values = (
-            np.linalg.eigvalsh(rho)[..., self.marks].clip(min=0)
-            + _FLOOR * self.experiment.refits.error / len(self.marks)
-            + _TINY
-        )
-        return (
-            np.log((values**2).sum(axis=-1) / values.sum(axis=-1) ** 2)
-            if self.marks.any()
-            else np.zeros(rho.shape[:-2])
-        )
+    def concentration(self, spectra: Array) -> Array:
+        """How unevenly rising `spectra` (..., d) share out their weight over the places of the hidden eigenvalues."""
+        if not self.marks.any():
+            return np.zeros(spectra.shape[:-1])
+        floor = _FLOOR * self.experiment.refits.error / len(self.marks) + _TINY
+        values = spectra[..., self.marks].clip(min=0) + floor
+        return np.log((values**2).sum(axis=-1) / values.sum(axis=-1) ** 2)
 
     def rivals(self, deviation: float) -> list[Array]:
         """The purest state that the data allow, and the noisiest: with white noise, and with noise on each subsystem.

@@ -49,7 +49,10 @@ class Layout(NamedTuple):
         return cls(structure, tuple(slots))
 
     def flatten(self, tree: Tree, real: type = float) -> Array:
-        arrays = [np.ravel(np.asarray(leaf)) for leaf in _leaves(tree)[0] if _is_trained(leaf)]
+        leaves = tree if isinstance(self.structure, _Fields) else _leaves(tree)[0]
+        arrays = [
+            np.asarray(leaf).ravel() for leaf, slot in zip(leaves, self.slots, strict=True) if isinstance(slot, _Slot)
+        ]
         # A complex entry takes two places: its real part, then its imaginary part.
         return np.concatenate([x.view(x.real.dtype) for x in arrays], dtype=real)
 

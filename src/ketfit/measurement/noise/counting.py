@@ -15,7 +15,7 @@ from ketfit.measurement.noise.poisson import Poisson
 
 _MOST_NEWTON_STEPS = 40  # a handful do, unless the likeliest rate is 0
 _LONGEST_STEP = 0.9  # of the rate, which so stays positive
-_SETTLED = 1e-13  # a relative step that is lost in rounding
+_SETTLED = 1e-7  # a relative step. Each squares the error, so the next would be lost in rounding
 _LEAST_PROBABILITY = 1e-18  # below the rounding error of one
 _LEAST_SIGNAL = 1e-3  # of the counts, so that a bound stays finite
 
@@ -100,11 +100,15 @@ class Counting(Poisson):
         rate = self.summed(counts) / whole
         if not self.background.any():
             return rate * self.exposure
+        floored = self.background.clip(min=TINY)
         for _ in range(_MOST_NEWTON_STEPS):
-            means = (rate * signal + self.background).clip(min=TINY)
-            share = counts * signal / means
-            excess = self.summed(share) - whole
-            slope = self.summed(share * self.background / means) - whole
+            scaled = rate * signal
+            share = scaled + floored
+            np.divide(scaled, share, out=share)  # s / (s + b)
+            seen = np.multiply(counts, share, out=scaled)
+            excess = self.summed(seen) - rate * whole
+            seen *= share
+            slope = excess - self.summed(seen)
             step = np.divide(excess, slope, np.zeros_like(slope), where=slope < 0).clip(0, _LONGEST_STEP)
             rate = rate * (1 - step)
             if step.max() < _SETTLED:
