@@ -1,4 +1,4 @@
-"""What only large data do: tables in pieces, certificates with no spectrum, one refit, and the cache of compiled code."""
+"""Large data: tables in pieces, certificates with no spectrum, one refit, and the cache of compiled code."""
 
 import os
 import subprocess
@@ -194,3 +194,20 @@ def test_many_projectors_are_written_as_kets(shape, tmp_path):
         assert arrays["kets"].shape == shape
     back, rho = kf.read(tmp_path / "data.npz"), oracle.random_rho(16, rng)
     assert back.space == data.space and back.log_likelihood(rho) == pytest.approx(data.log_likelihood(rho), rel=1e-10)
+
+
+def test_the_command_shares_out_many_files_by_itself(command, tmp_path, monkeypatch):
+    from ketfit.cli import workers
+
+    paths = [tmp_path / f"{seed}.csv" for seed in range(5)]
+    for seed, path in enumerate(paths):
+        kf.write(kf.simulate("haar", 1, noise=0.1, seed=seed), path)
+    paths[3].write_text("basis,outcome,counts\nX,0,many\n")
+    alone = command("state", *paths, "--json", status=2).records
+    pools = []
+    start_pool = workers._processes
+    monkeypatch.setattr(workers, "_processes", lambda count: pools.append(count) or start_pool(count))
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES", 4)
+    monkeypatch.setattr(workers, "thread_count", lambda: 2)
+    assert command("state", *paths, "--json", status=2).records == alone
+    assert pools == [2] and "many" in alone[3]["error"]

@@ -105,7 +105,7 @@ def in_chunks(function: Callable[[Array], Any], table: Array, size: int) -> Arra
 def transposed(values: Array, shape: Sequence[int], order: Sequence[int]) -> Array:
     """A copy of a batch of tensors of this `shape`, with their axes in `order`. The result is (batch, entries).
 
-    NumPy is slow at many short axes. So in a large tensor the last axes of the result are gathered by one list of places.
+    NumPy is slow at many short axes. So the last axes of a large result are gathered by one list of places.
     """
     entries = prod(shape)
     if entries <= _CACHED_NUMBERS:

@@ -31,7 +31,7 @@ def keeping_compiled_code() -> Iterator[None]:
 
     def use(settings: dict[str, object]) -> None:
         for name, value in settings.items():
-            jax.config.update(name, value)
+            jax.config.update(name, value)  # type: ignore[no-untyped-call]
         reset_cache()
 
     try:

@@ -71,7 +71,7 @@ def _checked(executor: Executor) -> Executor:
 
 
 def _threads_for_each(executor: Executor) -> int | None:
-    """The cores, shared among the processes of a pool. Threads share one set anyway, and Dask limits its own workers."""
+    """The cores, shared among the processes of a pool. Threads share them anyway, and Dask limits its own workers."""
     from concurrent.futures import ProcessPoolExecutor
 
     return (

@@ -65,9 +65,9 @@ def named_design(
     if bases is None:
         grid = Grid([basis_effects(each) for each in letters])
         require_memory(5 * grid.workspace, f"simulating every basis of {qubits} qubits", "Ask for fewer bases")
-        firsts = np.zeros(grid.shape)
-        firsts[np.ix_(*(qubit.first for qubit in grid.qubits))] = shots
-        return simulated(Tally(Multinomial(grid), firsts.ravel()))
+        counts = np.zeros(grid.shape)
+        counts[np.ix_(*(qubit.first for qubit in grid.qubits))] = shots
+        return simulated(Tally(Multinomial(grid), counts.ravel()))
     codes, repeats = chosen_bases(letters, bases, rng)
     return simulated(outcome_tally(codes, np.zeros_like(codes), repeats * float(shots), Conventions())).tabulated
 

@@ -145,7 +145,8 @@ def _read_arrays(archive: Mapping[str, Array], options: ReadOptions) -> Counts:
     if len(archive) == 1:
         return read_npy(next(iter(archive.values())), options)
     raise DataError(
-        "expected the arrays counts; bases and outcomes; turns and outcomes; bits and recipes; effects or kets, and counts; "
+        "expected the arrays counts; bases and outcomes; turns and outcomes; bits and recipes; "
+        "effects or kets, and counts; "
         f"or one of shots for each basis. Got {listed(list(archive)) or 'no arrays'}"
     )
 

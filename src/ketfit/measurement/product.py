@@ -262,7 +262,8 @@ class GridPiece(Grid):
     def _view(self, values: Array) -> Array:
         count = len(self._settings)
         runs = (qubit.effects_of(setting) for qubit, setting in zip(self._whole_qubits, self._settings, strict=False))
-        return values.reshape(*values.shape[:-1], *self._whole_shape[:count], -1)[..., *runs, :]
+        place: Any = (..., *runs, slice(None))
+        return values.reshape(*values.shape[:-1], *self._whole_shape[:count], -1)[place]
 
     def _chosen(self, qubits: Sequence[QubitEffects]) -> list[QubitEffects]:
         leading = [qubit.only(setting) for qubit, setting in zip(qubits, self._settings, strict=False)]

@@ -1,4 +1,4 @@
-"""The innermost loops of a chain's likelihood on the processor: each shot's bond state, passed along the chain and back.
+"""The innermost loops of a chain's likelihood: each shot's bond state, passed along the chain and back.
 
 A bond state is a real vector, the `head`. At each qubit it is multiplied by Σ_k w_k M[pick_k], for a few picks among
 the chain's matrices, and scaled to a size of 1. A lone pick has no weight. The gradient in a head is its `tail`.

@@ -1,4 +1,4 @@
-"""The free parameters of a matrix product state, pure or locally purified, and the normalised tensors that they give."""
+"""The free parameters of a matrix product state, pure or locally purified, and the tensors that they give."""
 
 from collections.abc import Callable
 from functools import cache

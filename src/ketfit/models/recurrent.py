@@ -91,7 +91,7 @@ class HostRecurrent:
 
 
 def _steps(network: Recurrent, table: Array) -> Iterator[tuple[Array, ...]]:
-    """For each qubit: its outcome as one of four, ln Q of all four, the memory before it, the share and the proposal."""
+    """For each qubit: its outcome as one of four, ln Q of all four, the memory before it, share and proposal."""
     memory = network.blank(len(table))
     for inputs, outputs, biases, column in zip(*network.sites(), table.T, strict=True):
         following, share, proposal = network.remember(memory, inputs[column])

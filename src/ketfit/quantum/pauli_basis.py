@@ -38,7 +38,8 @@ class _Plan(NamedTuple):
 def _plan(qubits: int) -> _Plan:
     places = np.arange(4**qubits).reshape((2,) * 2 * qubits)
     order = places.transpose(interleaved(qubits)).ravel()
-    spread = reduce(np.add.outer, [[0, 4**later] for later in reversed(range(qubits))], np.intp(0)).ravel()
+    bits = np.arange(2**qubits)[:, None] >> np.arange(qubits) & 1
+    spread = bits @ 4 ** np.arange(qubits)  # an index, with a zero bit before each of its own
     undo = spread[:, None, None] * [1, 2] + spread[:, None] * [2, 1]
     is_y = np.array([0, 0, 1, 0], np.int8)
     ys = reduce(np.add.outer, [is_y] * qubits).ravel()

@@ -7,7 +7,7 @@ _CONVERGED = 1e-15  # the relative size of the last term
 
 
 def gamma_tail(shape: float, x: float) -> float:
-    """Q(a, x), the chance of at least x at unit scale: by its series below the mean, and its continued fraction above."""
+    """Q(a, x), the chance of at least x at unit scale: by a series below the mean, and a continued fraction above."""
     if not 0 < x < inf:
         return 1.0 if x <= 0 else exp(-x)
     front = exp(shape * log(x) - x - lgamma(shape))

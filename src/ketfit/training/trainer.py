@@ -96,7 +96,8 @@ def train(
     """Step until no restart has lowered its loss by `tolerance`, plus the share `relative`, in `patience` windows.
 
     A restart is dropped once it is too far behind the best to catch up at its present pace. So is the
-    whole training, once it is too far behind the loss of a `rival`. `watch` is shown the step, the least loss and its point after each window.
+    whole training, once it is too far behind the loss of a `rival`. `watch` is shown the step,
+    the least loss and its point after each window.
     """
     best_point = stepper.points[0]
     best_loss = np.inf

@@ -118,10 +118,11 @@ class _WholeTableSteps(ExactSteps):
         layout = Layout.of(start)
         objective = own_objective(lambda tree: model.gradient(tree, kept.table, kept.counts), layout)
         super().__init__(objective, layout.flatten(start)[None], window)
-        self._score = lambda: score(layout.unflatten(self.points[0]))
+        self._layout = layout
+        self._score = score
 
     def losses(self) -> Array:
-        return np.array([self._score()])
+        return np.array([self._score(self._layout.unflatten(self.points[0]))])
 
     def snapshot(self) -> dict[str, Array]:
         return self._solver.snapshot()
