@@ -29,7 +29,9 @@ def main(povm: str, qubits: int) -> None:
     stage("Simulation", start, data)
 
     start = time.perf_counter()
-    fit = kf.fit_state(data, "mle")
+    fit = kf.fit_state(
+        data, "mle", progress=lambda _, text: print(seconds(time.perf_counter() - start), text, file=sys.stderr)
+    )
     stage("Fit", start, f"{fit.solution.iterations} steps, gap {fit.gap:.2f} of {fit.solution.tolerance:.2f}")
 
     start = time.perf_counter()

@@ -211,3 +211,14 @@ def test_the_command_shares_out_many_files_by_itself(command, tmp_path, monkeypa
     monkeypatch.setattr(workers, "thread_count", lambda: 2)
     assert command("state", *paths, "--json", status=2).records == alone
     assert pools == [2] and "many" in alone[3]["error"]
+
+
+def test_spectra_in_single_precision_leave_the_certificate_true(monkeypatch):
+    for name in ("ascent.ROUGH_FROM", "ascent._LARGE_DIMENSION", "mle.ROUGH_FROM"):
+        monkeypatch.setattr(f"ketfit.estimators.dense.{name}", 64)
+    data = kf.simulate("haar", 7, noise=0.02, seed=3)
+    for method in (kf.MLE(), kf.MLE(tolerance=1e4)):
+        fit = kf.fit_state(data, method)
+        ratios = data.measurement.adjoint(data.counts / data.measurement.forward(fit.rho))
+        gap = np.linalg.eigvalsh(ratios)[-1] - data.total
+        assert gap - 1e-6 <= fit.gap <= 2.01 * gap

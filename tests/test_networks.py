@@ -15,6 +15,7 @@ import ketfit as kf
 from ketfit.data.views import four_outcomes
 from ketfit.estimators.base import factor_cost
 from ketfit.estimators.neural import outcome_training
+from ketfit.models.annealing import AnnealedMachine
 from ketfit.report.views import view
 
 
@@ -189,7 +190,7 @@ def test_a_sampled_machine_agrees_with_its_listed_form(tmp_path, monkeypatch, me
     ket = np.abs(kf.random_state(4, seed=1)) if method == "rbm-positive" else kf.random_state(4, seed=1)
     data = kf.simulate(ket, shots=5000, **options)
     listed = kf.fit_state(data, method)
-    annealed = outcome_training.AnnealedMachine(dict(listed.weights))
+    annealed = AnnealedMachine(dict(listed.weights))
     sampled = outcome_training.outcome_state(data.measurement, annealed)
     for paulis in ("ZIII", "XIZI", "IYYI", "IIIY"):
         value, error = sampled.expect(paulis)

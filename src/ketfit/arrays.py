@@ -123,6 +123,17 @@ def transposed(values: Array, shape: Sequence[int], order: Sequence[int]) -> Arr
     return result.reshape(-1, entries)
 
 
+def is_above(matrix: Array, bound: float) -> bool:
+    """Whether every eigenvalue is. Just then the matrix less bound × I has a Cholesky factor."""
+    shifted = matrix.copy()
+    shifted[np.diag_indices(len(matrix))] -= bound
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 def from_spectrum(values: Array, vectors: Array) -> Array:
     """The Hermitian matrices with these eigenvalues, (..., d), and eigenvectors, as columns."""
     return (vectors * values[..., None, :]) @ dagger(vectors)

@@ -22,8 +22,8 @@ _GRAM_BATCH = 2**22  # probabilities at a time
 _FAINT = 1e-9  # an eigenvalue of the Gram matrix this far below the largest: a billion shots would not see it
 _SOLVED = 1e-26  # the squared residual over the first: double precision gives no less
 _SOLVED_IN_SINGLE = 1e-12  # the same in single precision. One unseen direction passes that with a chance of 1e-6 d
-_QUICK_STEPS = 80  # reach it for a condition number of up to about 100
-_ROUGHLY_SOLVED = 1e-5  # leaves an error bar within a per cent
+_QUICK_STEPS = 200  # reach it for a condition number of up to about 700
+_ROUGHLY_SOLVED = 2e-6  # then leaves an error bar within a few per cent at worst
 _DIVERGED = 1e8  # the squared residual over the least so far
 _OPEN = 1e-6  # the share of an operator that may lie outside the measured span by rounding
 

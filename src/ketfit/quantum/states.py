@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ketfit.arrays import Array, dagger, from_spectrum, gram, numeric, trace
+from ketfit.arrays import Array, dagger, from_spectrum, gram, is_above, numeric, trace
 from ketfit.errors import DataError, expected, number_between, one_of, option_name, whole_number
 from ketfit.limits import require_memory
 from ketfit.quantum.chain_states import ising_state
@@ -117,10 +117,10 @@ def checked_state(values: object, dimension: int | None = None) -> Array:
         raise DataError("expected a density matrix, got a matrix that is not Hermitian")
     if abs(trace(array) - 1) > TYPED * size:
         raise DataError(f"expected a density matrix, got a matrix of trace {trace(array):.4g}")
-    values, vectors = np.linalg.eigh(hermitian_part(array))
-    if values[0] < -TYPED:
-        raise DataError(f"expected a density matrix, got a matrix with the eigenvalue {values[0]:.4g}")
-    if values[0] < -1e-12:
+    if not is_above(hermitian_part(array), -1e-12):  # which is far faster to find out than the spectrum
+        values, vectors = np.linalg.eigh(hermitian_part(array))
+        if values[0] < -TYPED:
+            raise DataError(f"expected a density matrix, got a matrix with the eigenvalue {values[0]:.4g}")
         array = from_spectrum(values.clip(min=0), vectors)
     return hermitian_part(array) / trace(array)
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from ketfit.arrays import Array, assigned, dagger, gram, namespace
 from ketfit.devices import compiled, on_host
-from ketfit.estimators.dense.lowest import renewed_lowest
+from ketfit.estimators.dense.lowest import ROUGH_FROM, renewed_lowest, rough_spectrum
 from ketfit.measurement.likelihood import ROUNDING, Likelihood
 from ketfit.training.lbfgs import LBFGS, dot
 
@@ -160,9 +160,11 @@ def maximise(
 def _spectrum(gradient: Array, factor: Array, settled: tuple[Array, Array] | None) -> tuple[Array, Array, Array]:
     """The gradient's eigenvalues and eigenvectors, nearly enough for a round, and a true lower bound on the least."""
     is_worthwhile = on_host(factor) and len(factor) == 1 and factor.shape[1] >= _LARGE_DIMENSION
-    renewed = renewed_lowest(gradient, factor, *settled) if settled and is_worthwhile else None
-    if renewed is not None:
-        return renewed
+    found = renewed_lowest(gradient, factor, *settled) if settled and is_worthwhile else None
+    if found is None and is_worthwhile and factor.shape[1] >= ROUGH_FROM:
+        found = rough_spectrum(gradient, factor)
+    if found is not None:
+        return found
     slopes, axes = eigh(gradient)
     return slopes, axes, slopes[:, 0]
 

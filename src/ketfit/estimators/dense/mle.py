@@ -9,9 +9,10 @@ import numpy as np
 from ketfit.arrays import Array, trace
 from ketfit.data.counts import Counts
 from ketfit.data.pieces import linear_estimates
-from ketfit.devices import placed
+from ketfit.devices import on_host, placed
 from ketfit.estimators.base import Method, Solution, require_dense_memory
 from ketfit.estimators.dense.ascent import eigh, maximise, scaled_columns
+from ketfit.estimators.dense.lowest import ROUGH_FROM, rough_eigh
 from ketfit.measurement.likelihood import Likelihood
 from ketfit.models.state import MatrixState
 from ketfit.quantum.metrics import hermitian_part, nearest_spectrum
@@ -120,7 +121,9 @@ def projected_starts(data: Counts, counts: Array) -> Array | None:
     # Equal shots cancel with the trace, which spares a large table several passes.
     linear = dual.adjoint(counts) if shots.min() == shots.max() else linear_estimates(data, counts)
     linear = hermitian_part(linear.astype(complex, copy=False))
-    values, vectors = eigh(placed(linear / trace(linear)[:, None, None]))
+    linear = placed(linear / trace(linear)[:, None, None])
+    is_rough = on_host(linear) and len(linear) == 1 and linear.shape[1] >= ROUGH_FROM
+    values, vectors = rough_eigh(linear) if is_rough else eigh(linear)
     spectrum = nearest_spectrum(values)
     width = min(values.shape[-1], max(_LEAST_START_WIDTH, int(np.count_nonzero(spectrum, axis=-1).max())))
     return scaled_columns(vectors, np.sqrt((1 - _START_NOISE) * spectrum + _START_NOISE / width), slice(-width, None))
